@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from anyruntime.cage import ensure_interpreter
+from anyruntime.drivers.program.cage import ensure_interpreter
 from benchmarks import cage, console, effects, growth
 from benchmarks.measuring import CHECKOUT, Bench
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from anyruntime.trace import runs
+from anyruntime.store import runs
 from benchmarks.measuring import (
     ANYCONSOLE,
     Bench,

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from wasmtime.component import Linker
 
-from anyruntime.cage import Cage, ensure_interpreter
+from anyruntime.drivers.program.cage import Cage, ensure_interpreter
 from anyruntime.places import Places
 from benchmarks.measuring import clock_readings
 
@@ -45,7 +45,9 @@ def seconds_per_crossing(places: Places, count: int, *, stock: bool) -> float:
     cage = Cage(ensure_interpreter(places.cache), seed="00", clock=0, fuel=10**12, memory_mib=256)
     with (
         closing(sqlite3.connect(places.data / "floor.db", isolation_level=None)) as store,
-        patch("anyruntime.cage.cage.Crossing", _StockCrossing) if stock else nullcontext(),
+        patch("anyruntime.drivers.program.cage.cage.Crossing", _StockCrossing)
+        if stock
+        else nullcontext(),
     ):
         store.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"

@@ -8,7 +8,7 @@ import click
 from anyconsole.cli.output import json_option, print_json, print_table, tell
 from anyconsole.cli.secret import read_secret
 from anyruntime.config import load_config
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
 
 if TYPE_CHECKING:

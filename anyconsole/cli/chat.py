@@ -9,18 +9,18 @@ from msgspec.structs import replace
 from anyconsole.cli.launch import launch, opens_console, run_options
 from anyconsole.cli.output import tell
 from anyruntime.auth import keys, refs
-from anyruntime.broker.attendant import OnAsk
-from anyruntime.broker.context import Environment
 from anyruntime.config import Config, load_config
+from anyruntime.drivers import starts
 from anyruntime.effects.http.request import Payload, Request
 from anyruntime.effects.http.routes import classify
-from anyruntime.errors import EffectError, UsageError
+from anyruntime.environment import Environment
 from anyruntime.hosts import is_loopback, origin_of
-from anyruntime.options import Options
+from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.front_end import OnAsk
+from anyruntime.model.options import Options
+from anyruntime.model.values import Object
 from anyruntime.places import Places
-from anyruntime.runner import plans
-from anyruntime.trace.store import Store
-from anyruntime.values import Object
+from anyruntime.store.database import Store
 
 PROGRAM = "anyconsole:toolcaller@v1"
 DEFAULT_MODELS = {
@@ -83,7 +83,7 @@ def chat_command(
         given = choice | {"credential": ref, "max_turns": max_turns, "context": context}
         args = {name: value for name, value in (given | {"task": task}).items() if value}
         args["interactive"] = interactive
-        plan = plans.fresh(store, PROGRAM, args=args, title=task or "Chat", **settings)
+        plan = starts.fresh(store, PROGRAM, args=args, title=task or "Chat", **settings)
         store.remember(_REMEMBERED, choice)
     if not model:
         tell(f"Using {' at '.join(filter(None, choice.values()))}; --model changes that.")

@@ -6,11 +6,11 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from anyconsole.display import displayable
-from anyruntime.errors import UsageError
-from anyruntime.gate import holds
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
-from anyruntime.trace.runs import select_runs
-from anyruntime.trace.store import Store
+from anyruntime.store import holds
+from anyruntime.store.database import Store
+from anyruntime.store.runs import select_runs
 
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem[str]]]
 

@@ -10,16 +10,16 @@ import click
 from anyconsole.cli.completion import run_ids
 from anyconsole.cli.output import tell
 from anyconsole.cli.progress import BuildProgress
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
 from anyruntime.posix import on_termination
-from anyruntime.trace.runs import find_run
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
+from anyruntime.store.runs import find_run
 
 if TYPE_CHECKING:
     from anyconsole.ui.app import ConsoleApp
-    from anyruntime.runner.plans import Plan
-    from anyruntime.runner.result import Result
+    from anyruntime.drivers.starts import Start
+    from anyruntime.model.result import Result
 
 _RECEIPT_ENTRIES = 5
 
@@ -41,7 +41,7 @@ def open_console(run_id: str | None = None) -> None:
     _show(ConsoleApp(Places.find(), run_id))
 
 
-def run_in_console(places: Places, plan: "Plan") -> "Result":
+def run_in_console(places: Places, plan: "Start") -> "Result":
     from anyconsole.ui.app import ConsoleApp
 
     app = ConsoleApp(places)

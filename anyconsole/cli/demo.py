@@ -5,9 +5,9 @@ import os
 import click
 
 from anyconsole.cli.launch import attendance_options, launch, opens_console
-from anyruntime.broker.attendant import OnAsk
+from anyruntime.model.front_end import OnAsk
 from anyruntime.places import Places
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
 
 
 @click.command("demo")

@@ -12,7 +12,7 @@ import click
 from anyconsole.cli.output import json_option, print_json, say
 from anyconsole.cli.progress import BuildProgress
 from anyconsole.views import figures
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
 
 Status = Literal["ok", "warning", "error"]
@@ -33,7 +33,7 @@ class Limited(Exception):
 
 
 def _interpreter(places: Places) -> str:
-    from anyruntime.cage import Cage, ensure_interpreter
+    from anyruntime.drivers.program.cage import Cage, ensure_interpreter
 
     with BuildProgress() as progress:
         interpreter = ensure_interpreter(places.cache, progress.show)
@@ -51,7 +51,7 @@ def _interpreter(places: Places) -> str:
 
 
 def _store(places: Places) -> str:
-    from anyruntime.trace.store import Store
+    from anyruntime.store.database import Store
 
     try:
         with Store(places) as store:
@@ -93,9 +93,9 @@ def _config(places: Places) -> str:
 
 
 def _policy(places: Places) -> str:
+    from anyruntime.client.inspection import offline_environment
+    from anyruntime.effects import rule_checks
     from anyruntime.gate.policy import user_rules
-    from anyruntime.runner import rule_checks
-    from anyruntime.runner.inspection import offline_environment
 
     rules = user_rules(places)
     if not rules:
@@ -108,7 +108,7 @@ def _policy(places: Places) -> str:
 
 
 def _catalogs(places: Places) -> str:
-    from anyruntime.runner.inspection import offline_environment
+    from anyruntime.client.inspection import offline_environment
 
     return ", ".join(row["id"] for row in offline_environment(places).catalogs.listing())
 

@@ -8,17 +8,17 @@ from anyconsole.cli.output import print_json, tell
 from anyconsole.display import displayable
 from anyconsole.views import labels
 from anyconsole.views.cards import how_to_decide
-from anyruntime.broker.attendant import Attendant, OnAsk
-from anyruntime.gate.holds import PROMPTS, Hold
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.front_end import FrontEnd, OnAsk
+from anyruntime.model.result import Result
+from anyruntime.model.values import Object
 from anyruntime.posix import on_termination
-from anyruntime.runner.result import Result
-from anyruntime.runner.runner import Runner
-from anyruntime.trace.rows import Records
-from anyruntime.trace.store import Store
-from anyruntime.values import Object
+from anyruntime.store.database import Store
+from anyruntime.store.holds import PROMPTS, Hold
+from anyruntime.store.records import Records
 
 
-class Terminal(Attendant):
+class Terminal(FrontEnd):
     def __init__(self, on_ask: OnAsk) -> None:
         super().__init__(on_ask)
         self.runner: Runner | None = None
@@ -70,9 +70,9 @@ def run_headless(runner: Runner) -> Result:
         worker.join()
     result = results[0]
     if result.status == "parked" and labels.is_chat(runner.run) and (said := _last_words(runner)):
-        runner.attendant.notice(said)
+        runner.front_end.notice(said)
     if result.error:
-        runner.attendant.notice(epilogue(result, runner))
+        runner.front_end.notice(epilogue(result, runner))
     try:
         print_json(result.as_json())
     except OSError:
@@ -98,7 +98,7 @@ def epilogue(result: Result, runner: Runner) -> str:
     # A chat's frames are those of bundled code, which its user did not write.
     traceback = "" if labels.is_chat(runner.run) else error.get("traceback") or ""
     text = traceback.rstrip() or labels.error_text(error)
-    options, mode = runner.plan.options, runner.plan.mode
+    options, mode = runner.start.options, runner.start.mode
     can_resume = mode != "replay" and not (options.dry_run or options.demo)
     if can_resume and result.status in ("parked", "interrupted"):
         text += f"\nGo on with: anyconsole resume {result.run_id}"

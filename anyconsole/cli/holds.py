@@ -8,13 +8,13 @@ from anyconsole.cli.completion import files, hold_ids
 from anyconsole.cli.output import json_option, print_json, say, tell
 from anyconsole.views import figures
 from anyconsole.views.cards import describe_hold, how_to_decide
-from anyruntime.errors import UsageError
+from anyruntime.client import control
+from anyruntime.drivers import starts
 from anyruntime.files import read_text
-from anyruntime.gate import holds
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
-from anyruntime.runner import control, plans
-from anyruntime.trace import runs
-from anyruntime.trace.store import Store
+from anyruntime.store import holds, runs
+from anyruntime.store.database import Store
 
 
 @click.command("pending")
@@ -45,7 +45,7 @@ def _mention_cut_off_writes(store: Store, asked_already: set[str]) -> None:
     """Such a write becomes a hold only when its run is resumed."""
     where = "status IN ('crashed', 'interrupted') AND no IN (SELECT run FROM intents)"
     for run in runs.select_runs(store, where):
-        is_resumable = not plans.why_not_resumable(run, runs.options_of(store, run))
+        is_resumable = not starts.why_not_resumable(run, runs.options_of(store, run))
         if is_resumable and run.id not in asked_already:
             tell(
                 f"{run.id} ended while sending a write. `anyconsole resume {run.id}` asks about it."

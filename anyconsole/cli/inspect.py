@@ -7,9 +7,9 @@ import click
 
 from anyconsole.cli.output import json_option, print_json, say
 from anyconsole.display import displayable
-from anyruntime.errors import UsageError
-from anyruntime.runner.inspection import Inspection, inspect_effect
-from anyruntime.values import Object, parse
+from anyruntime.client.inspection import Inspection, inspect_effect
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object, parse
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 

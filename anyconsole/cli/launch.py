@@ -11,10 +11,10 @@ import click
 from anyconsole.cli.completion import files, folders, run_ids
 from anyconsole.cli.headless import Terminal, run_headless
 from anyconsole.cli.progress import BuildProgress
-from anyruntime.broker.attendant import OnAsk
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.drivers.starts import Start
+from anyruntime.model.front_end import OnAsk
 from anyruntime.places import Places
-from anyruntime.runner.plans import Plan
-from anyruntime.runner.runner import Runner
 
 EXIT_CODES = {"ok": 0, "error": 1, "parked": 3, "diverged": 4, "interrupted": 130}
 
@@ -129,7 +129,7 @@ def opens_console(headless: bool) -> bool:
     return not headless and sys.stdout.isatty() and sys.stdin.isatty()
 
 
-def launch(places: Places, plan: Plan, headless: bool, on_ask: OnAsk = "park") -> NoReturn:
+def launch(places: Places, plan: Start, headless: bool, on_ask: OnAsk = "park") -> NoReturn:
     if opens_console(headless):
         from anyconsole.cli.console import run_in_console
 

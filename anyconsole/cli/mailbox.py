@@ -4,10 +4,10 @@ import click
 
 from anyconsole.cli.completion import run_ids
 from anyconsole.cli.output import tell
+from anyruntime.client import control
 from anyruntime.places import Places
-from anyruntime.runner import control
-from anyruntime.trace.runs import find_run
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
+from anyruntime.store.runs import find_run
 
 
 @click.command("send")

@@ -7,7 +7,7 @@ import sys
 import click
 
 from anyconsole.cli.output import tell
-from anyruntime.errors import EffectError, UsageError
+from anyruntime.model.errors import EffectError, UsageError
 
 _MODULE_OF = {
     "approve": "holds",

@@ -6,11 +6,11 @@ import click
 
 from anyconsole.cli.output import json_option, print_json, print_table, say
 from anyconsole.display import displayable
+from anyruntime.client.inspection import offline_environment
+from anyruntime.effects import rule_checks
 from anyruntime.gate import patterns
 from anyruntime.gate.policy import BUILT_IN, read_rules, user_rules
 from anyruntime.places import Places
-from anyruntime.runner import rule_checks
-from anyruntime.runner.inspection import offline_environment
 
 
 @click.group("policy")

@@ -12,13 +12,13 @@ from anyconsole.cli.launch import (
     limit_options,
     run_options,
 )
-from anyruntime.broker.attendant import OnAsk
-from anyruntime.errors import UsageError
+from anyruntime.drivers import starts
+from anyruntime.model.errors import UsageError
+from anyruntime.model.front_end import OnAsk
+from anyruntime.model.values import parse
 from anyruntime.places import Places
-from anyruntime.runner import plans
-from anyruntime.trace.runs import find_run
-from anyruntime.trace.store import Store
-from anyruntime.values import parse
+from anyruntime.store.database import Store
+from anyruntime.store.runs import find_run
 
 program_option = click.option(
     "--program",
@@ -42,7 +42,7 @@ def run_command(
         example = """--args '{"name": "value"}'"""
         raise UsageError(f"--args is not valid JSON: {error}. Write it as {example}") from error
     with Store(Places.find()) as store:
-        plan = plans.fresh(store, program, args=arguments, **settings)
+        plan = starts.fresh(store, program, args=arguments, **settings)
     launch(store.places, plan, headless, on_ask)
 
 
@@ -56,7 +56,7 @@ def resume_command(run: str, headless: bool, on_ask: OnAsk, **settings: Any) -> 
     It keeps its id, source and options. Nothing on record is sent again.
     """
     with Store(Places.find()) as store:
-        plan = plans.resume(store, find_run(store, run), **settings)
+        plan = starts.resume(store, find_run(store, run), **settings)
     launch(store.places, plan, headless, on_ask)
 
 
@@ -67,7 +67,7 @@ def resume_command(run: str, headless: bool, on_ask: OnAsk, **settings: Any) -> 
 def replay_command(run: str, program: str | None, headless: bool) -> None:
     """Run a program again from its records alone."""
     with Store(Places.find()) as store:
-        plan = plans.replay(store, find_run(store, run), program)
+        plan = starts.replay(store, find_run(store, run), program)
     launch(store.places, plan, headless)
 
 
@@ -81,5 +81,5 @@ def fork_command(
 ) -> None:
     """Replay a run up to a record, then go live as a new run."""
     with Store(Places.find()) as store:
-        plan = plans.fork(store, find_run(store, run), at, program, **settings)
+        plan = starts.fork(store, find_run(store, run), at, program, **settings)
     launch(store.places, plan, headless, on_ask)

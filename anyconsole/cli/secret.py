@@ -8,9 +8,9 @@ from anyconsole.cli.output import json_option, print_json, print_table, say, tel
 from anyruntime.auth import keys, refs
 from anyruntime.auth.vault import keyring_problem
 from anyruntime.config import load_config
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
 
 
 @click.group("secret")

@@ -10,15 +10,15 @@ import click
 import msgspec
 
 from anyconsole.cli.output import json_option, print_json, print_table, say, tell
+from anyruntime.catalogs import Catalogs
+from anyruntime.catalogs.catalog import build_catalog
+from anyruntime.catalogs.lint import UNCLASSIFIED, violations
+from anyruntime.catalogs.registry import catalog_files
+from anyruntime.catalogs.schema import read_spec
 from anyruntime.config import load_config
-from anyruntime.errors import UsageError
 from anyruntime.files import read_text, replace_file
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
-from anyruntime.tools import Catalogs
-from anyruntime.tools.catalog import build_catalog
-from anyruntime.tools.lint import UNCLASSIFIED, violations
-from anyruntime.tools.registry import catalog_files
-from anyruntime.tools.schema import read_spec
 
 Snapshot = dict[str, dict[str, Any]]
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -145,7 +145,7 @@ def import_openapi(
     file: Path, tool: str | None, base_url: str | None, get_reads: bool, output: Path | None
 ) -> None:
     """Draft a catalog from an OpenAPI JSON FILE. Every command starts as a write."""
-    from anyruntime.tools.openapi import draft_catalog
+    from anyruntime.catalogs.openapi import draft_catalog
 
     if output and output.exists():
         raise UsageError(f"{output} exists; remove it or name another file")

@@ -16,13 +16,13 @@ from anyconsole.cli.trace_queries import ls_command, query_command, search_comma
 from anyconsole.views import figures
 from anyconsole.views.outline import Outline, heading
 from anyconsole.views.receipt import receipt
-from anyruntime.errors import UsageError
+from anyruntime.analysis.exporting import export_lines
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object
 from anyruntime.places import Places
-from anyruntime.trace.exporting import export_lines
-from anyruntime.trace.rows import Records, Row
-from anyruntime.trace.runs import Run, find_run
-from anyruntime.trace.store import Store
-from anyruntime.values import Object
+from anyruntime.store.database import Store
+from anyruntime.store.records import Record, Records
+from anyruntime.store.runs import RunSummary, find_run
 
 _RECEIPT_ENTRIES = 50
 _POLL_SECONDS = 0.1
@@ -61,7 +61,7 @@ def _array(items: Iterable[Object]) -> Iterator[str]:
     yield "]\n"
 
 
-def _tree(store: Store, run: Run, rows: Iterable[Row]) -> Iterator[str]:
+def _tree(store: Store, run: RunSummary, rows: Iterable[Record]) -> Iterator[str]:
     outline = Outline(Records(store, run.no))
     yield heading(run) + "\n"
     for row in rows:
@@ -104,7 +104,7 @@ def follow(reference: str, as_json: bool) -> None:
     _write(lines if as_json else _tree(store, run, rows), eagerly=True)
 
 
-def _arriving(store: Store, run: Run) -> Iterator[Row]:
+def _arriving(store: Store, run: RunSummary) -> Iterator[Record]:
     records, seen = Records(store, run.no), 0
     while True:
         # Asked before reading, so that the last records cannot slip in between.
@@ -126,7 +126,7 @@ def _arriving(store: Store, run: Run) -> Iterator[Row]:
 def diff(first: str, second: str, as_json: bool) -> None:
     """Show where two runs first differ, and what B added, dropped or changed."""
     from anyconsole.views.comparison import comparison, step_json
-    from anyruntime.trace.alignment import align
+    from anyruntime.analysis.alignment import align
 
     store = _store()
     a, b = (Records(store, find_run(store, reference).no) for reference in (first, second))
@@ -175,8 +175,8 @@ def _save(path: Path, lines: Iterable[str]) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _send(store: Store, run: Run, url: str, bodies: bool) -> None:
-    from anyruntime.trace.otlp import SendFailed, send_run
+def _send(store: Store, run: RunSummary, url: str, bodies: bool) -> None:
+    from anyruntime.analysis.otlp import SendFailed, send_run
 
     try:
         sent = send_run(store, run, url, bodies=bodies)
@@ -190,7 +190,7 @@ def _send(store: Store, run: Run, url: str, bodies: bool) -> None:
 @click.argument("file", metavar="FILE", shell_complete=files)
 def import_(file: str) -> None:
     """Add an exported run to this store, and print its id. `-` reads stdin."""
-    from anyruntime.trace.importing import import_file, import_stream
+    from anyruntime.analysis.importing import import_file, import_stream
 
     store = _store()
     imported = (
@@ -218,7 +218,7 @@ def _age(context: click.Context, option: click.Parameter, text: str | None) -> f
 @json_option
 def prune(older_than: float | None, keep: int | None, dry_run: bool, as_json: bool) -> None:
     """Delete old runs, but none that is live, waits for you or has an unsettled write."""
-    from anyruntime.trace import pruning
+    from anyruntime.store import pruning
 
     if older_than is None and keep is None:
         raise UsageError("say what to prune: --older-than 30d, --keep 100, or both.")

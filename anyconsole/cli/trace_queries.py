@@ -7,12 +7,12 @@ import click
 from anyconsole.cli.completion import run_ids
 from anyconsole.cli.output import json_option, print_json, print_table, say, tell
 from anyconsole.views import figures, labels
-from anyruntime.errors import UsageError
-from anyruntime.gate import holds
+from anyruntime.analysis import search, stats
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object, parse
 from anyruntime.places import Places
-from anyruntime.trace import listing, runs, search, stats
-from anyruntime.trace.store import Store
-from anyruntime.values import Object, parse
+from anyruntime.store import holds, listing, runs
+from anyruntime.store.database import Store
 
 _COUNT = click.IntRange(0, 2**31)
 
@@ -44,7 +44,7 @@ def ls_command(terms: tuple[str, ...], limit: int, as_json: bool) -> None:
         tell(f"These are the newest {limit:,}; --limit 0 lists all.")
 
 
-def _run_cells(run: runs.Run, held: set[str]) -> tuple[object, ...]:
+def _run_cells(run: runs.RunSummary, held: set[str]) -> tuple[object, ...]:
     times = (figures.age(run.started_at), figures.duration(run.elapsed_ms))
     totals = (f"{run.totals.effects:,}", f"{run.totals.writes:,}", figures.cost(run.totals))
     state, program = labels.run_state(run, held), labels.program_name(run)
@@ -61,7 +61,7 @@ def query_command(pipeline: str, coll: str, as_json: bool) -> None:
     PIPELINE is a JSON array of stages, such as
     '[{"$group": {"_id": "$effect", "calls": {"$count": {}}}}]'.
     """
-    from anyruntime.trace.query import QueryError, run_query
+    from anyruntime.analysis.query import QueryError, run_query
 
     try:
         stages = parse(pipeline)

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from anyruntime.values import Object
+from anyruntime.model.values import Object
 
 _ISSUES = {
     31: ("Crash when exporting an empty board", "Export raises IndexError with no cards."),

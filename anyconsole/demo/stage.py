@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from anyconsole.demo.service import Service
-from anyruntime.runner import plans
-from anyruntime.trace.store import Store
+from anyruntime.drivers import starts
+from anyruntime.store.database import Store
 
 _HERE = Path(__file__).parent
 
@@ -33,7 +33,7 @@ _NOTES = "# Triage\n\n## This week\nNothing yet.\n\n## Last week\n- 29 (bug): Un
 
 
 @contextmanager
-def staged(store: Store, service: Service, *, with_consent: bool) -> Iterator[plans.Plan]:
+def staged(store: Store, service: Service, *, with_consent: bool) -> Iterator[starts.Start]:
     with tempfile.TemporaryDirectory(prefix="demo-") as folder:
         config, workspace = Path(folder).resolve() / "config", Path(folder).resolve() / "widgets"
         (config / "tools").mkdir(parents=True)
@@ -42,7 +42,7 @@ def staged(store: Store, service: Service, *, with_consent: bool) -> Iterator[pl
         (config / "config.toml").write_text(_CONFIG.format(url=service.url, host=service.host))
         (config / "policy.toml").write_text(_POLICY)
         (workspace / "TRIAGE.md").write_text(_NOTES)
-        yield plans.fresh(
+        yield starts.fresh(
             store,
             str(_HERE / "triage.py"),
             args={"tracker": f"{service.url}/tracker", "mail": with_consent},

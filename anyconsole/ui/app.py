@@ -30,14 +30,13 @@ from anyconsole.ui.screens.runs import RunsScreen
 from anyconsole.ui.screens.search import SearchScreen
 from anyconsole.views.labels import is_chat
 from anyruntime.config import load_config
-from anyruntime.errors import EffectError, UsageError
-from anyruntime.gate import holds
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.places import Places
-from anyruntime.runner import plans
-from anyruntime.runner.runner import Runner
-from anyruntime.trace import runs
-from anyruntime.trace.rows import Row
-from anyruntime.trace.store import Store
+from anyruntime.store import holds, runs
+from anyruntime.store.database import Store
+from anyruntime.store.records import Record
 
 T = TypeVar("T")
 
@@ -151,7 +150,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         if self._driver and not self.is_headless:
             self._driver.write(sequence)
 
-    def open_run(self, run: runs.Run, row: Row | None = None) -> None:
+    def open_run(self, run: runs.RunSummary, row: Record | None = None) -> None:
         self.push_screen((ChatScreen if is_chat(run) else RunScreen)(run, row))
 
     def go_to(self, name: str) -> None:
@@ -165,13 +164,13 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def show_help(self, groups: Iterable[str]) -> None:
         self.push_screen(HelpScreen(groups, self.keymap, self.palette))
 
-    def launch(self, plan: plans.Plan, *, shows: bool = True) -> None:
-        def start(store: Store) -> runs.Run:
+    def launch(self, plan: starts.Start, *, shows: bool = True) -> None:
+        def start(store: Store) -> runs.RunSummary:
             runner = self.host.claim(plan, self.say)
             self.host.start(runner)
             return runner.run
 
-        def show(run: runs.Run) -> None:
+        def show(run: runs.RunSummary) -> None:
             if shows and not (isinstance(self.screen, RunScreen) and self.screen.run.id == run.id):
                 self.open_run(run)
 
@@ -180,8 +179,8 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def go_on_with(self, run_id: str) -> None:
         """Resume a run that has just been answered, unless it is live and will notice."""
         run = runs.find_run(self.store, run_id)
-        if not plans.why_not_resumable(run, runs.options_of(self.store, run)):
-            self.launch(plans.resume(self.store, run), shows=False)
+        if not starts.why_not_resumable(run, runs.options_of(self.store, run)):
+            self.launch(starts.resume(self.store, run), shows=False)
 
     def in_background(
         self, work: Callable[[Store], T], then: Callable[[T], object] = lambda result: None

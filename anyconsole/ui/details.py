@@ -9,15 +9,15 @@ from anyconsole.ui.widgets.outline import Node
 from anyconsole.views import figures, labels
 from anyconsole.views.cards import diff_lines
 from anyconsole.views.conversation import Message, conversation
-from anyruntime.trace.chunks import packed_size
-from anyruntime.trace.rows import Records, Row
-from anyruntime.values import Object
+from anyruntime.model.values import Object
+from anyruntime.store.chunks import packed_size
+from anyruntime.store.records import Record, Records
 
 _LOADED_AT_ONCE = 512_000
 
 
 class RecordDetails(Nodes):
-    def of(self, records: Records, row: Row) -> Iterator[Node]:
+    def of(self, records: Records, row: Record) -> Iterator[Node]:
         end = records.row(row.pair) if row.kind == "begin" and row.pair else None
         yield from self._facts(row, end)
         if error := (end or row).error:
@@ -41,7 +41,7 @@ class RecordDetails(Nodes):
         style = self.palette.held if error["type"] == "Parked" else self.palette.error
         yield self.section("Error", partial(self.text, text, style), value=text)
 
-    def _facts(self, row: Row, end: Row | None) -> Iterator[Node]:
+    def _facts(self, row: Record, end: Record | None) -> Iterator[Node]:
         meta, palette = (end or row).meta, self.palette
         if row.kind == "effect":
             traits = (meta.get("class"), meta.get("capability"), meta.get("action"))
@@ -69,7 +69,7 @@ class RecordDetails(Nodes):
             if meta.get(flag):
                 yield self.fact("note", warning, palette.tones["warning"])
 
-    def _contents(self, row: Row, record: Object) -> Iterator[Node]:
+    def _contents(self, row: Record, record: Object) -> Iterator[Node]:
         input, output = record.get("input"), record.get("output")
         fields = input if isinstance(input, dict) else {}
         if edited := row.meta.get("approval", {}).get("edited"):
@@ -91,7 +91,7 @@ class RecordDetails(Nodes):
         else:
             yield from self._call(row, input, output)
 
-    def _call(self, row: Row, input: Any, output: Any) -> Iterator[Node]:
+    def _call(self, row: Record, input: Any, output: Any) -> Iterator[Node]:
         match output:
             case {"status": int(status), "headers": dict(headers), "body": body}:
                 yield self._value("Request", input)

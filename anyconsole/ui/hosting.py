@@ -4,14 +4,14 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from anyruntime.broker.attendant import Attendant
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.drivers.starts import Start
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.result import Result
 from anyruntime.places import Places
-from anyruntime.runner.plans import Plan
-from anyruntime.runner.result import Result
-from anyruntime.runner.runner import Runner
 
 
-class _AtTheConsole(Attendant):
+class _AtTheConsole(FrontEnd):
     takes_secrets = True
 
 
@@ -24,7 +24,7 @@ class Host:
         self._is_leaving = False
         self._lock = threading.Lock()
 
-    def claim(self, plan: Plan, progress: Callable[[str], None] | None = None) -> Runner:
+    def claim(self, plan: Start, progress: Callable[[str], None] | None = None) -> Runner:
         """May block for as long as it takes to build the interpreter."""
         return Runner(self.places, plan, _AtTheConsole("wait"), progress)
 
@@ -46,7 +46,7 @@ class Host:
     def prompt(self, run_id: str, hold_id: str) -> Any:
         """What takes secret input for a hold, if its run is one of ours."""
         runner = self.live(run_id)
-        return runner and runner.attendant.prompts.get(hold_id)
+        return runner and runner.front_end.prompts.get(hold_id)
 
     def leave(self) -> None:
         """Park or interrupt every run, and wait until each is on record."""

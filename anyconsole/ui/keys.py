@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from textual.keys import KEY_TO_UNICODE_NAME, Keys, _character_to_key
 
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 
 
 class Key(NamedTuple):

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from anyconsole.display import displayable
 from anyconsole.ui.screens.address import AddressScreen
 from anyconsole.views.cards import Card, Line, Tone, text_lines
-from anyruntime.gate.holds import Hold
-from anyruntime.runner import control
-from anyruntime.trace.runs import get_run, options_of
-from anyruntime.trace.store import Store
+from anyruntime.client import control
+from anyruntime.store.database import Store
+from anyruntime.store.holds import Hold
+from anyruntime.store.runs import get_run, options_of
 
 if TYPE_CHECKING:
     from anyconsole.ui.app import ConsoleApp

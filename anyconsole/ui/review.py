@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from anyconsole.views.cards import Card, Line, describe_hold, reason_lines
-from anyruntime.facts import Facts
-from anyruntime.gate import holds
-from anyruntime.gate.holds import PROMPTS, Hold
-from anyruntime.runner import control
-from anyruntime.trace.store import Store
-from anyruntime.values import Object
+from anyruntime.client import control
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object
+from anyruntime.store import holds
+from anyruntime.store.database import Store
+from anyruntime.store.holds import PROMPTS, Hold
 
 _HEADINGS = {
     "approval": "Held",
@@ -94,7 +94,7 @@ class Review:
                     control.deny(store, hold, "left out of the batch")
                 elif edited := self.edits.get(hold.id):
                     question = edited.question
-                    answer = holds.Answer("approve", None, question.input, question.facts.binding)
+                    answer = holds.Decision("approve", None, question.input, question.facts.binding)
                     holds.decide_first(store, hold.id, answer)
                 else:
                     control.approve(store, hold)

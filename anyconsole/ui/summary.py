@@ -8,17 +8,17 @@ from anyconsole.ui.details import RecordDetails
 from anyconsole.ui.widgets.outline import Node
 from anyconsole.views import figures, labels
 from anyconsole.views.receipt import receipt
-from anyruntime.gate import holds
-from anyruntime.trace.rows import Records
-from anyruntime.trace.runs import Run, header_of
-from anyruntime.trace.stats import run_stats
-from anyruntime.trace.store import Store
+from anyruntime.analysis.stats import run_stats
+from anyruntime.store import holds
+from anyruntime.store.database import Store
+from anyruntime.store.records import Records
+from anyruntime.store.runs import RunSummary, header_of
 
 _SURVEYED_AT_ONCE = 5_000
 
 
-class RunSummary(RecordDetails):
-    def of_run(self, store: Store, run: Run) -> Iterator[Node]:
+class SummaryPage(RecordDetails):
+    def of_run(self, store: Store, run: RunSummary) -> Iterator[Node]:
         records, totals = Records(store, run.no), run.totals
         status = labels.run_state(run, holds.pending_runs(store).values())
         mark, style = self.palette.status(status)
@@ -45,15 +45,15 @@ class RunSummary(RecordDetails):
             )
         yield self.section("Started", partial(self._start, store, run), _when(run), is_open=False)
 
-    def _turns(self, store: Store, run: Run) -> Iterator[Node]:
+    def _turns(self, store: Store, run: RunSummary) -> Iterator[Node]:
         for number, turn in enumerate(run_stats(store, run)["turns"], 1):
             tokens = f"{turn['in']:,} in · {turn['cacheRead']:,} cached · {turn['out']:,} out"
             yield self.fact(f"turn {number}", f"{figures.spent(turn['costUsd'])} · {tokens}")
 
-    def _start(self, store: Store, run: Run) -> Iterator[Node]:
+    def _start(self, store: Store, run: RunSummary) -> Iterator[Node]:
         yield self.fact("id", run.id)
         yield from self.body({"args": header_of(store, run)["run"].get("args")})
 
 
-def _when(run: Run) -> str:
+def _when(run: RunSummary) -> str:
     return f"{datetime.fromtimestamp(run.started_at):%Y-%m-%d %H:%M:%S}"

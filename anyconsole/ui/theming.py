@@ -7,8 +7,8 @@ import msgspec
 from rich.style import Style
 from textual.theme import Theme
 
-from anyruntime.errors import UsageError
 from anyruntime.files import read_toml
+from anyruntime.model.errors import UsageError
 
 SHIPPED = Path(__file__).parent.parent / "themes"
 DEFAULT = "dusk"

@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from anyconsole.display import displayable
 from anyconsole.views import figures
-from anyruntime.gate.holds import Hold, Question
-from anyruntime.values import Object, is_blob_ref
+from anyruntime.model.values import Object, is_blob_ref
+from anyruntime.store.holds import Hold, Question
 
 Tone = Literal["plain", "strong", "faint", "warning", "added", "removed"]
 
@@ -180,7 +180,7 @@ def _carried_texts(question: Question, body: Any) -> Iterator[str]:
 def _mail(action: str, body: Any) -> Object | None:
     match body:
         case {"raw": str(raw)} | {"message": {"raw": str(raw)}} if action.startswith("gmail."):
-            from anyruntime.tools.mail import decode_mail
+            from anyruntime.catalogs.mail import decode_mail
 
             return decode_mail(raw)
     return None

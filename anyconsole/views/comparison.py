@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from anyconsole.display import displayable
 from anyconsole.views import labels
-from anyruntime.trace.alignment import Step, step_differences
-from anyruntime.trace.rows import Records
-from anyruntime.values import Object, dumps
+from anyruntime.analysis.alignment import Step, step_differences
+from anyruntime.model.values import Object, dumps
+from anyruntime.store.records import Records
 
 _FIELDS_SHOWN = 20
 _CONTEXT = 40

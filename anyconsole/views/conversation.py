@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from anyruntime.effects.http.usage import at, documents_in
-from anyruntime.values import Object, loads
+from anyruntime.model.values import Object, loads
 
 
 class Message(NamedTuple):

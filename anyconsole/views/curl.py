@@ -9,8 +9,8 @@ from anyconsole.display import displayable
 from anyruntime.auth.scrub import MASK
 from anyruntime.broker.call import checked
 from anyruntime.effects.http.request import Payload, Request, mask
-from anyruntime.errors import UsageError
-from anyruntime.values import Object, dumps
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object, dumps
 
 
 def as_curl(record: Object) -> str:

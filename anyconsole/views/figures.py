@@ -2,7 +2,7 @@
 
 import time
 
-from anyruntime.trace.rows import Totals
+from anyruntime.store.records import Totals
 
 
 def duration(ms: float) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Container
 from typing import Any
 
 from anyconsole.views import figures
-from anyruntime.trace.rows import REFUSALS, Row
-from anyruntime.trace.runs import Run
-from anyruntime.values import Object, dumps, is_blob_ref
+from anyruntime.model.values import Object, dumps, is_blob_ref
+from anyruntime.store.records import REFUSALS, Record
+from anyruntime.store.runs import RunSummary
 
 _LONGEST = 300
 _LONGEST_WORD = 60
@@ -56,7 +56,7 @@ def span_subject(input: Any) -> str:
     return " ".join(f"{key}={text}" for key, text in shown.items() if len(text) <= longest)
 
 
-def outcome(row: Row) -> str:
+def outcome(row: Record) -> str:
     """A few words on how an effect went."""
     if error := row.error:
         if row.meta.get("uncertain"):
@@ -80,7 +80,7 @@ def result_of(output: Any) -> str:
     return ""
 
 
-def is_refused(row: Row) -> bool:
+def is_refused(row: Record) -> bool:
     return (row.error or {}).get("type") in REFUSALS
 
 
@@ -102,7 +102,7 @@ def error_text(error: Object) -> str:
     return f"{error['type']}: {error.get('message', '')}"
 
 
-def row_label(row: Row) -> str:
+def row_label(row: Record) -> str:
     """The whole row in plain words, without its indent."""
     if row.kind == "print":
         return f"print {compact(row.brief_output)}"
@@ -116,17 +116,17 @@ def row_label(row: Row) -> str:
     return "ok" if row.brief_output is None else f"ok → {compact(row.brief_output)}"
 
 
-def program_name(run: Run) -> str:
+def program_name(run: RunSummary) -> str:
     return "chat" if is_chat(run) else run.program
 
 
-def run_title(run: Run) -> str:
+def run_title(run: RunSummary) -> str:
     return " · ".join(filter(None, ("" if run.origin == "live" else run.origin, run.title)))
 
 
-def run_state(run: Run, runs_with_holds: Container[str]) -> str:
+def run_state(run: RunSummary, runs_with_holds: Container[str]) -> str:
     return "waiting" if run.is_live and run.id in runs_with_holds else run.status
 
 
-def is_chat(run: Run) -> bool:
+def is_chat(run: RunSummary) -> bool:
     return run.program.rpartition(":")[2].startswith("toolcaller@v")

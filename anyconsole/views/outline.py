@@ -2,13 +2,13 @@
 
 from anyconsole.display import displayable
 from anyconsole.views import figures, labels
-from anyruntime.trace.rows import Records, Row
-from anyruntime.trace.runs import Run
+from anyruntime.store.records import Record, Records
+from anyruntime.store.runs import RunSummary
 
 _DEEPEST_INDENT = 24
 
 
-def heading(run: Run) -> str:
+def heading(run: RunSummary) -> str:
     origin = {"live": "", "import": "imported"}.get(run.origin, f"{run.origin} of {run.parent}")
     parts = [run.id, run.program, run.status, origin, figures.duration(run.elapsed_ms)]
     return displayable(" · ".join(filter(None, parts + figures.tally(run.totals))))
@@ -21,7 +21,7 @@ class Outline:
         self._records = records
         self._assumed_at: int | None = None
 
-    def line(self, row: Row) -> str:
+    def line(self, row: Record) -> str:
         notes = self._effect_notes(row) if row.kind == "effect" else self._span_notes(row)
         if self._assumed_at:
             notes.append(f"rests on assumed #{self._assumed_at}")
@@ -33,7 +33,7 @@ class Outline:
         return f"{f'#{row.seq}':>6} {indent}{displayable(text)}"
 
     @staticmethod
-    def _effect_notes(row: Row) -> list[str]:
+    def _effect_notes(row: Record) -> list[str]:
         meta = row.meta
         return [
             "write" if row.is_write else "",
@@ -42,7 +42,7 @@ class Outline:
             figures.duration(meta["durMs"]) if meta.get("durMs") else "",
         ]
 
-    def _span_notes(self, row: Row) -> list[str]:
+    def _span_notes(self, row: Record) -> list[str]:
         if row.pair is None or (other := self._records.row(row.pair)) is None:
             return []
         begin, end = (row, other) if row.kind == "begin" else (other, row)

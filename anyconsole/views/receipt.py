@@ -6,11 +6,10 @@ from typing import Literal
 from anyconsole.display import displayable
 from anyconsole.views import figures, labels
 from anyconsole.views.cards import Line, Tone, text_lines
-from anyruntime.gate import holds
-from anyruntime.trace import intents
-from anyruntime.trace.rows import REFUSALS, Records, Row
-from anyruntime.trace.runs import Run
-from anyruntime.trace.store import Store
+from anyruntime.store import holds, intents
+from anyruntime.store.database import Store
+from anyruntime.store.records import REFUSALS, Record, Records
+from anyruntime.store.runs import RunSummary
 
 _Section = Literal["changed", "failed", "unknown", "refused", "not sent", "served"]
 
@@ -42,7 +41,7 @@ _SECTION = f"""CASE
 _REFUSED_HERE = f"is_error AND kind = 'effect' AND {_REFUSED} AND NOT {_flag('mocked')}"
 
 
-def receipt(store: Store, run: Run, limit: int = 20) -> list[Line]:
+def receipt(store: Store, run: RunSummary, limit: int = 20) -> list[Line]:
     """At most `limit` entries of each kind, except that every uncertain write is listed."""
     records = Records(store, run.no)
     found = _survey(store, run)
@@ -68,7 +67,7 @@ def receipt(store: Store, run: Run, limit: int = 20) -> list[Line]:
     return lines
 
 
-def _survey(store: Store, run: Run) -> dict[str, tuple[int, int]]:
+def _survey(store: Store, run: RunSummary) -> dict[str, tuple[int, int]]:
     """By section, how many records it has and the seq of the first."""
     writes = store.execute(
         f"SELECT {_SECTION}, count(*), min(seq) FROM records INDEXED BY writes "
@@ -90,7 +89,7 @@ def _entry(label: str, text: str, tone: Tone) -> list[Line]:
     return text_lines(label, displayable(text), tone)
 
 
-def _told(section: _Section, row: Row) -> str:
+def _told(section: _Section, row: Record) -> str:
     approval = row.meta.get("approval") or {}
     call = labels.call_label(row.name, approval.get("edited") or row.brief_input)
     outcome, who = labels.outcome(row), labels.approver(approval, briefly=section == "changed")
@@ -101,14 +100,14 @@ def _told(section: _Section, row: Row) -> str:
     return f"#{row.seq} {call}" + (outcome and f" → {outcome}") + (who and f" · {who}")
 
 
-def _unsettled(store: Store, run: Run) -> Iterator[Line]:
+def _unsettled(store: Store, run: RunSummary) -> Iterator[Line]:
     for intent in intents.open_intents(store, run.no).values():
         call, who = labels.call_label(intent.effect, intent.input), labels.approver(intent.approval)
         text = f"{call} → the run ended while this was being sent" + (who and f" · {who}")
         yield from _entry("unknown", text, "warning")
 
 
-def _waiting(store: Store, run: Run, limit: int) -> Iterator[Line]:
+def _waiting(store: Store, run: RunSummary, limit: int) -> Iterator[Line]:
     pending = holds.pending(store, run.id)
     for hold in pending[:limit]:
         call = labels.call_label(hold.question.effect, hold.question.input)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from anyruntime.api import Deny, Request, read_trace, replay, resume, run
-    from anyruntime.errors import UsageError
-    from anyruntime.runner.inspection import inspect
-    from anyruntime.runner.result import Result
+    from anyruntime.client.inspection import inspect
+    from anyruntime.model.errors import UsageError
+    from anyruntime.model.result import Result
 
 __all__ = [
     "Deny",
@@ -24,7 +24,11 @@ __all__ = [
     "run",
 ]
 
-_MODULE_OF = {"Result": "runner.result", "UsageError": "errors", "inspect": "runner.inspection"}
+_MODULE_OF = {
+    "Result": "model.result",
+    "UsageError": "model.errors",
+    "inspect": "client.inspection",
+}
 
 
 def __dir__() -> list[str]:

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from anyruntime.broker.attendant import Attendant
-from anyruntime.errors import Halt, UsageError
-from anyruntime.gate import holds
-from anyruntime.gate.holds import Answer, Hold
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.errors import Halt, UsageError
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.result import Result
 from anyruntime.places import Places
-from anyruntime.runner import plans
-from anyruntime.runner.result import Result
-from anyruntime.runner.runner import Runner
-from anyruntime.trace.rows import Records
-from anyruntime.trace.runs import Run, find_run, names_a_file
-from anyruntime.trace.store import Store
+from anyruntime.store import holds
+from anyruntime.store.database import Store
+from anyruntime.store.holds import Decision, Hold
+from anyruntime.store.records import Records
+from anyruntime.store.runs import RunSummary, find_run, names_a_file
 
 StrPath = str | os.PathLike[str]
 
@@ -67,7 +67,7 @@ def run(
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise UsageError("timeout is a number of seconds above 0, or None.")
     with _open(home) as store:
-        plan = plans.fresh(
+        plan = starts.fresh(
             store,
             os.fspath(program),
             args=args,
@@ -83,14 +83,14 @@ def run(
 def resume(run: str, *, approve: Approve | None = None, home: StrPath | None = None) -> Result:
     """Continue a parked, interrupted or crashed run. No write that is on record is sent again."""
     with _open(home) as store:
-        return _attend(store, plans.resume(store, _find(store, run)), approve)
+        return _attend(store, starts.resume(store, _find(store, run)), approve)
 
 
 def replay(run: StrPath, program: StrPath | None = None, *, home: StrPath | None = None) -> Result:
     """Replay a run, or an export (which is imported first), against its own source or `program`."""
     with _open(home) as store:
         if isinstance(run, os.PathLike) or (isinstance(run, str) and names_a_file(run)):
-            from anyruntime.trace.importing import import_file
+            from anyruntime.analysis.importing import import_file
 
             source, remarks = import_file(store, Path(run))
             for remark in remarks:
@@ -98,7 +98,7 @@ def replay(run: StrPath, program: StrPath | None = None, *, home: StrPath | None
         else:
             source = _find(store, run)
         file = None if program is None else os.fspath(program)
-        return _attend(store, plans.replay(store, source, file), None)
+        return _attend(store, starts.replay(store, source, file), None)
 
 
 def read_trace(run: str, *, home: StrPath | None = None) -> list[dict[str, Any]]:
@@ -108,7 +108,7 @@ def read_trace(run: str, *, home: StrPath | None = None) -> list[dict[str, Any]]
         return [records.record(row) for row in records.rows()]
 
 
-def _find(store: Store, run: object) -> Run:
+def _find(store: Store, run: object) -> RunSummary:
     if not isinstance(run, str):
         raise UsageError(f"run is an id, such as a Result's run_id, not a {type(run).__name__}.")
     return find_run(store, run)
@@ -118,7 +118,7 @@ def _open(home: StrPath | None) -> Store:
     return Store(Places.find(None if home is None else Path(home)))
 
 
-class _Relay(Attendant):
+class _Relay(FrontEnd):
     """Passes holds, and at last the result, from the run's thread to the caller's."""
 
     def __init__(self, *, waits: bool) -> None:
@@ -136,7 +136,7 @@ class _Relay(Attendant):
             self.events.put(error)
 
 
-def _attend(store: Store, plan: plans.Plan, approve: Approve | None) -> Result:
+def _attend(store: Store, plan: starts.Start, approve: Approve | None) -> Result:
     if approve is not None and not callable(approve):
         raise UsageError("approve is a function that takes a Request, or None.")
     relay = _Relay(waits=approve is not None)
@@ -166,7 +166,7 @@ def _attend(store: Store, plan: plans.Plan, approve: Approve | None) -> Result:
         worker.join()
 
 
-def _ask(approve: Approve, hold: Hold) -> Answer | None:
+def _ask(approve: Approve, hold: Hold) -> Decision | None:
     question = hold.question
     # A copy, or a callback could change what is sent.
     shown = copy.deepcopy(question.input)
@@ -175,11 +175,11 @@ def _ask(approve: Approve, hold: Hold) -> Answer | None:
         Request(hold.run, question.effect, action, shown, question.reason, question.note)
     ):
         case True:
-            return Answer("approve")
+            return Decision("approve")
         case False:
-            return Answer("deny")
+            return Decision("deny")
         case Deny(reason):
-            return Answer("deny", str(reason))
+            return Decision("deny", str(reason))
         case None:
             return None
         case other:

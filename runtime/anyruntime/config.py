@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from anyruntime.errors import UsageError
 from anyruntime.files import read_toml
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
 
 

@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from anyruntime import limits
-from anyruntime.errors import UsageError
+from anyruntime.model import limits
+from anyruntime.model.errors import UsageError
 
 
 def read_text(path: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Self
 
 import platformdirs
 
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 
 APP = "anyconsole"
 

@@ -31,10 +31,10 @@ def replay_golden(
 
 def _replay(export: Path, program: str | Path, home: Path) -> tuple["Result", str]:
     from anyruntime import UsageError, replay
+    from anyruntime.analysis.importing import import_file
     from anyruntime.places import Places
-    from anyruntime.trace.importing import import_file
-    from anyruntime.trace.rows import Records
-    from anyruntime.trace.store import Store
+    from anyruntime.store.database import Store
+    from anyruntime.store.records import Records
 
     with Store(Places.find(home)) as store:
         run = import_file(store, export).run
@@ -56,8 +56,8 @@ def _ending(value: Any, error: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def _told_apart(expected: dict[str, Any], actual: dict[str, Any]) -> str:
-    from anyruntime.trace.differences import differences
-    from anyruntime.values import dumps
+    from anyruntime.model.differences import differences
+    from anyruntime.model.values import dumps
 
     def shown(difference: dict[str, Any], side: str) -> str:
         return dumps(difference[side]) if side in difference else "nothing"

@@ -4,15 +4,15 @@ import base64
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from anyruntime.auth.accounts import Accounts
-from anyruntime.broker.attendant import Attendant
+from anyruntime.client import control
 from anyruntime.config import load_config
-from anyruntime.gate import holds
-from anyruntime.runner import control
-from anyruntime.runner.runner import Runner
-from anyruntime.trace.store import Store
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.store import holds
+from anyruntime.store.database import Store
 
 
-class Console(Attendant):
+class Console(FrontEnd):
     """Approves every write, and hands each prompt to `answer(prompt)`."""
 
     takes_secrets = True

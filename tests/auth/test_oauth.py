@@ -9,9 +9,10 @@ import httpx
 import pytest
 
 from anyruntime.auth.providers import find_provider, provider_names
+from anyruntime.client import control
 from anyruntime.config import Config
-from anyruntime.errors import UsageError
-from anyruntime.runner import control, plans
+from anyruntime.drivers import starts
+from anyruntime.model.errors import UsageError
 from tests.auth.scenes import (
     Console,
     accounts_of,
@@ -199,7 +200,7 @@ def test_leaving_during_consent_parks_with_nothing_uncertain(home, mock):
     assert home.pending() == []
     mock.answers.append(LASTING)
     console = Console(home, agree)
-    assert console.execute(plans.resume(home.store, home.find())).value == [True]
+    assert console.execute(starts.resume(home.store, home.find())).value == [True]
     assert console.reasons == ["approval", "consent"]
 
 

@@ -1,6 +1,6 @@
 import threading
 
-from anyruntime import limits
+from anyruntime.model import limits
 from tests.support.server import DROP, Reply
 from tests.support.steps import approve, deny, in_turn, paths, program
 

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from anyconsole.cli.headless import Terminal
-from anyruntime import limits
+from anyruntime.drivers.program.runner import Runner
 from anyruntime.effects import all_effects
-from anyruntime.runner.runner import Runner
-from anyruntime.values import key_of
+from anyruntime.model import limits
+from anyruntime.model.values import key_of
 from tests.support.steps import approve, program
 
 SEEDS = 3

@@ -4,8 +4,8 @@ import functools
 import json
 import textwrap
 
-from anyruntime.cage import Cage, ensure_interpreter
-from anyruntime.errors import EffectError
+from anyruntime.drivers.program.cage import Cage, ensure_interpreter
+from anyruntime.model.errors import EffectError
 from anyruntime.places import Places
 
 SEED = "ab" * 32

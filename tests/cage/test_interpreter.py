@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from anyruntime.cage import build, ensure_interpreter, inputs, is_built
-from anyruntime.errors import UsageError
+from anyruntime.drivers.program.cage import build, ensure_interpreter, inputs, is_built
+from anyruntime.model.errors import UsageError
 from tests.cage.scripted import interpreter
 
 

@@ -2,8 +2,8 @@ import dataclasses
 
 import pytest
 
-from anyruntime.errors import UsageError
-from anyruntime.runner.inspection import inspect
+from anyruntime.client.inspection import inspect
+from anyruntime.model.errors import UsageError
 
 POLICY = """
     [[rule]]

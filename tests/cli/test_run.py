@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from anyruntime.runner import plans
-from anyruntime.trace.runs import select_runs
+from anyruntime.drivers import starts
+from anyruntime.store.runs import select_runs
 from tests.support.home import eventually
 from tests.support.steps import program
 
@@ -63,7 +63,7 @@ def test_a_limit_ends_the_run_with_a_typed_error_and_a_whole_trace(home, work, l
 )
 def test_a_program_as_people_save_it(home, content):
     (home.workspace / "my agént (1)").write_bytes(content)
-    assert home.execute(plans.fresh(home.store, "my agént (1)")).value == "é\n"
+    assert home.execute(starts.fresh(home.store, "my agént (1)")).value == "é\n"
 
 
 @pytest.mark.parametrize(

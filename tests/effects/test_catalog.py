@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import ANY
 
-from anyruntime import limits
 from anyruntime.effects import all_effects
-from anyruntime.values import key_of
+from anyruntime.model import limits
+from anyruntime.model.values import key_of
 from tests.auth.scenes import Console, Mock, agree
 from tests.support.keyrings import memory_keyring, use_keyring
 from tests.support.programs import require

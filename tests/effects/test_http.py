@@ -4,7 +4,7 @@ import hashlib
 import pytest
 
 from anyruntime.effects.http.request import Payload, Request
-from anyruntime.errors import EffectError
+from anyruntime.model.errors import EffectError
 from tests.support.server import DROP, Reply
 from tests.support.steps import approve, deny, program
 

@@ -10,8 +10,8 @@ import httpx
 import pytest
 import zstandard
 
-from anyruntime import limits
 from anyruntime.effects.http.compression import decompressed
+from anyruntime.model import limits
 from tests.support.server import Reply
 from tests.support.steps import program
 

@@ -1,10 +1,10 @@
 import pytest
 
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Environment
 from anyruntime.config import load_config
 from anyruntime.effects import find_effect
-from anyruntime.options import Options
+from anyruntime.environment import Environment
+from anyruntime.model.options import Options
 from tests.support.steps import approve, paths, program, rule
 
 CATALOG = """

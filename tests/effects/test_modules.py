@@ -1,8 +1,8 @@
 import pytest
 
-from anyruntime import limits
-from anyruntime.errors import UsageError
-from anyruntime.runner import plans
+from anyruntime.drivers import starts
+from anyruntime.model import limits
+from anyruntime.model.errors import UsageError
 from tests.support.steps import program
 
 
@@ -50,7 +50,7 @@ def test_a_traceback_quotes_the_right_sibling(home):
 
 def test_a_spec_runs_from_the_programs_folder(home):
     home.write("repo/job@v3.py", "def main(args): return args")
-    plan = plans.fresh(home.store, "job@v3", programs="repo", args=[1])
+    plan = starts.fresh(home.store, "job@v3", programs="repo", args=[1])
     assert home.execute(plan).value == [1]
 
 
@@ -73,4 +73,4 @@ def test_a_source_that_cannot_be_read_is_a_typed_error(home, content):
     (home.workspace / "odd@v1.py").write_bytes(content)
     assert home.value(program("return attempt(use, 'odd@v1')")) == "ValueError"
     with pytest.raises(UsageError, match="cannot read"):
-        home.execute(plans.fresh(home.store, "odd@v1.py"))
+        home.execute(starts.fresh(home.store, "odd@v1.py"))

@@ -6,15 +6,15 @@ import pytest
 from msgspec.structs import replace
 
 from anyruntime.broker.call import Call
+from anyruntime.client.inspection import offline_environment
 from anyruntime.effects import find_effect
-from anyruntime.errors import UsageError
-from anyruntime.facts import Facts, Flag
+from anyruntime.effects.rule_checks import EFFECT_FLAGS, check_rules
 from anyruntime.gate import patterns
 from anyruntime.gate.policy import Policy, read_rules, snapshot_rules
 from anyruntime.gate.rules import Condition, Rule
-from anyruntime.runner.inspection import offline_environment
-from anyruntime.runner.rule_checks import EFFECT_FLAGS, check_rules
-from anyruntime.values import dumps, loads
+from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.values import dumps, loads
 
 SET = Condition(set=True)
 WRITE = Facts("a.b.c", True, "net.http", {"x": Flag(1), "y": Flag(2)})

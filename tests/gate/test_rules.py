@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from anyruntime.facts import Facts, Flag
 from anyruntime.gate.rules import parse_rule
+from anyruntime.model.facts import Facts, Flag
 
 HOME = os.path.realpath(os.path.expanduser("~"))
 BOTH, DENY_ONLY, NEITHER = (True, True), (False, True), (False, False)

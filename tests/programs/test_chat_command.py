@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from anyconsole.cli import chat
 from anyruntime.effects.http.usage import usage_of
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 
 KEY = "sk-canary-0123456789"
 

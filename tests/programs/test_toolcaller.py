@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from anyruntime.runner import control
-from anyruntime.trace.runs import find_run
-from anyruntime.trace.store import Store
+from anyruntime.client import control
+from anyruntime.store.database import Store
+from anyruntime.store.runs import find_run
 from tests.support.providers import Turn
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from anyconsole.views.conversation import Message, conversation
+from anyruntime.client import control
 from anyruntime.effects.http.usage import usage_of
-from anyruntime.runner import control
-from anyruntime.trace.rows import Records
+from anyruntime.store.records import Records
 from tests.support.providers import OpenAI, Turn
 
 POST = """

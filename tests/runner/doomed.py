@@ -11,24 +11,25 @@ import signal
 import sqlite3
 import sys
 
-from anyruntime.broker.attendant import Attendant
+from anyruntime.client import control
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
 from anyruntime.effects import find_effect
-from anyruntime.gate import holds
+from anyruntime.model.front_end import FrontEnd
 from anyruntime.places import Places
-from anyruntime.runner import control, plans
-from anyruntime.runner.runner import Runner
-from anyruntime.trace.store import Store
+from anyruntime.store import holds
+from anyruntime.store.database import Store
 
 WATCHED = tuple(
     f"anyruntime/{part}"
     for part in (
-        *("broker/pipeline", "broker/gatekeeper", "broker/spans", "broker/batch", "gate/holds"),
-        *("trace/journal", "trace/intents", "trace/store", "runner/closing", "effects/http/exch"),
+        *("broker/", "gate/gate", "gate/holds", "store/holds", "store/journal"),
+        *("store/intents", "store/database", "drivers/closing", "effects/http/exch"),
     )
 )
 
 
-class Approver(Attendant):
+class Approver(FrontEnd):
     def __init__(self, places):
         super().__init__("wait")
         self.places = places
@@ -57,7 +58,7 @@ def run(program, places, fatal_step):
             os.kill(os.getpid(), signal.SIGKILL)
 
     with Store(places) as store:
-        plan = plans.fresh(store, program)
+        plan = starts.fresh(store, program)
     runner = Runner(places, plan, Approver(places))
     sys.setprofile(step)
     runner.execute()

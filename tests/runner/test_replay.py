@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from anyruntime.errors import UsageError
-from anyruntime.runner import control
+from anyruntime.client import control
+from anyruntime.model.errors import UsageError
 from tests.support.server import DROP, Reply
 from tests.support.steps import approve, deny, edit, in_turn, paths, program, rule
 
@@ -72,7 +72,7 @@ def test_a_generated_program_replays_and_forks_to_the_same_end(home, server, see
 
 def test_a_replay_needs_neither_config_nor_policy_and_never_sleeps(home, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("anyruntime.limits.SLEEP_SECONDS", 0)
+        patch.setattr("anyruntime.model.limits.SLEEP_SECONDS", 0)
         assert home.value(program("return effect('sleep', {'seconds': 9999})")) == {"slept": 9999}
     monkeypatch.setattr("anyruntime.broker.stop.Stop.sleep", lambda *_: pytest.fail("it slept"))
     home.config("broken")

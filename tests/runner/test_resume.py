@@ -4,12 +4,13 @@ import time
 
 import pytest
 
-from anyruntime.broker.attendant import Attendant
 from anyruntime.broker.gatekeeper import Gatekeeper
-from anyruntime.errors import UsageError
-from anyruntime.runner import control, plans
-from anyruntime.runner.runner import Runner
-from anyruntime.trace import intents
+from anyruntime.client import control
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.errors import UsageError
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.store import intents
 from tests.support.home import eventually
 from tests.support.server import Reply
 from tests.support.steps import approve, deny, edit, in_turn, program
@@ -19,7 +20,7 @@ SEND = "return [attempt(lambda: http.post(U, json='draft').status) for _ in rang
 
 def cut_off(home, server, plan):
     """Run `plan`, and stop it once the server has its next write."""
-    runner = Runner(home.places, plan, Attendant())
+    runner = Runner(home.places, plan, FrontEnd())
     server.routes["/"] = lambda hit: runner.interrupt() or server.stall(hit)
     assert runner.execute().status == "interrupted"
     server.routes["/"] = Reply()
@@ -75,7 +76,7 @@ def test_a_fork_asks_about_a_write_that_its_parent_had_in_flight(home, server, i
 def test_sending_again_sends_the_edit(home, server):
     home.run(program(SEND, U=server.url, N=1))
     edit(json="final")(home.store, home.pending()[0])
-    cut_off(home, server, plans.resume(home.store, home.find()))
+    cut_off(home, server, starts.resume(home.store, home.find()))
     assert home.resume(decide=approve).value == [200]
     assert home.person.asked[0].question.input["json"] == "final"
     assert [hit.json() for hit in server.hits] == ["final", "final"]
@@ -102,7 +103,7 @@ def test_neither_building_nor_waiting_counts_against_the_time_limit(home, server
     clock = Clock()
     monkeypatch.setattr("anyruntime.broker.stop.time", clock)
 
-    class Slow(Attendant):
+    class Slow(FrontEnd):
         def held(self, hold):
             clock.skipped += 1000
             approve(home.store, hold)
@@ -129,16 +130,16 @@ def test_resume_keeps_id_source_and_options_and_supersedes_the_closing_records(h
 def test_a_resume_that_stops_among_its_records_loses_none(home, server):
     home.run(program("[now() for _ in range(3)]; http.post(U)", U=server.url))
     before = home.records()
-    assert home.execute(plans.resume(home.store, home.find(), fuel=1000)).status == "error"
+    assert home.execute(starts.resume(home.store, home.find(), fuel=1000)).status == "error"
     assert (home.records(), home.find().status) == (before, "parked")
-    assert home.execute(plans.resume(home.store, home.find(), fuel=10**9), approve).status == "ok"
+    assert home.execute(starts.resume(home.store, home.find(), fuel=10**9), approve).status == "ok"
 
 
 def test_what_cannot_be_resumed(home):
     waiting = program("mailbox.drain(wait=True)")
     home.run(waiting)
-    plan = plans.resume(home.store, home.find())
-    runner = Runner(home.places, plan, Attendant("wait"))
+    plan = starts.resume(home.store, home.find())
+    runner = Runner(home.places, plan, FrontEnd("wait"))
     thread = threading.Thread(target=runner.execute)
     thread.start()
     with pytest.raises(UsageError, match="running now"):
@@ -154,7 +155,7 @@ def test_what_cannot_be_resumed(home):
 
 @pytest.mark.parametrize("trouble", ["full", "locked"])
 def test_a_store_that_cannot_be_written_stops_the_write(home, server, monkeypatch, trouble):
-    monkeypatch.setattr("anyruntime.trace.store.BUSY_SECONDS", 0.05)
+    monkeypatch.setattr("anyruntime.store.database.BUSY_SECONDS", 0.05)
     home.allow("http.post")
     plan = home.plan(program("return http.post(U, json=['x' * 999] * 6).status", U=server.url))
     other = sqlite3.connect(home.places.store, isolation_level=None)
@@ -185,7 +186,7 @@ def test_a_record_that_fails_while_the_run_is_stopping_leaves_the_outcome_open(
     home, server, monkeypatch
 ):
     home.allow("http.post")
-    runner = Runner(home.places, home.plan(program(SEND, U=server.url, N=1)), Attendant())
+    runner = Runner(home.places, home.plan(program(SEND, U=server.url, N=1)), FrontEnd())
 
     def fail(*_):
         runner.interrupt()

@@ -9,6 +9,7 @@ from textual import events
 from anyconsole.ui import arming
 from anyconsole.ui.app import ConsoleApp
 from anyconsole.ui.keys import textual_name
+from tests.support.home import PATIENCE
 
 NARROW, WIDE = (80, 24), (160, 45)
 
@@ -29,7 +30,7 @@ class Driver:
     def selected(self):
         return next(line for line in self.text.splitlines() if "▌" in line)
 
-    async def until(self, look, seconds=90):
+    async def until(self, look, seconds=PATIENCE):
         deadline = time.monotonic() + seconds
         while not (found := look()):
             assert self.app.is_running, "the app has ended"

@@ -3,14 +3,15 @@
 import io
 import json
 
-from anyruntime.broker.attendant import Attendant
+from anyruntime.analysis.exporting import export_lines
+from anyruntime.analysis.importing import import_stream
+from anyruntime.client import control
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.front_end import FrontEnd
 from anyruntime.places import Places
-from anyruntime.runner import control, plans
-from anyruntime.runner.runner import Runner
-from anyruntime.trace.exporting import export_lines
-from anyruntime.trace.importing import import_stream
-from anyruntime.trace.rows import Records
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
+from anyruntime.store.records import Records
 from tests.support.server import Reply
 
 VARIED = """
@@ -80,7 +81,7 @@ class Elsewhere(Store):
         return [records.record(row) for row in records.rows()]
 
     def replay(self, run):
-        return Runner(self.places, plans.replay(self, run), Attendant()).execute()
+        return Runner(self.places, starts.replay(self, run), FrontEnd()).execute()
 
     def is_empty(self):
         tables = ("runs", "records", "chunks", "run_chunks", "run_blobs", "intents", "holds")

@@ -8,20 +8,22 @@ import textwrap
 import time
 from functools import cached_property
 
-from anyruntime.broker.attendant import Attendant
-from anyruntime.gate import holds
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.front_end import FrontEnd
 from anyruntime.places import Places
-from anyruntime.runner import plans
-from anyruntime.runner.runner import Runner
-from anyruntime.trace.rows import Records
-from anyruntime.trace.runs import find_run
-from anyruntime.trace.store import Store
+from anyruntime.store import holds
+from anyruntime.store.database import Store
+from anyruntime.store.records import Records
+from anyruntime.store.runs import find_run
 
+PATIENCE = int(os.environ.get("ANYCONSOLE_TEST_PATIENCE", "90"))
+"""Seconds after which a wait counts as a hang."""
 _INSTALLED = os.environ.get("ANYCONSOLE_TEST_COMMAND")
 COMMAND = [_INSTALLED] if _INSTALLED else [sys.executable, "-m", "anyconsole"]
 
 
-def eventually(look, seconds=60):
+def eventually(look, seconds=PATIENCE):
     """What `look` returns once that is true. The deadline only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (found := look()):
@@ -30,7 +32,7 @@ def eventually(look, seconds=60):
     return found
 
 
-class Person(Attendant):
+class Person(FrontEnd):
     """Answers each hold with `decide(store, hold)`, as another terminal would."""
 
     def __init__(self, places, decide, on_ask):
@@ -51,7 +53,7 @@ class Home:
         self.workspace = workspace
         self.places = Places.find()
         self.person = None
-        """The attendant of the latest run in this process."""
+        """The front end of the latest run in this process."""
         self._processes = []
 
     @cached_property
@@ -74,7 +76,7 @@ class Home:
         self.policy("".join(f'[[rule]]\naction = "{a}"\ndecision = "allow"\n' for a in actions))
 
     def plan(self, source, **settings):
-        return plans.fresh(self.store, str(self.write("agent.py", source)), **settings)
+        return starts.fresh(self.store, str(self.write("agent.py", source)), **settings)
 
     def execute(self, plan, decide=None, on_ask=None):
         self.person = Person(self.places, decide, on_ask)
@@ -90,13 +92,13 @@ class Home:
         return result.value
 
     def resume(self, run="last", decide=None, on_ask=None):
-        return self.execute(plans.resume(self.store, self.find(run)), decide, on_ask)
+        return self.execute(starts.resume(self.store, self.find(run)), decide, on_ask)
 
     def replay(self, run="last", program=None):
-        return self.execute(plans.replay(self.store, self.find(run), program))
+        return self.execute(starts.replay(self.store, self.find(run), program))
 
     def fork(self, at, run="last", program=None, decide=None):
-        return self.execute(plans.fork(self.store, self.find(run), at, program), decide)
+        return self.execute(starts.fork(self.store, self.find(run), at, program), decide)
 
     def find(self, run="last"):
         return find_run(self.store, run)

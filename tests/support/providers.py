@@ -9,7 +9,7 @@ one of those. Like the real services, a provider answers 400 to a history that i
 
 import json
 
-from anyruntime.runner import plans
+from anyruntime.drivers import starts
 from tests.support.server import Reply
 
 
@@ -36,7 +36,7 @@ class Provider:
 
     def plan(self, home, task=None, args=None, **settings):
         args = {**self.args, "task": task, **(args or {})}
-        return plans.fresh(
+        return starts.fresh(
             home.store, "anyconsole:toolcaller@v1", args=args, title=task, **settings
         )
 

@@ -1,7 +1,7 @@
 """Runs written straight into a store, for tests of what reads them."""
 
-from anyruntime.trace import runs
-from anyruntime.trace.journal import Journal
+from anyruntime.store import runs
+from anyruntime.store.journal import Journal
 
 
 def effect(name="http.get", input=None, output=None, error=None, **meta):

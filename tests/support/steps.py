@@ -2,7 +2,7 @@
 
 import textwrap
 
-from anyruntime.runner import control
+from anyruntime.client import control
 
 approve, deny = control.approve, control.deny
 

@@ -3,9 +3,9 @@ import json
 import httpx
 import pytest
 
+from anyruntime.catalogs import Catalogs
 from anyruntime.config import Config, load_config
 from anyruntime.places import Places
-from anyruntime.tools import Catalogs
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from anyruntime.tools.openapi import draft_catalog
+from anyruntime.catalogs.openapi import draft_catalog
 from tests.tools.samples import OPENAPI
 
 SHOP = """

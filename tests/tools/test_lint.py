@@ -1,8 +1,8 @@
 import pytest
 
-from anyruntime.errors import UsageError
-from anyruntime.tools.lint import violations
-from anyruntime.tools.schema import read_spec
+from anyruntime.catalogs.lint import violations
+from anyruntime.catalogs.schema import read_spec
+from anyruntime.model.errors import UsageError
 
 CLEAN = """
 id = "shop"

@@ -4,7 +4,7 @@ from email.message import EmailMessage
 
 import pytest
 
-from anyruntime.tools.mail import decode_mail
+from anyruntime.catalogs.mail import decode_mail
 
 SEND = "gmail/v1/users/me/messages/send"
 HOST = "https://gmail.googleapis.com"

@@ -15,13 +15,13 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anyruntime.errors import UsageError
-from anyruntime.tools import Catalogs
-from anyruntime.tools.catalog import build_catalog
-from anyruntime.tools.mail import decode_mail
-from anyruntime.tools.openapi import draft_catalog
-from anyruntime.tools.registry import SHIPPED
-from anyruntime.tools.schema import read_spec
+from anyruntime.catalogs import Catalogs
+from anyruntime.catalogs.catalog import build_catalog
+from anyruntime.catalogs.mail import decode_mail
+from anyruntime.catalogs.openapi import draft_catalog
+from anyruntime.catalogs.registry import SHIPPED
+from anyruntime.catalogs.schema import read_spec
+from anyruntime.model.errors import UsageError
 from tests.tools.samples import OPENAPI
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))

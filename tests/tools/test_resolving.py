@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from anyruntime.errors import EffectError
-from anyruntime.facts import Flag
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Flag
 
 REPO = "--owner o --repo r"
 

@@ -1,8 +1,8 @@
 import random
 
-from anyruntime.trace.alignment import align, step_differences
-from anyruntime.trace.journal import Journal
-from anyruntime.trace.rows import Records
+from anyruntime.analysis.alignment import align, step_differences
+from anyruntime.store.journal import Journal
+from anyruntime.store.records import Records
 from tests.support.server import Reply
 
 PROGRAM = """

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from anyruntime.errors import UsageError
-from anyruntime.trace.listing import SORTS, RunFilter, count, page, parse_filter
-from anyruntime.trace.runs import select_runs
+from anyruntime.model.errors import UsageError
+from anyruntime.store.listing import SORTS, RunFilter, count, page, parse_filter
+from anyruntime.store.runs import select_runs
 from tests.support.recorded import effect, record_run, steps
 
 ALL = RunFilter()

@@ -15,8 +15,8 @@ from opentelemetry.semconv.attributes import (
 )
 
 from anyruntime import UsageError
-from anyruntime.runner import control
-from anyruntime.trace.otlp import SendFailed, send_run
+from anyruntime.analysis.otlp import SendFailed, send_run
+from anyruntime.client import control
 from tests.support.server import Reply
 
 PROGRAM = """

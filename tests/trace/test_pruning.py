@@ -1,8 +1,8 @@
 import os
 import time
 
-from anyruntime.runner import control
-from anyruntime.trace import pruning, runs
+from anyruntime.client import control
+from anyruntime.store import pruning, runs
 from tests.support.home import eventually
 
 BULKY = """

@@ -2,12 +2,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from anyruntime.errors import Halt
-from anyruntime.trace import chunks
-from anyruntime.trace.query import QueryError, execution, run_query
-from anyruntime.trace.query.functions import Functions
-from anyruntime.trace.query.regexes import Matcher
-from anyruntime.trace.query.stages import compile_pipeline
+from anyruntime.analysis.query import QueryError, execution, run_query
+from anyruntime.analysis.query.functions import Functions
+from anyruntime.analysis.query.regexes import Matcher
+from anyruntime.analysis.query.stages import compile_pipeline
+from anyruntime.model.errors import Halt
+from anyruntime.store import chunks
 from tests.support.recorded import closing, effect, record_run, steps
 
 SLOW_MATCH = [{"$match": {"output": {"$regex": "(a+)+$"}}}]

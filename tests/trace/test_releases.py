@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import anyruntime
-from anyruntime.trace.runs import select_runs
+from anyruntime.store.runs import select_runs
 
 each_release = pytest.mark.parametrize(
     "release", sorted((Path(__file__).parent / "releases").iterdir()), ids=lambda path: path.name

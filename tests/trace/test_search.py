@@ -5,10 +5,10 @@ from contextlib import closing as closed
 
 import pytest
 
-from anyruntime.trace import search as searching
-from anyruntime.trace.journal import Journal
-from anyruntime.trace.rows import Records
-from anyruntime.trace.search import catch_up, forget, search
+from anyruntime.analysis import search as searching
+from anyruntime.analysis.search import catch_up, forget, search
+from anyruntime.store.journal import Journal
+from anyruntime.store.records import Records
 from tests.support.recorded import closing, effect, record_run
 
 

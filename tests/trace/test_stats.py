@@ -1,4 +1,4 @@
-from anyruntime.trace.stats import run_row, run_stats
+from anyruntime.analysis.stats import run_row, run_stats
 from tests.support.recorded import closing, effect, record_run, span
 
 

@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import dumps
 from anyruntime.places import Places
-from anyruntime.trace import chunks, runs, schema
-from anyruntime.trace.store import Store
-from anyruntime.values import dumps
+from anyruntime.store import chunks, runs, schema
+from anyruntime.store.database import Store
 from tests.support.home import COMMAND
 from tests.support.tmux import Tmux
 

@@ -10,15 +10,15 @@ from anyconsole.views.comparison import comparison
 from anyconsole.views.outline import Outline, heading
 from anyconsole.views.receipt import receipt
 from anyruntime import UsageError
-from anyruntime.runner import plans
-from anyruntime.trace import runs
-from anyruntime.trace.alignment import align
-from anyruntime.trace.exporting import export_lines
-from anyruntime.trace.importing import import_file
-from anyruntime.trace.journal import Journal
-from anyruntime.trace.rows import Records
-from anyruntime.trace.stats import run_stats
-from anyruntime.trace.timeline import intervals
+from anyruntime.analysis.alignment import align
+from anyruntime.analysis.exporting import export_lines
+from anyruntime.analysis.importing import import_file
+from anyruntime.analysis.stats import run_stats
+from anyruntime.analysis.timeline import intervals
+from anyruntime.drivers import starts
+from anyruntime.store import runs
+from anyruntime.store.journal import Journal
+from anyruntime.store.records import Records
 from tests.support.exports import Elsewhere, as_text, exported, parsed, run_varied
 from tests.support.home import eventually
 
@@ -102,10 +102,10 @@ def test_an_import_brings_no_authority(home, server, elsewhere):
     lines = parsed(exported(home.store, home.find()))
     lines[0]["run"].update(shell=True, rules=[{"action": "*"}], mock={"from": "last"})
     run = elsewhere.take(as_text(lines)).run
-    options = plans.fork(elsewhere, run, 2).options
+    options = starts.fork(elsewhere, run, 2).options
     assert (options.rules, options.shell, options.mock, options.entry) == ([], False, None, None)
     with pytest.raises(UsageError, match="imported"):
-        plans.resume(elsewhere, run)
+        starts.resume(elsewhere, run)
 
 
 def test_naming_a_local_blob_does_not_export_it(sample, elsewhere):

@@ -6,7 +6,7 @@ from anyconsole.ui import theming
 from anyconsole.ui.app import ConsoleApp
 from anyconsole.ui.keys import GROUPS, SCREEN_GROUPS, Keymap, keys_in
 from anyconsole.ui.screens.page import Page
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from tests.support.console import WIDE, console
 
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from anyconsole.ui.screens.run import RunScreen
-from anyruntime.runner import control
+from anyruntime.client import control
 from tests.support.console import console
 from tests.support.server import DROP
 

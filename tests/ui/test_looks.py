@@ -9,13 +9,12 @@ from rich.cells import cell_len
 
 from anyconsole.ui import theming
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Environment
 from anyruntime.config import Config
 from anyruntime.effects import find_effect
-from anyruntime.gate import holds
-from anyruntime.options import Options
-from anyruntime.trace import runs
-from anyruntime.trace.journal import Journal
+from anyruntime.environment import Environment
+from anyruntime.model.options import Options
+from anyruntime.store import holds, runs
+from anyruntime.store.journal import Journal
 from tests.support.console import NARROW, WIDE, console
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"

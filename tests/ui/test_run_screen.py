@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from anyconsole.ui.widgets.tree_walk import TreeWalk
-from anyruntime.runner import control
-from anyruntime.trace.rows import Records
+from anyruntime.client import control
+from anyruntime.store.records import Records
 from tests.support.console import WIDE, console
 from tests.support.programs import require
 from tests.support.server import Reply

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from anyruntime.trace.runs import run_lock
+from anyruntime.store.runs import run_lock
 from tests.support.home import COMMAND, eventually
 from tests.support.tmux import Tmux
 

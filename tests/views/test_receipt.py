@@ -1,7 +1,7 @@
 import json
 
 from anyconsole.views.receipt import receipt
-from anyruntime.runner import control
+from anyruntime.client import control
 from tests.support.exports import run_varied
 from tests.support.home import eventually
 from tests.support.server import DROP, Reply

@@ -14,7 +14,7 @@ from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyruntime.auth.accounts import Account, Accounts
 from anyruntime.auth.providers import OAuthError
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
 
 if TYPE_CHECKING:
     from anyruntime.auth.consent import ConsentPrompt

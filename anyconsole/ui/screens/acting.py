@@ -5,18 +5,19 @@ from pathlib import Path
 
 from anyconsole.ui.keys import GROUPS
 from anyconsole.ui.screens.page import Page
-from anyruntime.errors import UsageError
-from anyruntime.runner import control, plans
-from anyruntime.trace.exporting import export_lines
-from anyruntime.trace.runs import Run
-from anyruntime.trace.store import Store
+from anyruntime.analysis.exporting import export_lines
+from anyruntime.client import control
+from anyruntime.drivers import starts
+from anyruntime.model.errors import UsageError
+from anyruntime.store.database import Store
+from anyruntime.store.runs import RunSummary
 
 _RUN_ACTIONS = {key.id for key in GROUPS["With a run"]}
 
 
 class Acting(Page):
     @property
-    def subject(self) -> Run | None:
+    def subject(self) -> RunSummary | None:
         raise NotImplementedError
 
     def offers(self, action: str) -> bool:
@@ -24,7 +25,7 @@ class Acting(Page):
             return super().offers(action)
         if (run := self.subject) is None:
             return False
-        can_go_on = run.status in plans.RESUMABLE and run.origin in ("live", "fork")
+        can_go_on = run.status in starts.RESUMABLE and run.origin in ("live", "fork")
         return {
             "message": run.is_live or can_go_on,
             "stop": run.is_live or run.status == "parked",
@@ -37,7 +38,7 @@ class Acting(Page):
         if run := self.subject:
             self.ask("A message for the run's mailbox", lambda text: self.send(run, text))
 
-    def send(self, run: Run, text: str) -> None:
+    def send(self, run: RunSummary, text: str) -> None:
         if text.strip():
             control.send(self.store, run, text)
 
@@ -55,12 +56,12 @@ class Acting(Page):
     def action_resume(self) -> None:
         if run := self.subject:
             with self.reporting():
-                self.console.launch(plans.resume(self.store, run))
+                self.console.launch(starts.resume(self.store, run))
 
     def action_replay(self) -> None:
         if run := self.subject:
             with self.reporting():
-                self.console.launch(plans.replay(self.store, run))
+                self.console.launch(starts.replay(self.store, run))
 
     def action_export(self) -> None:
         if run := self.subject:

@@ -8,11 +8,11 @@ from anyconsole.ui.screens.page import Page
 from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.trace_tree import ERRORS, WRITES, TraceTree
 from anyconsole.views.curl import as_curl
-from anyruntime.errors import UsageError
-from anyruntime.trace import search
-from anyruntime.trace.rows import OUTPUT_FIELD
-from anyruntime.trace.store import Store
-from anyruntime.values import Object, blob_refs
+from anyruntime.analysis import search
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object, blob_refs
+from anyruntime.store.database import Store
+from anyruntime.store.records import OUTPUT_FIELD
 
 _MOST_MATCHES = 2_000
 

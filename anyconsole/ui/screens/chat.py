@@ -8,9 +8,9 @@ from anyconsole.ui.screens.run import RunScreen
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.composer import Composer
 from anyconsole.ui.widgets.conversation import Conversation
-from anyruntime.gate.holds import Hold
-from anyruntime.trace.rows import Row
-from anyruntime.trace.runs import Run
+from anyruntime.store.holds import Hold
+from anyruntime.store.records import Record
+from anyruntime.store.runs import RunSummary
 
 WAITING_LINE = "Waiting for your message"
 
@@ -20,7 +20,7 @@ _OTHER_ROWS = 11
 
 
 class ChatScreen(RunScreen):
-    def __init__(self, run: Run, start_at: Row | None = None) -> None:
+    def __init__(self, run: RunSummary, start_at: Record | None = None) -> None:
         super().__init__(run, start_at)
         self.conversation = Conversation(self.trace.records)
         self.composer = Composer()

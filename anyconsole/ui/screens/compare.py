@@ -9,16 +9,16 @@ from textual.containers import Vertical
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.summary import RunSummary
+from anyconsole.ui.summary import SummaryPage
 from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Node, Outline
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
-from anyruntime.trace.alignment import Step, align, step_differences
-from anyruntime.trace.rows import Records, Row
-from anyruntime.trace.runs import Run
-from anyruntime.trace.store import Store
+from anyruntime.analysis.alignment import Step, align, step_differences
+from anyruntime.store.database import Store
+from anyruntime.store.records import Record, Records
+from anyruntime.store.runs import RunSummary
 
 _MARKS = {"same": " ", "changed": "≠", "added": "+", "dropped": "-"}
 
@@ -31,7 +31,7 @@ class Steps(Window[Step]):
         mark = (f" {_MARKS[item.change]} ", self.palette.held)
         return [*self._side(item.a, item, half), mark, *self._side(item.b, item, half)]
 
-    def _side(self, row: Row | None, step: Step, width: int) -> Pieces:
+    def _side(self, row: Record | None, step: Step, width: int) -> Pieces:
         if row is None:
             return drawing.fit([], width)
         palette = self.palette
@@ -45,7 +45,7 @@ class Steps(Window[Step]):
 class CompareScreen(Page):
     KIND = "compare"
 
-    def __init__(self, a: Run, b: Run) -> None:
+    def __init__(self, a: RunSummary, b: RunSummary) -> None:
         super().__init__()
         self.runs = (a, b)
         self.main = self.steps = Steps()
@@ -101,7 +101,7 @@ class CompareScreen(Page):
             self.detail.show(self._described(step))
 
     def _described(self, step: Step) -> Iterator[Node]:
-        nodes = RunSummary(self.console.palette)
+        nodes = SummaryPage(self.console.palette)
         a, b = (Records(self.store, run.no) for run in self.runs)
         if step.change != "changed":
             records, row = (a, step.a) if step.a else (b, step.b)

@@ -20,11 +20,11 @@ from textual.widgets import Static, TextArea
 from anyconsole.display import displayable
 from anyconsole.ui import drawing
 from anyconsole.ui.review import Review
-from anyruntime.errors import UsageError
+from anyruntime.client import control
 from anyruntime.files import read_text
 from anyruntime.gate import patterns
-from anyruntime.runner import control
-from anyruntime.trace.runs import get_run, options_of
+from anyruntime.model.errors import UsageError
+from anyruntime.store.runs import get_run, options_of
 
 if TYPE_CHECKING:
     from anyconsole.ui.app import ConsoleApp

@@ -11,15 +11,15 @@ from anyconsole.ui.screens.deciding import Deciding
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
-from anyruntime.gate import holds
-from anyruntime.gate.holds import Hold
-from anyruntime.trace.runs import Run, get_run
+from anyruntime.store import holds
+from anyruntime.store.holds import Hold
+from anyruntime.store.runs import RunSummary, get_run
 
 _LIST_ROWS = 8
 
 
 class Waiting(NamedTuple):
-    run: Run
+    run: RunSummary
     holds: list[Hold]
 
 

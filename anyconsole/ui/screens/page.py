@@ -13,8 +13,8 @@ from anyconsole.ui.drawing import Pieces, width_of
 from anyconsole.ui.keys import SCREEN_GROUPS, Key, keys_in, textual_name
 from anyconsole.ui.widgets.base import Bar
 from anyconsole.ui.widgets.window import Window
-from anyruntime.errors import EffectError, UsageError
-from anyruntime.trace.store import Store
+from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.store.database import Store
 
 if TYPE_CHECKING:
     from anyconsole.ui.app import ConsoleApp

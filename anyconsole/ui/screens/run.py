@@ -10,16 +10,15 @@ from anyconsole.ui.review import next_up
 from anyconsole.ui.screens.acting import Acting
 from anyconsole.ui.screens.browsing import Browsing
 from anyconsole.ui.screens.deciding import Deciding
-from anyconsole.ui.summary import RunSummary
+from anyconsole.ui.summary import SummaryPage
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.trace_tree import TraceTree
 from anyconsole.views import figures, labels
-from anyruntime.gate import holds
-from anyruntime.runner import plans
-from anyruntime.trace import intents
-from anyruntime.trace.rows import Records, Row
-from anyruntime.trace.runs import Run, select_runs
+from anyruntime.drivers import starts
+from anyruntime.store import holds, intents
+from anyruntime.store.records import Record, Records
+from anyruntime.store.runs import RunSummary, select_runs
 
 _TREE_ROWS_KEPT = 3
 _FLOOD_RECORDS = 50
@@ -29,7 +28,7 @@ _FLOOD_SECONDS = 0.4
 class RunScreen(Deciding, Acting, Browsing):
     KIND = "run"
 
-    def __init__(self, run: Run, start_at: Row | None = None) -> None:
+    def __init__(self, run: RunSummary, start_at: Record | None = None) -> None:
         super().__init__()
         self.run = run
         self.main = self.trace = TraceTree(Records(self.store, run.no), run)
@@ -45,7 +44,7 @@ class RunScreen(Deciding, Acting, Browsing):
         self._sending: list[str] = []
 
     @property
-    def subject(self) -> Run:
+    def subject(self) -> RunSummary:
         return self.run
 
     def compose_body(self) -> ComposeResult:
@@ -166,10 +165,10 @@ class RunScreen(Deciding, Acting, Browsing):
         self._detailed = shown
         if whole_run or row is None:
             caption(self.detail, "Summary")
-            self.detail.show(RunSummary(palette).of_run(self.store, self.run))
+            self.detail.show(SummaryPage(palette).of_run(self.store, self.run))
         else:
             caption(self.detail, f"#{row.seq} {row.name or row.kind}")
-            self.detail.show(RunSummary(palette).of(self.trace.records, row))
+            self.detail.show(SummaryPage(palette).of(self.trace.records, row))
 
     def restyle(self) -> None:
         self.show_detail()
@@ -195,7 +194,7 @@ class RunScreen(Deciding, Acting, Browsing):
         if row := self.trace.selected:
 
             def fork(program: str) -> None:
-                plan = plans.fork(self.store, self.run, row.seq, program.strip() or None)
+                plan = starts.fork(self.store, self.run, row.seq, program.strip() or None)
                 self.console.launch(plan)
 
             self.ask(f"Fork at #{row.seq}: Enter for the recorded source, or name a file", fork)

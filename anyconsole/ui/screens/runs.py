@@ -6,14 +6,14 @@ from textual.containers import Container, Vertical
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.screens.acting import Acting
 from anyconsole.ui.screens.compare import CompareScreen
-from anyconsole.ui.summary import RunSummary
+from anyconsole.ui.summary import SummaryPage
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.run_list import RunList
 from anyconsole.views import figures, labels
-from anyruntime.errors import UsageError
-from anyruntime.trace import listing
-from anyruntime.trace.runs import Run
+from anyruntime.model.errors import UsageError
+from anyruntime.store import listing
+from anyruntime.store.runs import RunSummary
 
 _COUNTED = 1_000
 _HOW_TO_START = (
@@ -28,7 +28,7 @@ _HOW_TO_START = (
 class RunsScreen(Acting):
     KIND = "runs"
 
-    def __init__(self, start_at: Run | None = None) -> None:
+    def __init__(self, start_at: RunSummary | None = None) -> None:
         super().__init__()
         self.main = self.list = RunList(self.store)
         self.list.empty_text = _HOW_TO_START
@@ -42,7 +42,7 @@ class RunsScreen(Acting):
         self._start_at = start_at
 
     @property
-    def subject(self) -> Run | None:
+    def subject(self) -> RunSummary | None:
         return self.list.selected
 
     def compose_body(self) -> ComposeResult:
@@ -79,7 +79,7 @@ class RunsScreen(Acting):
         if (shown := (run, palette, self.console.pending)) != self._previewed:
             self._previewed = shown
             caption(self.preview, f"{labels.program_name(run)} · {run.id}" if run else "")
-            self.preview.show(RunSummary(palette).of_run(self.store, run) if run else [])
+            self.preview.show(SummaryPage(palette).of_run(self.store, run) if run else [])
 
     def offers(self, action: str) -> bool:
         if action in ("open_run", "mark", "cycle_sort"):

@@ -9,9 +9,9 @@ from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
-from anyruntime.trace import search
-from anyruntime.trace.search import Hit
-from anyruntime.trace.store import Store
+from anyruntime.analysis import search
+from anyruntime.analysis.search import Hit
+from anyruntime.store.database import Store
 
 _MOST_HITS = 500
 

@@ -10,7 +10,7 @@ from anyconsole.ui.widgets.markdown import markdown_lines
 from anyconsole.ui.widgets.nodes import highlighted
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import labels
-from anyruntime.trace.rows import Records, Row
+from anyruntime.store.records import Record, Records
 
 _CODE_LINES = 12
 _WRITES = 4
@@ -87,7 +87,7 @@ class Conversation(Window[Said]):
         marked = ([("└ " if line is lines[-1] else "├ ", palette.guide), *line] for line in lines)
         self._lines += (Said(end.seq, part, line) for part, line in enumerate(marked))
 
-    def _drawn(self, row: Row, width: int) -> Iterator[Pieces]:
+    def _drawn(self, row: Record, width: int) -> Iterator[Pieces]:
         palette, input = self.palette, self._records.record(row).get("input")
         match input:
             case {"code": str(code)}:

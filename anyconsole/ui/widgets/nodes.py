@@ -14,7 +14,7 @@ from anyconsole.ui.theming import Palette
 from anyconsole.ui.widgets.outline import Node
 from anyconsole.views import figures
 from anyconsole.views.cards import Line
-from anyruntime.values import is_blob_ref
+from anyruntime.model.values import is_blob_ref
 
 _LONG_STRING = 200
 _LONG_LINE = 1000

@@ -5,14 +5,14 @@ from rich.style import Style
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.theming import Palette
 from anyconsole.views import figures, labels
-from anyruntime.trace.rows import Row, Totals
+from anyruntime.store.records import Record, Totals
 
 _BACKGROUND_EFFECTS = frozenset(
     {"kernel.boot", "runtime.get", "module.resolve", "bao.status", "mailbox.drain", "time.now"}
 )
 
 
-def record_pieces(row: Row, palette: Palette) -> Pieces:
+def record_pieces(row: Record, palette: Palette) -> Pieces:
     """Any row but a span's, which needs to know how the span went."""
     if row.kind == "print":
         return [("› ", palette.faint), (labels.compact(row.brief_output), palette.plain)]
@@ -28,7 +28,7 @@ def record_pieces(row: Row, palette: Palette) -> Pieces:
     return [(f"{mark} {verb} ", style), (subject, subject_style)]
 
 
-def narrowed(row: Row, pieces: Pieces, width: int) -> Pieces:
+def narrowed(row: Record, pieces: Pieces, width: int) -> Pieces:
     """A URL or a path gives up its middle, since its end is what tells it from its neighbours."""
     (verb, verb_style), (subject, style) = pieces[0], pieces[-1]
     room = width - len(verb)
@@ -41,7 +41,7 @@ def narrowed(row: Row, pieces: Pieces, width: int) -> Pieces:
     ]
 
 
-def _mark(row: Row, palette: Palette) -> tuple[str, Style]:
+def _mark(row: Record, palette: Palette) -> tuple[str, Style]:
     if labels.is_refused(row):
         return "⊘", palette.denied
     if row.meta.get("uncertain"):
@@ -54,7 +54,7 @@ def _mark(row: Row, palette: Palette) -> tuple[str, Style]:
     return ("·", palette.faint) if is_background else ("○", palette.read)
 
 
-def effect_notes(row: Row, palette: Palette) -> Pieces:
+def effect_notes(row: Record, palette: Palette) -> Pieces:
     """What stands to the right of an effect: who allowed it, what it cost and how it went."""
     notes: Pieces = []
     approval = row.meta.get("approval") or {}
@@ -77,7 +77,7 @@ def effect_notes(row: Row, palette: Palette) -> Pieces:
     return notes
 
 
-def span_title(row: Row, palette: Palette, mark: str) -> Pieces:
+def span_title(row: Record, palette: Palette, mark: str) -> Pieces:
     subject = labels.span_subject(row.brief_input)
     return [
         (f"{mark} ", palette.accent),
@@ -87,7 +87,7 @@ def span_title(row: Row, palette: Palette, mark: str) -> Pieces:
 
 
 def span_notes(
-    row: Row, end: Row | None, inside: Totals, is_folded: bool, palette: Palette
+    row: Record, end: Record | None, inside: Totals, is_folded: bool, palette: Palette
 ) -> Pieces:
     notes: Pieces = []
     kind = row.meta.get("kind") or (end and end.meta.get("kind"))

@@ -4,9 +4,9 @@ from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures, labels
-from anyruntime.trace import listing
-from anyruntime.trace.runs import Run, select_runs
-from anyruntime.trace.store import Store
+from anyruntime.store import listing
+from anyruntime.store.database import Store
+from anyruntime.store.runs import RunSummary, select_runs
 
 _FIGURES = {"started": 5, "duration": 10, "effects": 9, "writes": 8, "cost": 9}
 _STATUS_COLUMNS = 14
@@ -19,24 +19,24 @@ class RunPages:
         self.sort = "started"
         self.is_descending = True
 
-    def after(self, item: Run | None, count: int) -> list[Run]:
+    def after(self, item: RunSummary | None, count: int) -> list[RunSummary]:
         ordering = (self.store, self.filter, self.sort, self.is_descending)
         return listing.page(*ordering, after=item, limit=count)
 
-    def before(self, item: Run | None, count: int) -> list[Run]:
+    def before(self, item: RunSummary | None, count: int) -> list[RunSummary]:
         ordering = (self.store, self.filter, self.sort, self.is_descending)
         return listing.page(*ordering, before=item, last=item is None, limit=count)
 
-    def current(self, item: Run) -> Run | None:
+    def current(self, item: RunSummary) -> RunSummary | None:
         where = f"no = ? AND {self.filter.where}"
         return next(iter(select_runs(self.store, where, item.no, *self.filter.parameters)), None)
 
 
-class RunList(Window[Run]):
+class RunList(Window[RunSummary]):
     def __init__(self, store: Store) -> None:
         self.pages = RunPages(store)
         super().__init__(self.pages, id="runs")
-        self.marked: list[Run] = []
+        self.marked: list[RunSummary] = []
         self.is_pinned_to_top = True
         """Until the cursor is moved it stays on the first row, where new runs appear."""
 
@@ -72,7 +72,7 @@ class RunList(Window[Run]):
             cells["title"] = []
         return [(" ", palette.faint), *_columns(cells, width - 2)]
 
-    def draw(self, item: Run, width: int) -> Pieces:
+    def draw(self, item: RunSummary, width: int) -> Pieces:
         palette, run, totals = self.palette, item, item.totals
         state = labels.run_state(run, self.console.pending.values())
         mark, style = palette.status(state)

@@ -9,8 +9,8 @@ from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.tree_walk import Filtered, TreeWalk
 from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures
-from anyruntime.trace.rows import Records, Row
-from anyruntime.trace.runs import Run
+from anyruntime.store.records import Record, Records
+from anyruntime.store.runs import RunSummary
 
 WRITES = "is_write"
 ERRORS = "is_error AND json_extract(envelope, '$.error.type') IS NOT 'unclosed_span'"
@@ -19,8 +19,8 @@ _ASSUMED = "is_write AND seq > ? AND json_extract(envelope, '$.meta.assumed')"
 _GUIDES_SHOWN = 8
 
 
-class TraceTree(Window[Row]):
-    def __init__(self, records: Records, run: Run) -> None:
+class TraceTree(Window[Record]):
+    def __init__(self, records: Records, run: RunSummary) -> None:
         self.walk = TreeWalk(records)
         super().__init__(self.walk, id="tree")
         self.records = records
@@ -31,7 +31,7 @@ class TraceTree(Window[Row]):
         self._first_assumed: int | None = None
         self._writes_scanned = 0
 
-    def catch_up(self, run: Run) -> bool:
+    def catch_up(self, run: RunSummary) -> bool:
         """Take in new records, and say whether they or the run's state changed anything."""
         is_changed = self.walk.catch_up() or run != self.run
         self.run = run
@@ -47,7 +47,7 @@ class TraceTree(Window[Row]):
             return
         after, self._writes_scanned = self._writes_scanned, newest[0].seq
 
-        def note(found: list[Row]) -> None:
+        def note(found: list[Record]) -> None:
             if found:
                 self._first_assumed = min(found[0].seq, self._first_assumed or found[0].seq)
                 self.refresh()
@@ -114,7 +114,7 @@ class TraceTree(Window[Row]):
             self.go_to(self.selected)
         self.reload()
 
-    def go_to(self, row: Row) -> None:
+    def go_to(self, row: Record) -> None:
         if self.source.current(row) is None:
             self.filter_name, self.source = "", self.walk
         self.select(self.walk.reveal(row) if self.source is self.walk else row)
@@ -159,7 +159,7 @@ class TraceTree(Window[Row]):
     def number_width(self) -> int:
         return max(2, len(str(self.walk.latest.seq if self.walk.latest else 0)))
 
-    def draw(self, item: Row, width: int) -> Pieces:
+    def draw(self, item: Record, width: int) -> Pieces:
         palette, walk, row = self.palette, self.walk, item
         ended_ms = row.meta.get("t")
         length_ms = row.meta.get("durMs") if row.kind == "effect" else None

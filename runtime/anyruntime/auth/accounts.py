@@ -11,9 +11,9 @@ from anyruntime.auth.providers import OAuthError, Provider, find_provider, parse
 from anyruntime.auth.tokens import Client
 from anyruntime.auth.vault import KeyringUnusable, keyring_problem
 from anyruntime.config import Config
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object
 from anyruntime.places import Places
-from anyruntime.values import Object
 
 if TYPE_CHECKING:
     from anyruntime.auth.consent import ConsentPrompt

@@ -17,7 +17,7 @@ from anyruntime.auth.listener import Listener
 from anyruntime.auth.providers import OAuthError, Provider, ref_of
 from anyruntime.auth.tokens import Client, Grant
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 
 LONGEST_SECONDS = 300.0
 

@@ -18,7 +18,7 @@ from anyruntime.auth.tokens import Client, Grant
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable, Vault
 from anyruntime.places import Places
 from anyruntime.posix import FileLock
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
 
 T = TypeVar("T")
 

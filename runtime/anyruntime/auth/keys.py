@@ -8,9 +8,9 @@ from typing import NamedTuple
 from anyruntime.auth import refs
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable, Vault
 from anyruntime.config import Config
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
-from anyruntime.trace.store import Store
+from anyruntime.store.database import Store
 
 LONGEST = 16_384
 

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from anyruntime.auth.providers import OAuthError, Provider
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 
 
 class Listener(ThreadingTCPServer):

@@ -10,9 +10,9 @@ import msgspec
 
 from anyruntime.auth import refs
 from anyruntime.config import Config
-from anyruntime.errors import UsageError
 from anyruntime.files import read_toml
 from anyruntime.hosts import is_loopback, origin_of
+from anyruntime.model.errors import UsageError
 
 # These carry the flow's protection, so no setting may replace them.
 _OWN_PARAMETERS = frozenset(

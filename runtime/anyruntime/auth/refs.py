@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from anyruntime.config import Config
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 
 OAUTH_PREFIX = "connector.oauth."
 

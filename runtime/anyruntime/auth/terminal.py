@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from anyruntime.posix import has_input
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import msgspec
 
 from anyruntime.auth.providers import OAuthError, Provider
 from anyruntime.auth.scrub import Scrubber
-from anyruntime.values import Object
+from anyruntime.model.values import Object
 
 REQUEST_SECONDS = 30.0
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import platformdirs
 
-from anyruntime.errors import UsageError
+from anyruntime.model.errors import UsageError
 from anyruntime.places import APP, Places
 from anyruntime.posix import FileLock
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from anyruntime import limits
 from anyruntime.broker.call import Call, checked
 from anyruntime.broker.pipeline import Pipeline
 from anyruntime.broker.registry import REGISTRY
 from anyruntime.broker.stop import Background
-from anyruntime.errors import EffectError
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
 
 
 class Request(msgspec.Struct):

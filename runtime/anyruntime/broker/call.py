@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Generic
 import msgspec
 
 from anyruntime.broker.registry import Effect, P
-from anyruntime.errors import EffectError
-from anyruntime.facts import Facts
-from anyruntime.values import Object, key_of
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object, key_of
 
 if TYPE_CHECKING:
-    from anyruntime.broker.context import Environment
     from anyruntime.broker.stop import Background
+    from anyruntime.environment import Environment
 
 HOP = ">"
 """What each redirect adds to a call's position."""

@@ -5,11 +5,11 @@ from typing import Any
 
 from anyruntime.broker.call import Call, signature
 from anyruntime.broker.context import Context
-from anyruntime.gate.holds import Reason
-from anyruntime.trace import intents
-from anyruntime.trace.rows import REFUSALS, Records, Row
-from anyruntime.trace.runs import Run, select_runs
-from anyruntime.values import loads
+from anyruntime.model.values import loads
+from anyruntime.store import intents
+from anyruntime.store.holds import Reason
+from anyruntime.store.records import REFUSALS, Record, Records
+from anyruntime.store.runs import RunSummary, select_runs
 
 _RAISING = "Approving allows this one call; `resume --max-cost` sets a new limit."
 
@@ -59,7 +59,7 @@ class Cautions:
                 notes.update(dict.fromkeys(_signatures(records, row), _uncertain(row.seq)))
         return notes
 
-    def _ancestors(self, run: Run) -> list[Run]:
+    def _ancestors(self, run: RunSummary) -> list[RunSummary]:
         parents = select_runs(self._context.store, "id = ? AND no < ?", run.parent, run.no)
         return [*self._ancestors(parents[0]), parents[0]] if parents else []
 
@@ -68,7 +68,7 @@ def _uncertain(seq: int) -> str:
     return f"The outcome of #{seq}, the same write, is uncertain: it may have happened already."
 
 
-def _signatures(records: Records, row: Row) -> list[str]:
+def _signatures(records: Records, row: Record) -> list[str]:
     payloads = [loads(records.input_json(row) or "null")]
     if edited := row.meta.get("approval", {}).get("edited"):
         payloads.append(edited)

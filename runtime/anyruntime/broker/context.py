@@ -3,57 +3,25 @@
 import threading
 import time
 from collections.abc import Callable
-from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from anyruntime.auth.refs import environment_secrets
 from anyruntime.auth.scrub import Scrubber
-from anyruntime.broker.attendant import Attendant
 from anyruntime.broker.stop import Stop
-from anyruntime.config import Config
-from anyruntime.errors import EffectError
-from anyruntime.facts import Facts
-from anyruntime.gate.rules import covers
-from anyruntime.options import Options
-from anyruntime.places import Places
-from anyruntime.trace.journal import Journal
-from anyruntime.trace.runs import Run
-from anyruntime.trace.store import Store
-from anyruntime.values import Object
+from anyruntime.environment import Environment
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.values import Object
+from anyruntime.store.database import Store
+from anyruntime.store.journal import Journal
+from anyruntime.store.runs import RunSummary
 
 if TYPE_CHECKING:
     from anyruntime.broker.pipeline import Pipeline
-    from anyruntime.tools import Catalogs
+
 
 T = TypeVar("T")
 
 CELL = "main"
-
-
-class Environment:
-    """All that the facts of a call depend on. It exists without a run, for `inspect` and edits."""
-
-    def __init__(self, places: Places, config: Config, options: Options) -> None:
-        self.places = places
-        self.config = config
-        self.options = options
-        self.workspace = Path(options.workspace)
-
-    @cached_property
-    def catalogs(self) -> "Catalogs":
-        from anyruntime.tools import Catalogs
-
-        return Catalogs.load(self.places, self.config)
-
-    def check_capability(self, facts: Facts) -> None:
-        grants = self.options.grants
-        if grants and not facts.exempt and not any(covers(g, facts.capability) for g in grants):
-            raise EffectError(
-                "capability_denied",
-                f"{facts.action} needs the capability {facts.capability}, which this run lacks; "
-                f"add --grant {facts.capability}",
-            )
 
 
 class Context(Environment):
@@ -61,12 +29,17 @@ class Context(Environment):
     fuel_remaining: Callable[[], int]
 
     def __init__(
-        self, environment: Environment, store: Store, run: Run, attendant: Attendant, stop: Stop
+        self,
+        environment: Environment,
+        store: Store,
+        run: RunSummary,
+        front_end: FrontEnd,
+        stop: Stop,
     ) -> None:
         vars(self).update(vars(environment))
         self.store = store
         self.run = run
-        self.attendant = attendant
+        self.front_end = front_end
         self.stop = stop
         self.journal = Journal(store, run.no)
         self.scrubber = Scrubber().including(environment_secrets(self.config))

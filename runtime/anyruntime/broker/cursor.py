@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from anyruntime.errors import EffectError, Halt
-from anyruntime.trace.chunks import brief
-from anyruntime.trace.differences import differences
-from anyruntime.trace.journal import Journal
-from anyruntime.trace.rows import Records, Row
-from anyruntime.values import Object, dumps, loads
+from anyruntime.model.differences import differences
+from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.values import Object, dumps, loads
+from anyruntime.store.chunks import brief
+from anyruntime.store.journal import Journal
+from anyruntime.store.records import Record, Records
 
 _DIFFERENCES_SHOWN = 20
 _NOUNS = {"effect": "the effect", "begin": "the start of span", "end": "the end of span"}
@@ -32,11 +32,11 @@ class Cursor:
         self.is_resuming = source.run_no == journal.run_no
         self._last = source.last_before_closing()
         end = self._last.seq if self._last else 0
-        self._rows: Iterator[Row] = source.rows("seq <= ?", min(end, (before or end + 1) - 1))
+        self._rows: Iterator[Record] = source.rows("seq <= ?", min(end, (before or end + 1) - 1))
         self.cut_short = self._how_it_was_cut_short()
-        self.upcoming: Row | None = None
+        self.upcoming: Record | None = None
         self.prints_due = 0
-        self._hosted: list[Row] = []
+        self._hosted: list[Record] = []
         self._advance()
 
     def _advance(self) -> None:
@@ -52,7 +52,7 @@ class Cursor:
         if self.is_resuming:
             self._journal.continue_after(self._last)
 
-    def _skips(self, row: Row) -> bool:
+    def _skips(self, row: Record) -> bool:
         if row.name == "module.resolve":
             return self.reloads_sources
         # A new build must strand no run, and anyrt records a batch besides its items.
@@ -62,7 +62,7 @@ class Cursor:
     def is_serving(self) -> bool:
         return self.upcoming is not None or not self.goes_live
 
-    def take(self, kind: str, name: str, key: object, input: Any, now_ms: int) -> Row:
+    def take(self, kind: str, name: str, key: object, input: Any, now_ms: int) -> Record:
         """The record of this step, copied into the new run if there is one.
 
         `key` is the call's key, or `ok` for the end of a span.
@@ -87,7 +87,7 @@ class Cursor:
         if row and row.error and (row.kind, row.name) == ("effect", name):
             raise EffectError(row.error["type"], row.error["message"])
 
-    def _copy(self, row: Row, now_ms: int) -> None:
+    def _copy(self, row: Record, now_ms: int) -> None:
         envelope = {**row.envelope, "meta": {**row.meta, "mocked": True, "t": now_ms}}
         source = self.source
         self._journal.append(envelope, source.input_json(row), source.output_json(row), defer=True)
@@ -135,7 +135,7 @@ class Cursor:
             f"the end of the run, but got {_step(kind, name)} {dumps(brief(input))}",
         )
 
-    def _divergence(self, row: Row, kind: str, name: str, key: object, input: Any) -> Halt:
+    def _divergence(self, row: Record, kind: str, name: str, key: object, input: Any) -> Halt:
         expected: Object = {"step": _step(row.kind, row.name)}
         actual: Object = {"step": _step(kind, name)}
         if row.kind == kind == "end":

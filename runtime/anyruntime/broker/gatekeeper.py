@@ -8,14 +8,13 @@ from typing import Any
 from anyruntime.broker.call import Call, signature
 from anyruntime.broker.cautions import Cautions
 from anyruntime.broker.context import Context
-from anyruntime.errors import EffectError, Halt
-from anyruntime.gate import holds
-from anyruntime.gate.holds import Answer, Hold, Question, Reason
 from anyruntime.gate.policy import Policy, Verdict, run_rules
 from anyruntime.gate.rules import Rule
-from anyruntime.trace import intents
-from anyruntime.trace.chunks import brief
-from anyruntime.values import Object, canonical, dumps, loads
+from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.values import Object, canonical, dumps, loads
+from anyruntime.store import holds, intents
+from anyruntime.store.chunks import brief
+from anyruntime.store.holds import Decision, Hold, Question, Reason
 
 POLL_SECONDS = 0.05
 
@@ -64,7 +63,7 @@ class Gatekeeper:
         elif earlier := self._placed.get(call.position):
             # A new rule covers it. Deciding, not closing, lets a person who was faster win.
             rule = verdict.rule.label if verdict.rule else "reads pass"
-            holds.decide(self._store, earlier.id, Answer("approve", rule=rule))
+            holds.decide(self._store, earlier.id, Decision("approve", rule=rule))
             self._act_on(call, earlier)
         elif verdict.rule:
             call.meta["approval"] = _by_rule("allow", verdict)
@@ -86,7 +85,7 @@ class Gatekeeper:
 
     def place_together(self, calls: Sequence[Call[Any]], batch: str) -> None:
         """Place the holds of a batch's described calls now, so that they can be read as a list."""
-        if self._context.attendant.on_ask == "deny" or self._context.options.dry_run:
+        if self._context.front_end.on_ask == "deny" or self._context.options.dry_run:
             return
         paths, writes_ahead = set(), 0
         with self._store.transaction():
@@ -113,25 +112,25 @@ class Gatekeeper:
         )
         return holds.place(self._store, self._context.run.id, call.position, question)
 
-    def wait(self, hold: Hold, is_over: Callable[[], bool] = lambda: False) -> Answer | None:
+    def wait(self, hold: Hold, is_over: Callable[[], bool] = lambda: False) -> Decision | None:
         """Block until someone answers `hold`, or until `is_over`."""
         stop = self._context.stop
         with stop.waiting_for_person():
-            self._context.attendant.held(hold)
+            self._context.front_end.held(hold)
             while not (answer := self._answer(hold)) and not is_over():
                 stop.sleep(POLL_SECONDS)
         return answer
 
     def _ask(self, call: Call[Any], reason: Reason, note: str) -> None:
         hold = self._earlier_hold(call) or self.place(call, reason, note)
-        on_ask = self._context.attendant.on_ask
+        on_ask = self._context.front_end.on_ask
         if on_ask == "deny":
-            refusal = Answer("deny", "nobody is there to approve it", rule="--on-ask deny")
+            refusal = Decision("deny", "nobody is there to approve it", rule="--on-ask deny")
             holds.decide(self._store, hold.id, refusal)
         elif on_ask == "wait" and not self._answer(hold):
             self.wait(hold)
         elif not self._answer(hold):
-            self._context.attendant.held(hold)
+            self._context.front_end.held(hold)
             raise Halt("parked", "Parked", f"{call.facts.action} waits as {hold.id}")
         self._act_on(call, hold)
 
@@ -164,7 +163,7 @@ class Gatekeeper:
                 "approval_stale", f"{what} changed while the call was held; nothing was done"
             )
 
-    def _check_edit(self, call: Call[Any], answer: Answer) -> None:
+    def _check_edit(self, call: Call[Any], answer: Decision) -> None:
         call.meta["approval"]["edited"] = call.masked(call.sent)
         self._context.check_capability(call.describe(self._context))
         verdict = self._policy.judge(call.facts)
@@ -195,7 +194,7 @@ class Gatekeeper:
     def _settle(self, call: Call[Any]) -> None:
         intents.settle(self._store, self._context.run.no, call.position)
 
-    def _answer(self, hold: Hold) -> Answer | None:
+    def _answer(self, hold: Hold) -> Decision | None:
         return holds.answer_to(self._store, hold.id)
 
     def _earlier_hold(self, call: Call[Any]) -> Hold | None:
@@ -226,7 +225,7 @@ def _refusal(call: Call[Any], verdict: Verdict) -> EffectError:
     return EffectError("policy_denied", f"{call.facts.action} is denied by {approval['rule']}")
 
 
-def _approval(hold: Hold, answer: Answer) -> Object:
+def _approval(hold: Hold, answer: Decision) -> Object:
     approval = {
         "decision": "allow" if answer.decision == "approve" else answer.decision,
         "by": "rule" if answer.rule else "user",
@@ -237,7 +236,7 @@ def _approval(hold: Hold, answer: Answer) -> Object:
     return {name: value for name, value in approval.items() if value is not None}
 
 
-def _denial(hold: Hold, answer: Answer) -> EffectError:
+def _denial(hold: Hold, answer: Decision) -> EffectError:
     action = hold.question.facts.action
     reason = f": {answer.reason}" if answer.reason else ""
     if hold.question.reason == "outcome_unknown":

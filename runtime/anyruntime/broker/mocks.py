@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from anyruntime.errors import EffectError, UsageError
-from anyruntime.trace.rows import Records
-from anyruntime.trace.runs import find_run
-from anyruntime.trace.store import Store
-from anyruntime.values import Object, key_of, loads
+from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.values import Object, key_of, loads
+from anyruntime.store.database import Store
+from anyruntime.store.records import Records
+from anyruntime.store.runs import find_run
 
 
 class _Failure(msgspec.Struct):

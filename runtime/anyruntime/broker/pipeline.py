@@ -10,8 +10,8 @@ from anyruntime.broker.cursor import Cursor
 from anyruntime.broker.gatekeeper import Gatekeeper
 from anyruntime.broker.mocks import UNMATCHED, Mocked, Mocks
 from anyruntime.broker.registry import Effect
-from anyruntime.errors import EffectError, Halt
-from anyruntime.values import Object, dumps, loads
+from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.values import Object, dumps, loads
 
 
 class Pipeline:
@@ -186,4 +186,4 @@ class Pipeline:
         if facts.mutates or call.error:
             if "uncertain" in meta:
                 self.gate.cautions.note_uncertain(call)
-            context.attendant.recorded(envelope, call.input, call.output)
+            context.front_end.recorded(envelope, call.input, call.output)

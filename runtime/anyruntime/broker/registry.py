@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
-from anyruntime.facts import Facts
-from anyruntime.values import Object
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object
 
 if TYPE_CHECKING:
     from anyruntime.broker.call import Call
-    from anyruntime.broker.context import Context, Environment
+    from anyruntime.broker.context import Context
+    from anyruntime.environment import Environment
 
 P = TypeVar("P")
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import msgspec
 
-from anyruntime import limits
 from anyruntime.broker.call import checked
 from anyruntime.broker.context import CELL
 from anyruntime.broker.cursor import Cursor
 from anyruntime.broker.pipeline import Pipeline
-from anyruntime.errors import EffectError
-from anyruntime.trace.rows import UNCLOSED_SPAN
-from anyruntime.values import Object, dumps, key_of
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.values import Object, dumps, key_of
+from anyruntime.store.records import UNCLOSED_SPAN
 
 
 class _Begin(msgspec.Struct):
@@ -142,4 +142,4 @@ class Spans:
             return
         envelope = self._context.envelope("print", meta={"t": self._context.elapsed_ms()})
         self._journal.append(envelope, None, dumps(text), defer=self._pipeline.is_serving)
-        self._context.attendant.printed(text)
+        self._context.front_end.printed(text)

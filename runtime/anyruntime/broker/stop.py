@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from anyruntime.errors import Halt
+from anyruntime.model.errors import Halt
 
 
 class Stop:

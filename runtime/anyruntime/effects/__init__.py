@@ -4,26 +4,26 @@ import importlib
 from typing import Any, NoReturn
 
 from anyruntime.broker.registry import REGISTRY, Effect
-from anyruntime.errors import EffectError
+from anyruntime.model.errors import EffectError
 
 _FAMILY_OF = {
-    "bao": "steering",
+    "bao": "messages",
     "blob": "blobs",
     "config": "settings",
     "env": "settings",
     "fs": "fs",
-    "fuel": "pins",
+    "fuel": "readings",
     "http": "http.verbs",
-    "mailbox": "steering",
+    "mailbox": "messages",
     "module": "modules",
     "oauth": "oauth",
     "runtime": "settings",
     "sh": "sh",
-    "sleep": "pins",
-    "time": "pins",
+    "sleep": "readings",
+    "time": "readings",
     "tool": "tools",
     "trace": "trace",
-    "uuid4": "pins",
+    "uuid4": "readings",
 }
 
 

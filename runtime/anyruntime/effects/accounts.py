@@ -16,8 +16,8 @@ from anyruntime.broker.call import Call
 from anyruntime.broker.context import Context
 from anyruntime.broker.stop import Background
 from anyruntime.effects.prompts import wait_for
-from anyruntime.errors import EffectError, UsageError
-from anyruntime.values import Object
+from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.values import Object
 
 if TYPE_CHECKING:
     from anyruntime.auth.consent import ConsentPrompt
@@ -101,7 +101,7 @@ class RunAccounts:
                 return grant.access_token
             if error.type != _RECONSENT:
                 raise
-            if not self._context.attendant.takes_secrets or ref in self._declined:
+            if not self._context.front_end.takes_secrets or ref in self._declined:
                 raise EffectError(_RECONSENT, f"{error.message} {fix}") from None
             try:
                 again = {"scopes": grant.asked_scopes, "client_id": grant.client.id}
@@ -130,7 +130,7 @@ class RunAccounts:
 
     def _warn(self, ref: str, problem: KeyringProblem | None) -> None:
         if problem:
-            self._context.attendant.notice(
+            self._context.front_end.notice(
                 f"{ref} was not saved, and ends with this run. {problem}"
             )
 
@@ -154,7 +154,7 @@ class RunAccounts:
                 for earlier in self._prompts.values():
                     if earlier.provider == provider:
                         earlier.cancel()
-                offers_memory = self._context.attendant.takes_secrets or terminal.is_terminal()
+                offers_memory = self._context.front_end.takes_secrets or terminal.is_terminal()
                 begin = partial(self._accounts.begin, provider, account, scopes=scopes, **client)
                 prompt = self._prompts[ref] = self._stoppable(
                     partial(begin, timeout=timeout, offers_memory=offers_memory)
@@ -176,8 +176,8 @@ class RunAccounts:
 
     def _attend(self, call: Call[Any], prompt: "ConsentPrompt") -> bool:
         """False when another terminal says that the keyring is worth another look."""
-        attendant = self._context.attendant
-        dialogue = None if attendant.takes_secrets else terminal.Dialogue(prompt, attendant.notice)
+        front_end = self._context.front_end
+        dialogue = None if front_end.takes_secrets else terminal.Dialogue(prompt, front_end.notice)
         preview: Object = {"provider": prompt.provider, "scopes": prompt.scopes}
         answer = wait_for(
             self._context,

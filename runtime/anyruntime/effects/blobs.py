@@ -6,11 +6,11 @@ from typing import Annotated
 
 import msgspec
 
-from anyruntime import limits
 from anyruntime.broker.call import Call, checked
 from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
-from anyruntime.values import Object
+from anyruntime.model import limits
+from anyruntime.model.values import Object
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 

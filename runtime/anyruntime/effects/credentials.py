@@ -15,8 +15,8 @@ from anyruntime.broker.stop import Background
 from anyruntime.effects.accounts import RunAccounts, as_effect_errors
 from anyruntime.effects.http.request import About, Credential
 from anyruntime.effects.prompts import wait_for
-from anyruntime.errors import EffectError, UsageError
 from anyruntime.hosts import is_loopback
+from anyruntime.model.errors import EffectError, UsageError
 
 _STRUCTURAL_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 _BEARER = ("authorization", "bearer ")
@@ -95,7 +95,7 @@ class Keys:
             is_usable = ref in self._values and bool(hosts)
             if is_usable and not self._is_worth_replacing(ref):
                 return self._values[ref]
-            if not self._context.attendant.takes_secrets or occasion in self._declined:
+            if not self._context.front_end.takes_secrets or occasion in self._declined:
                 if is_usable:
                     return self._values[ref]
                 raise self._lacking(ref, hosts, problem, url)

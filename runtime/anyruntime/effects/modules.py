@@ -9,13 +9,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime import limits
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
-from anyruntime.errors import EffectError
-from anyruntime.facts import Facts
-from anyruntime.values import Object
+from anyruntime.environment import Environment
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object
 
 BUNDLED = Path(__file__).parent.parent / "guest" / "programs"
 

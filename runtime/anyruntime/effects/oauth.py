@@ -10,13 +10,14 @@ from anyruntime.auth.providers import Provider, find_provider, ref_of
 from anyruntime.auth.scrub import MASK
 from anyruntime.auth.vault import KeyringUnusable
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
 from anyruntime.effects.accounts import RunAccounts, as_effect_errors
-from anyruntime.errors import EffectError, Halt
-from anyruntime.facts import Facts, Flag
-from anyruntime.trace import intents
-from anyruntime.values import Object
+from anyruntime.environment import Environment
+from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.values import Object
+from anyruntime.store import intents
 
 _DEFAULT_SECONDS = 120
 _LONGEST_SECONDS = 300

@@ -9,11 +9,11 @@ from anyruntime.auth import keys
 from anyruntime.broker.call import Call
 from anyruntime.broker.context import Context
 from anyruntime.config import load_config
-from anyruntime.errors import UsageError
-from anyruntime.gate import holds
-from anyruntime.gate.holds import Answer, Hold, Reason
-from anyruntime.trace.store import Store
-from anyruntime.values import Object
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object
+from anyruntime.store import holds
+from anyruntime.store.database import Store
+from anyruntime.store.holds import Decision, Hold, Reason
 
 
 def wait_for(
@@ -25,9 +25,9 @@ def wait_for(
     note: str,
     preview: Object,
     is_over: Callable[[], bool],
-) -> Answer | None:
+) -> Decision | None:
     """The answer given through the store, if that came before `is_over`."""
-    gate, prompts, facts = context.pipeline.gate, context.attendant.prompts, call.facts
+    gate, prompts, facts = context.pipeline.gate, context.front_end.prompts, call.facts
     call.facts = replace(facts, preview=preview)
     try:
         # A console that sees the hold must find its prompt.
@@ -52,4 +52,4 @@ def supply_secret(store: Store, hold: Hold, value: str, hosts: Iterable[str] | N
         raise UsageError("the demo keeps out of the keyring; type the key in its own console.")
     chosen = keys.hosts_to_bind(shown["hosts"], shown["hostsAreBound"], hosts)
     keys.set_secret(store, load_config(store.places), shown["ref"], value, chosen)
-    holds.decide_first(store, hold.id, Answer("approve"))
+    holds.decide_first(store, hold.id, Decision("approve"))

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from anyruntime.auth.refs import secret_variables
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
-from anyruntime.errors import EffectError
-from anyruntime.facts import Facts, Flag
-from anyruntime.values import Object, dumps, loads
+from anyruntime.environment import Environment
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.values import Object, dumps, loads
 
 _SECRET_NAMESPACES = ("llm.key.", "connector.key.", "connector.oauth.", "mcp.key.", "local.key.")
 

@@ -5,16 +5,17 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime import limits
 from anyruntime.broker.call import Call, checked
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import Nothing, effect
+from anyruntime.catalogs import Invocation
 from anyruntime.effects.http import exchange, routes
 from anyruntime.effects.http.request import Payload, Request
-from anyruntime.errors import EffectError
-from anyruntime.facts import Facts
-from anyruntime.tools import Invocation
-from anyruntime.values import Object
+from anyruntime.environment import Environment
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object
 
 
 class Command(msgspec.Struct):

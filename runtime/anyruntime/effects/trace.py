@@ -6,16 +6,16 @@ from typing import Annotated, Any
 
 import msgspec
 
+from anyruntime.analysis.query import QueryError, run_query
+from anyruntime.analysis.query.execution import RESULT_ROWS
+from anyruntime.analysis.stats import run_stats
 from anyruntime.broker.call import Call
 from anyruntime.broker.context import CELL, Context
 from anyruntime.broker.registry import effect
-from anyruntime.errors import EffectError
-from anyruntime.trace import runs
-from anyruntime.trace.query import QueryError, run_query
-from anyruntime.trace.query.execution import RESULT_ROWS
-from anyruntime.trace.rows import Records, Row
-from anyruntime.trace.stats import run_stats
-from anyruntime.values import Object, loads
+from anyruntime.model.errors import EffectError
+from anyruntime.model.values import Object, loads
+from anyruntime.store import runs
+from anyruntime.store.records import Record, Records
 
 MOST_RUNS = 1000
 
@@ -50,7 +50,7 @@ class Query(msgspec.Struct):
     coll: str | None = None
 
 
-def _find(context: Context, run_id: str | None) -> runs.Run:
+def _find(context: Context, run_id: str | None) -> runs.RunSummary:
     run_id = context.run.id if run_id is None else run_id
     if not _RUN_ID.fullmatch(run_id):
         raise EffectError("ValueError", f"{run_id[:80]!r} is not a run id; effects.runs() has them")
@@ -84,7 +84,7 @@ def effects_of(context: Context, call: Call[Scope]) -> Object:
     return {"records": found}
 
 
-def _begin_of(records: Records, scope: Scope) -> Row | None:
+def _begin_of(records: Records, scope: Scope) -> Record | None:
     """None for the top of the run. Of two cells with one id, the later."""
     if scope.span is not None:
         named = "kind = 'begin' AND json_extract(envelope, '$.span') = ?"
@@ -103,13 +103,13 @@ def _begin_of(records: Records, scope: Scope) -> Row | None:
     return found
 
 
-def _children(records: Records, begin: Row | None) -> Iterator[Row]:
+def _children(records: Records, begin: Record | None) -> Iterator[Record]:
     seq, end = (begin.seq, begin.pair) if begin else (0, None)
     where = "parent = ? AND kind IN ('effect', 'end') AND seq < ?"
     return records.rows(where, seq, end or 2**62, after=seq)
 
 
-def _effect_row(row: Row) -> Object:
+def _effect_row(row: Record) -> Object:
     mock = row.meta.get("mock")
     return {
         "seq": row.seq,
@@ -122,7 +122,7 @@ def _effect_row(row: Row) -> Object:
     }
 
 
-def _span_row(records: Records, end: Row) -> Object:
+def _span_row(records: Records, end: Record) -> Object:
     begin = records.row(end.pair or 0) or end
     inside = end.totals.since(begin.totals)
     (mocked,) = records.store.execute(

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from anyruntime.errors import UsageError
-from anyruntime.facts import Facts, Flag
 from anyruntime.files import replace_file
 from anyruntime.gate.policy import read_rules
 from anyruntime.gate.rules import Condition, Rule, parse_rule
+from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.values import dumps
 from anyruntime.posix import FileLock
-from anyruntime.values import dumps
 
 _IDENTIFIER = re.compile(r"\d+|[0-9a-fA-F-]{16,}")
 _RULE_HEADING = re.compile(r"\s*\[\[\s*rule\s*\]\]")

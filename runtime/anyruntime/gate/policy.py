@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from anyruntime.errors import UsageError
-from anyruntime.facts import Facts
 from anyruntime.files import read_toml
-from anyruntime.gate.rules import Decision, Rule, parse_rule
-from anyruntime.options import Options
+from anyruntime.gate.rules import Rule, Ruling, parse_rule
+from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import Facts
+from anyruntime.model.options import Options
+from anyruntime.model.values import Object, dumps
 from anyruntime.places import Places
-from anyruntime.trace.rows import UPKEEP_MUTATES
-from anyruntime.trace.store import Store
-from anyruntime.values import Object, dumps
+from anyruntime.store.database import Store
+from anyruntime.store.records import UPKEEP_MUTATES
 
 BUILT_IN = tuple(Rule(action, "allow", source="built-in") for action in sorted(UPKEEP_MUTATES))
 
@@ -22,7 +22,7 @@ _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
 class Verdict(NamedTuple):
-    decision: Decision
+    decision: Ruling
     rule: Rule | None = None
 
 

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from anyruntime.errors import UsageError
-from anyruntime.facts import Facts, Flag
-from anyruntime.values import Object, canonical, dumps
+from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.values import Object, canonical, dumps
 
-Decision = Literal["allow", "ask", "deny"]
+Ruling = Literal["allow", "ask", "deny"]
 
 _ACTION = re.compile(r"\*|[^*\s]+\.\*|[^*\s]+")
 _ABSENT = Flag(None, False)
@@ -139,7 +139,7 @@ def globs_by_segment(path: str, pattern: str) -> bool:
 
 class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
     action: str
-    decision: Decision
+    decision: Ruling
     when: dict[str, Condition] = {}
     source: str = ""
     """Where it is written, such as `policy.toml #2`."""
@@ -200,7 +200,7 @@ def is_pattern(text: str) -> bool:
 
 class _Written(msgspec.Struct, forbid_unknown_fields=True):
     action: str
-    decision: Decision
+    decision: Ruling
     when: dict[str, Any] = {}
 
 

@@ -9,10 +9,11 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from anyruntime import limits, posix
-from anyruntime.effects.device import OUTSIDE, Location, os_errors
-from anyruntime.errors import EffectError
-from anyruntime.facts import Facts, Flag
+from anyruntime import posix
+from anyruntime.effects.workspace import OUTSIDE, Location, os_errors
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts, Flag
 
 FILE_BYTES = 2048 * limits.MIB
 

@@ -12,15 +12,17 @@ from typing import IO, Annotated, Literal
 
 import msgspec
 
-from anyruntime import limits, posix
+from anyruntime import posix
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
-from anyruntime.effects.device import OffLimits, is_unicode, locate, os_errors
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
-from anyruntime.facts import Facts
+from anyruntime.effects.workspace import OffLimits, is_unicode, locate, os_errors
+from anyruntime.environment import Environment
 from anyruntime.gate.rules import globs_by_segment
-from anyruntime.values import Object
+from anyruntime.model import limits
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object
 
 TEXT_BYTES = limits.MIB
 ENTRIES = 5000

@@ -9,17 +9,19 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime import limits, posix
+from anyruntime import posix
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import REGISTRY, effect
-from anyruntime.effects.device import locate, os_errors
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
 from anyruntime.effects.fs.diffs import hunks, is_crlf
-from anyruntime.errors import EffectError
-from anyruntime.facts import Facts
-from anyruntime.trace.blobs import Blobs
-from anyruntime.values import Object, is_blob_ref
+from anyruntime.effects.workspace import locate, os_errors
+from anyruntime.environment import Environment
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object, is_blob_ref
+from anyruntime.store.blobs import Blobs
 
 EDITED_BYTES = 16 * limits.MIB
 RECORDED_DIFF_CHARACTERS = 4096

@@ -7,7 +7,7 @@ from anyruntime.broker.context import Context
 from anyruntime.effects.credentials import Attachment, attach
 from anyruntime.effects.http.request import Request
 from anyruntime.effects.http.transport import Transport
-from anyruntime.values import Object
+from anyruntime.model.values import Object
 
 
 class Prepared(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from anyruntime.hosts import origin_of
-from anyruntime.values import Object
+from anyruntime.model.values import Object
 
 _DEFAULT_HOPS = 5
 _MOST_HOPS = 30

@@ -10,11 +10,11 @@ from urllib.parse import quote, urlencode
 import httpx
 import msgspec
 
-from anyruntime import limits
 from anyruntime.auth.scrub import MASK
-from anyruntime.errors import EffectError
-from anyruntime.trace.blobs import Blobs
-from anyruntime.values import Object, blob_refs, dumps, is_blob_ref
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.values import Object, blob_refs, dumps, is_blob_ref
+from anyruntime.store.blobs import Blobs
 
 SECRET_HEADERS = frozenset(
     {"authorization", "proxy-authorization", "cookie", "x-api-key", "api-key", "x-goog-api-key"}

@@ -7,13 +7,13 @@ from urllib.parse import unquote
 import httpx
 from msgspec.structs import replace
 
-from anyruntime.broker.context import Environment
+from anyruntime.catalogs import Invocation
 from anyruntime.effects.http.request import Request
-from anyruntime.facts import Facts, Flag
+from anyruntime.environment import Environment
 from anyruntime.hosts import is_loopback, origin_of
-from anyruntime.tools import Invocation
-from anyruntime.trace.blobs import Blobs
-from anyruntime.values import Object
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.values import Object
+from anyruntime.store.blobs import Blobs
 
 _LLM_ROUTES = ("/v1/messages", "/chat/completions", "/v1/complete", "/v1/systemone")
 _LLM_PROVIDERS = frozenset(

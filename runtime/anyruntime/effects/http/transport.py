@@ -11,14 +11,14 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
-from anyruntime import limits
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.context import Context
 from anyruntime.broker.stop import Background
 from anyruntime.effects.http.compression import decompressed
 from anyruntime.effects.http.request import Request
-from anyruntime.errors import EffectError
-from anyruntime.values import Object
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.values import Object
 
 _TEXT_APPLICATIONS = frozenset(
     f"application/{name}"

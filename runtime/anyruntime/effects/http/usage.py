@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from anyruntime.values import Object, loads
+from anyruntime.model.values import Object, loads
 
 _MOST_TOKENS = 10**9
 _NAME_CHARACTERS = 200

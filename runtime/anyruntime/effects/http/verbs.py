@@ -1,15 +1,16 @@
 """Declares `http.get` and its siblings."""
 
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
 from anyruntime.effects.http import exchange
 from anyruntime.effects.http.redirects import next_hop
 from anyruntime.effects.http.request import Payload, Request, mask
 from anyruntime.effects.http.routes import classify
 from anyruntime.effects.http.usage import documents_in, usage_of
-from anyruntime.facts import Facts
-from anyruntime.values import Object
+from anyruntime.environment import Environment
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object
 
 
 def _send(context: Context, call: Call[Payload]) -> Object:

@@ -8,16 +8,17 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime import limits
 from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context, Environment
+from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
-from anyruntime.effects.device import OUTSIDE, locate, require_shell
 from anyruntime.effects.sh.confinement import confinement_problem
 from anyruntime.effects.sh.processes import Processes
 from anyruntime.effects.sh.words import plain_argv
-from anyruntime.facts import Facts, Flag
-from anyruntime.values import Object
+from anyruntime.effects.workspace import OUTSIDE, locate, require_shell
+from anyruntime.environment import Environment
+from anyruntime.model import limits
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.values import Object
 
 __all__ = ["confinement_problem"]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from anyruntime import posix
-from anyruntime.effects.device import own_paths
+from anyruntime.effects.workspace import own_paths
 from anyruntime.places import Places, private_folder
 
 _SYSTEM_FOLDERS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"

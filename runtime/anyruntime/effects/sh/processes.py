@@ -11,13 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from anyruntime import limits, posix
+from anyruntime import posix
 from anyruntime.auth.refs import secret_variables
 from anyruntime.broker.context import Context
-from anyruntime.effects.device import os_errors
 from anyruntime.effects.sh import confinement
-from anyruntime.errors import EffectError
-from anyruntime.values import Object
+from anyruntime.effects.workspace import os_errors
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.values import Object
 
 STREAM_BYTES = limits.MIB
 BACKGROUND_COMMANDS = 64

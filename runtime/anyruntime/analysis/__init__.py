@@ -1,0 +1,1 @@
+"""Reading the store: queries, search, comparisons, export and import."""

@@ -1,0 +1,264 @@
+"""A catalog ready for use: checked, with each leaf's flags gathered in one place."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from anyruntime.catalogs.lint import UNCLASSIFIED, violations
+from anyruntime.catalogs.routes import Base, Route
+from anyruntime.catalogs.schema import CatalogSpec, CommandSpec, FlagSpec, FlagType
+from anyruntime.config import ToolSettings
+from anyruntime.model.errors import UsageError
+
+Key = tuple[str | None, ...]
+"""A place in a query or body. None steps into a list."""
+Place = Literal["path", "query", "body", "mail", "derived", "api"]
+
+MAX_DEPTH = 8
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*")
+_FLAG_NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
+_DEFAULT_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    place: Place
+    key: Key = ()
+    type: FlagType = "string"
+    repeat: bool = False
+    default: Any = None
+    lower: bool = False
+    help: str = ""
+
+
+_MAIL_FIELDS = (
+    Field("to", "mail", repeat=True, help="A recipient, or several with commas."),
+    Field("cc", "mail", repeat=True),
+    Field("bcc", "mail", repeat=True),
+    Field("from", "mail", help="One of the account's own addresses."),
+    Field("reply-to", "mail", repeat=True),
+    Field("subject", "mail"),
+    Field("body", "mail", help="Plain text."),
+    Field("in-reply-to", "mail", help="The Message-ID header of the message answered."),
+    Field("references", "mail"),
+    Field("recipients", "derived", repeat=True),
+    Field("attachments", "derived", repeat=True),
+)
+_KIND_FIELDS = {
+    "request": (),
+    "graphql": (
+        Field("query", "body", ("query",), help="The GraphQL document."),
+        Field("variables", "body", ("variables",), "json"),
+        Field("operation-name", "body", ("operationName",)),
+    ),
+    "api": (
+        Field("method", "api", default="GET"),
+        Field("path", "api"),
+        Field("param", "api", repeat=True, help="A query parameter, as KEY=VALUE."),
+        Field("body", "api", type="json"),
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf:
+    action: str
+    spec: CommandSpec
+    side_effect: bool
+    routes: tuple[Route, ...]
+    """Its own route first, then the aliases. Empty for an `api` leaf."""
+    fields: dict[str, Field]
+    ignored: frozenset[Key]
+    target: tuple[str, ...]
+    mail_key: Key | None
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    spec: CatalogSpec
+    source: Path
+    base_url: str
+    bases: tuple[Base, ...]
+    leaves: dict[tuple[str, ...], Leaf]
+    credential_ref: str | None
+    account_ref: str | None
+
+
+def build_catalog(spec: CatalogSpec, source: Path, settings: ToolSettings | None = None) -> Catalog:
+    settings = settings or ToolSettings()
+    for violation in violations(spec):
+        if violation.rule != UNCLASSIFIED:
+            raise UsageError(f"{source}: {violation}")
+    if not _NAME.fullmatch(spec.id.replace("_", "-")):
+        raise UsageError(f'{source}: the id "{spec.id}" must be letters, digits, "-" and "_"')
+    if not spec.command:
+        raise UsageError(f"{source}: add at least one [[command]]")
+    groups = spec.groups()
+    leaves = {}
+    for command in spec.command:
+        try:
+            if not 0 < len(command.words) <= MAX_DEPTH or not all(
+                map(_NAME.fullmatch, command.words)
+            ):
+                raise ValueError(f'a name is 1 to {MAX_DEPTH} words of letters, digits and "-"')
+            if command.words not in groups:
+                leaves[command.words] = build_leaf(spec, command)
+        except ValueError as error:
+            raise UsageError(f'{source}: command "{command.name}": {error}') from error
+    ref = spec.credential and spec.credential.ref
+    account_ref = spec.account_credential or ref
+    if settings.credential is not None:
+        ref = account_ref = settings.credential
+    return Catalog(
+        spec=spec,
+        source=source,
+        base_url=(settings.base_url or spec.base_url).rstrip("/"),
+        bases=_bases(spec, source, settings.base_url),
+        leaves=leaves,
+        credential_ref=ref or None,
+        account_ref=account_ref or None,
+    )
+
+
+def _bases(spec: CatalogSpec, source: Path, override: str | None) -> tuple[Base, ...]:
+    try:
+        bases = [_own_base(spec.base_url), *map(Base.parse, spec.alternate_urls)]
+    except ValueError as error:
+        raise UsageError(f"{source}: base URL: {error}") from error
+    if override is not None:
+        try:
+            # Allow rules now mean the user's server. Deny rules still cover the public one.
+            bases = [_own_base(override), *(base._replace(trusted=False) for base in bases)]
+        except ValueError as error:
+            raise UsageError(f"config.toml: [tools.{spec.id}] base_url: {error}") from error
+    uploads = [
+        base._replace(
+            segments=(*prefix.strip("/").split("/"), *base.segments), trusted=False, upload=True
+        )
+        for base in bases
+        for prefix in spec.upload_prefixes
+    ]
+    return (*bases, *uploads)
+
+
+def _own_base(url: str) -> Base:
+    base = Base.parse(url)
+    if "*" in base.host:
+        raise ValueError('only alternate_urls may have a "*"')
+    return base
+
+
+def build_leaf(spec: CatalogSpec, command: CommandSpec) -> Leaf:
+    """Raises ValueError with the cause and the fix."""
+    if command.kind != "request" and command.side_effect is False:
+        raise ValueError(f"a leaf of kind {command.kind} can write; set side_effect = true")
+    routes = _routes(spec, command)
+    fields: dict[str, Field] = {}
+    for field in _fields(spec, command, routes):
+        if field.name in fields:
+            raise ValueError(f'the flag "{field.name}" is declared twice; rename one and set key')
+        fields[field.name] = field
+    mail_key = None if command.mail is None else _key(command.mail)
+    _check_clashes(list(fields.values()), mail_key)
+    pinned = ["method", "path"] if command.kind == "api" else routes[0].names
+    target = pinned if command.target is None else command.target
+    for name in (*target, *command.required):
+        if name not in fields:
+            raise ValueError(f'target or required names "{name}", which is not one of its flags')
+    ignored = [*spec.ignore, *command.ignore]
+    ignored += [key for name in command.include for key in spec.sets[name].ignore]
+    return Leaf(
+        action=spec.action(command.words),
+        spec=command,
+        side_effect=command.side_effect is not False,
+        routes=routes,
+        fields=fields,
+        ignored=frozenset(map(_key, ignored)),
+        target=tuple(target),
+        mail_key=mail_key,
+    )
+
+
+def _routes(spec: CatalogSpec, command: CommandSpec) -> tuple[Route, ...]:
+    if command.kind == "api":
+        if command.route or command.query or command.body or command.include or command.mail:
+            raise ValueError("a leaf of kind api has no route or flags of its own")
+        return ()
+    if command.route is None:
+        raise ValueError('add a route, such as route = "GET /things"')
+    routes = [Route.parse(text) for text in (command.route, *command.also_at)]
+    return (
+        *routes,
+        *(
+            Route.parse(f"{route.method} {alias}{route.template.removeprefix(prefix)}")
+            for prefix, alias in spec.path_aliases.items()
+            for route in routes
+            if route.template.startswith(prefix)
+        ),
+    )
+
+
+def _fields(spec: CatalogSpec, command: CommandSpec, routes: tuple[Route, ...]) -> Iterator[Field]:
+    placeholders = routes[0].names if routes else []
+    for name in command.path.keys() - placeholders:
+        raise ValueError(f'path flag "{name}" has no {{{name}}} in the route')
+    for name in placeholders:
+        yield _field(name, "path", command.path.get(name) or spec.path.get(name) or FlagSpec())
+    yield from _KIND_FIELDS[command.kind]
+    if command.mail is not None:
+        yield from _MAIL_FIELDS
+    for name in set(command.include) - spec.sets.keys():
+        raise ValueError(f"there is no [sets.{name}] to include")
+    for flags in (command, *(spec.sets[name] for name in command.include)):
+        yield from (_field(name, "body", flag) for name, flag in flags.body.items())
+        yield from (_field(name, "query", flag) for name, flag in flags.query.items())
+
+
+def _field(name: str, place: Place, flag: FlagSpec) -> Field:
+    if not _FLAG_NAME.fullmatch(name) or name == "help" or name.startswith("no-"):
+        raise ValueError(
+            f'flag "{name}": use lower case, digits and "-", and neither "help" nor "no-..."; '
+            "the provider's own name goes in key"
+        )
+    if flag.default is not None and (
+        flag.repeat or type(flag.default) not in _DEFAULT_TYPES.get(flag.type, ())
+    ):
+        raise ValueError(f'flag "{name}": the default does not fit its type')
+    if flag.repeat and (place == "path" or flag.type == "boolean"):
+        raise ValueError(f'flag "{name}": a path or boolean flag cannot repeat')
+    field = Field(name, place, (), flag.type, flag.repeat, flag.default, flag.lower, flag.help)
+    if place == "path":
+        return field
+    key = (flag.key or name,) if place == "query" else _key(flag.key or name)
+    if place == "body" and flag.repeat and None not in key:
+        key = (*key, None)
+    if place == "body" and key.count(None) != flag.repeat:
+        raise ValueError(f'flag "{name}": a key may have one [], and only with repeat = true')
+    return replace(field, key=key)
+
+
+def _key(text: str) -> Key:
+    steps: list[str | None] = []
+    for step in text.split("."):
+        steps += [step.removesuffix("[]"), None] if step.endswith("[]") else [step]
+    if len(steps) > MAX_DEPTH:
+        raise ValueError(f'the key "{text}" nests more than {MAX_DEPTH} deep')
+    return tuple(steps)
+
+
+def _check_clashes(fields: list[Field], mail_key: Key | None) -> None:
+    """Two flags that write to one place could not be told apart in a raw call."""
+    if mail_key and None in mail_key:
+        raise ValueError("the mail key cannot have []")
+    owned = [(field.place, field.key) for field in fields if field.key]
+    owned += [("body", mail_key)] if mail_key else []
+    roots = [(place, key[: key.index(None)] if None in key else key) for place, key in owned]
+    parents = {(place, key[:depth]) for place, key in roots for depth in range(len(key))}
+    seen = set()
+    for root in roots:
+        if root in seen or root in parents:
+            raise ValueError(f'two flags share the key "{".".join(map(str, root[1]))}"')
+        seen.add(root)

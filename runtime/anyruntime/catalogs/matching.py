@@ -1,0 +1,156 @@
+"""Finds every command that a request could amount to."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from anyruntime.catalogs.call import Call
+from anyruntime.catalogs.catalog import Catalog, Leaf
+from anyruntime.catalogs.flags import FlagReader, unset
+from anyruntime.catalogs.invocation import Invocation
+from anyruntime.catalogs.operations import runs_a_query
+from anyruntime.catalogs.routes import Base, Segments, climbs, folded, readings
+
+_READ_METHODS = ("GET", "HEAD")
+
+
+class Hit(NamedTuple):
+    catalog: Catalog
+    leaf: Leaf
+    values: dict[str, str]
+    exact: bool
+    """The request is spelled as the leaf's own route is."""
+
+
+def match_call(
+    catalogs: Iterable[Catalog], call: Call, prefer: Leaf | None = None
+) -> Invocation | None:
+    serving = [catalog for catalog in catalogs if any(_bases_serving(catalog, call))]
+    covering, hits = [], []
+    paths = readings(call.path) if serving else []
+    for catalog in serving:
+        if _is_batch(catalog, paths):
+            return _batch(catalog, call)
+        for base in _bases_serving(catalog, call):
+            for segments in paths:
+                if (rest := base.below(segments)) is None:
+                    continue
+                covering.append(catalog)
+                plain = segments == paths[0] == (*base.segments, *rest) and _is_plain(call, base)
+                hits += _hits(catalog, call, base, rest, plain)
+    if not covering:
+        return None
+    writes_unless_listed = any(method not in _READ_METHODS for method in call.methods) or not all(
+        catalog.spec.unlisted_get_reads for catalog in covering
+    )
+    if hits:
+        return _combine(hits, call, prefer, writes_unless_listed)
+    if writes_unless_listed and call.method in _READ_METHODS:
+        return Invocation(action=None, parsed=len(call.methods) == 1, method=call.method)
+    return None
+
+
+def _bases_serving(catalog: Catalog, call: Call) -> Iterator[Base]:
+    return (base for base in catalog.bases if any(base.serves(*it) for it in call.servers))
+
+
+def _is_plain(call: Call, base: Base) -> bool:
+    return (
+        base.trusted
+        and base.scheme == call.url.scheme
+        and len(call.servers) == len(call.methods) == 1
+        and "//" not in call.path
+        and not climbs(call.path)
+    )
+
+
+def _is_batch(catalog: Catalog, paths: list[Segments]) -> bool:
+    batches = {folded(readings(path)[0]) for path in catalog.spec.batch_paths}
+    return any(folded(segments) in batches for segments in paths)
+
+
+def _batch(catalog: Catalog, call: Call) -> Invocation:
+    """A batch can carry any request, so it answers to the rules of every command."""
+    also = tuple(
+        Invocation(
+            action=leaf.action,
+            side_effect=leaf.side_effect,
+            parsed=False,
+            flags={name: unset(field) for name, field in leaf.fields.items()},
+        )
+        for leaf in catalog.leaves.values()
+        if leaf.routes
+    )
+    summary = f"A batch of {catalog.spec.id} requests"
+    return Invocation(action=None, parsed=False, summary=summary, method=call.method, also=also)
+
+
+def _hits(catalog: Catalog, call: Call, base: Base, rest: Segments, plain: bool) -> list[Hit]:
+    methods = {*call.methods, *(["GET"] if "HEAD" in call.methods else [])}
+    if base.upload and "PUT" in methods:
+        methods.add("POST")  # A resumable upload continues by PUT.
+    found = []
+    for leaf in catalog.leaves.values():
+        any_verb = catalog.spec.rpc or leaf.spec.kind == "graphql"
+        for route in leaf.routes:
+            if (any_verb or route.method in methods) and (matched := route.match(rest)):
+                values, same_case = matched
+                exact = (
+                    plain
+                    and same_case
+                    and route is leaf.routes[0]
+                    and (route.method in methods or call.method in (*_READ_METHODS, "POST"))
+                    and (not rest or call.path.endswith("/") == route.template.endswith("/"))
+                )
+                found.append((route, same_case, Hit(catalog, leaf, values, exact)))
+    # As on the server, /drafts/send is not /drafts/{id}.
+    return [
+        hit
+        for route, _, hit in found
+        if not any(
+            same_case and other.method == route.method and other.specificity > route.specificity
+            for other, same_case, _ in found
+        )
+    ]
+
+
+def _combine(
+    hits: list[Hit], call: Call, prefer: Leaf | None, writes_unless_listed: bool
+) -> Invocation:
+    distinct: dict[object, Hit] = {}
+    for hit in sorted(hits, key=lambda hit: not hit.exact):
+        distinct.setdefault((hit.leaf, *hit.values.items()), hit)
+    hits = sorted(
+        distinct.values(), key=lambda hit: (hit.leaf is not prefer, not hit.leaf.side_effect)
+    )
+    certain = all(hit.exact for hit in hits)
+    # A server that decodes an escaped slash early would route the call somewhere unlisted.
+    escaped = any(mark in call.path.lower() for mark in ("%2f", "%5c", "%25", "\\"))
+    doubtful = not certain or escaped or not (call.body.clear and call.query.clear)
+    first, *others = (_invocation(hit, call, certain) for hit in hits)
+    return replace(
+        first,
+        side_effect=any(it.side_effect for it in (first, *others))
+        or (doubtful and writes_unless_listed),
+        also=tuple(others),
+    )
+
+
+def _invocation(hit: Hit, call: Call, certain: bool) -> Invocation:
+    leaf = hit.leaf
+    reader = FlagReader(leaf, call, hit.values, rpc=hit.catalog.spec.rpc)
+    parsed = certain and reader.complete
+    only_queries = (
+        parsed
+        and leaf.spec.kind == "graphql"
+        and runs_a_query(reader.flags["query"].value, reader.flags["operation-name"].value)
+    )
+    return Invocation(
+        action=leaf.action,
+        side_effect=leaf.side_effect and not only_queries,
+        parsed=parsed,
+        flags=reader.flags,
+        summary=leaf.spec.summary,
+        method=call.method,
+        target=leaf.target,
+    )

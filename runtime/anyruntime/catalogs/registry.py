@@ -1,0 +1,135 @@
+"""The shipped catalogs and the user's own, behind both doors."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from anyruntime.catalogs.call import Call
+from anyruntime.catalogs.catalog import Catalog, build_catalog
+from anyruntime.catalogs.invocation import Invocation
+from anyruntime.catalogs.matching import match_call
+from anyruntime.catalogs.schema import read_spec
+from anyruntime.config import Config
+from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.places import Places
+
+if TYPE_CHECKING:
+    import click
+    import httpx
+
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+def catalog_files(places: Places) -> list[Path]:
+    """Shipped files first. Names with a leading dot are what editors and Finder leave behind."""
+    return [
+        path
+        for folder in (SHIPPED, places.tools)
+        if folder.exists()
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() == ".toml" and not path.name.startswith(".")
+    ]
+
+
+class Catalogs:
+    def __init__(self, catalogs: Iterable[Catalog]) -> None:
+        self._by_id = {it.spec.id: it for it in sorted(catalogs, key=lambda it: it.spec.id)}
+        self._trees: dict[str, click.Command] = {}
+
+    @classmethod
+    def load(cls, places: Places, config: Config) -> Self:
+        try:
+            paths = catalog_files(places)
+        except OSError as error:
+            raise UsageError(f"cannot list {places.tools}: {error.strerror}") from error
+        found: dict[str, Catalog] = {}
+        for path in paths:
+            spec = read_spec(path)
+            earlier = found.get(spec.id)
+            if earlier and earlier.source.parent == path.parent:
+                raise UsageError(f'{path}: {earlier.source} has the id "{spec.id}" too; change one')
+            found[spec.id] = build_catalog(spec, path, config.tools.get(spec.id))
+        for tool in config.tools.keys() - found.keys():
+            raise UsageError(
+                f"{places.config_file}: [tools.{tool}] names no catalog; "
+                f"there are {', '.join(sorted(found))}"
+            )
+        return cls(found.values())
+
+    def listing(self) -> list[dict[str, str]]:
+        return [{"id": tool, "summary": it.spec.summary} for tool, it in self._by_id.items()]
+
+    def actions(self) -> dict[str, set[str]]:
+        return {
+            leaf.action: set(leaf.fields)
+            for catalog in self._by_id.values()
+            for leaf in catalog.leaves.values()
+        }
+
+    def commands(self, tool: str) -> list[dict[str, Any]]:
+        """One row for each leaf, hidden ones included."""
+        return [
+            {
+                "action": leaf.action,
+                "command": " ".join(words),
+                "sideEffect": leaf.side_effect,
+                "route": leaf.spec.route,
+                "flags": sorted(leaf.fields),
+                "hidden": leaf.spec.hidden,
+                "summary": leaf.spec.summary,
+            }
+            for words, leaf in self._catalog(tool).leaves.items()
+        ]
+
+    def snapshot(self) -> dict[str, dict[str, Any]]:
+        """All that decides how a call is classified, by tool and action id. No prose."""
+        entries: dict[str, dict[str, Any]] = {}
+        for tool, catalog in self._by_id.items():
+            spec = catalog.spec
+            entries[tool] = {
+                "urls": [spec.base_url, *spec.alternate_urls],
+                "unlistedGetReads": spec.unlisted_get_reads,
+                "rpc": spec.rpc,
+            }
+            for leaf in catalog.leaves.values():
+                entries[leaf.action] = {
+                    "sideEffect": leaf.side_effect,
+                    "kind": leaf.spec.kind,
+                    "routes": [f"{route.method} {route.template}" for route in leaf.routes],
+                    "flags": sorted(leaf.fields),
+                }
+        return dict(sorted(entries.items()))
+
+    def resolve(self, tool: str, argv: list[str], account: str | None = None) -> Invocation:
+        """The facts about a command line, and the request that it stands for."""
+        from anyruntime.catalogs.resolving import resolve_argv
+        from anyruntime.catalogs.tree import build_tree
+
+        catalog = self._catalog(tool)
+        if account is not None:
+            if not re.fullmatch(r"[\w.@+-]+", account):
+                raise EffectError("ValueError", f"{account!r} is not an account name")
+            if catalog.account_ref is None:
+                raise EffectError("ValueError", f"{tool} has no credential, so it has no accounts")
+        if tool not in self._trees:
+            self._trees[tool] = build_tree(catalog)
+        return resolve_argv(self._by_id.values(), catalog, self._trees[tool], argv, account)
+
+    def match(
+        self,
+        method: str,
+        url: "httpx.URL",
+        headers: Mapping[str, str],
+        body: bytes | None,
+        body_known: bool = True,
+    ) -> Invocation | None:
+        """The facts about a raw request, or None when its verb says all there is to say."""
+        call = Call(method.upper(), url, headers, body if body_known else None, body_known)
+        return match_call(self._by_id.values(), call)
+
+    def _catalog(self, tool: str) -> Catalog:
+        if tool not in self._by_id:
+            known = ", ".join(self._by_id)
+            raise EffectError("unknown_tool", f"there is no tool {tool!r}; the tools are {known}")
+        return self._by_id[tool]

@@ -1,0 +1,109 @@
+"""A catalog file as it is written."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from anyruntime.files import read_toml
+from anyruntime.model.errors import UsageError
+
+FlagType = Literal["string", "integer", "number", "boolean", "json"]
+
+
+class FlagSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    key: str | None = None
+    """The provider's name for it. In a body, `a.b` nests and `a[].b` is a list of objects."""
+    type: FlagType = "string"
+    repeat: bool = False
+    default: str | bool | int | float | None = None
+    """What the provider assumes. Only a path's default is sent."""
+    lower: bool = False
+    """The provider ignores its case, so rules see it in lower case."""
+    help: str = ""
+
+
+class FlagSet(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    query: dict[str, FlagSpec] = {}
+    body: dict[str, FlagSpec] = {}
+    ignore: list[str] = []
+    """Keys of a raw call that no rule needs to see."""
+
+
+class CommandSpec(FlagSet, frozen=True, kw_only=True):
+    name: str
+    summary: str = ""
+    side_effect: bool | None = None
+    hidden: bool = False
+    kind: Literal["request", "graphql", "api"] = "request"
+    route: str | None = None
+    also_at: list[str] = msgspec.field(default_factory=list)
+    """Other routes with the same effect."""
+    path: dict[str, FlagSpec] = msgspec.field(default_factory=dict)
+    include: list[str] = msgspec.field(default_factory=list)
+    required: list[str] = msgspec.field(default_factory=list)
+    target: list[str] | None = None
+    mail: str | None = None
+    """The body key that holds a base64url RFC 2822 message."""
+    bare_list: str | None = None
+    """The body key that a bare JSON array stands for."""
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(self.name.split())
+
+
+class CredentialSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    ref: str
+    header: str = "Authorization"
+    prefix: str = ""
+
+
+class CatalogSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    id: str
+    summary: str = ""
+    base_url: str
+    alternate_urls: list[str] = []
+    upload_prefixes: list[str] = []
+    batch_paths: list[str] = []
+    path_aliases: dict[str, str] = {}
+    unlisted_get_reads: bool = False
+    rpc: bool = False
+    """The provider takes any verb, and arguments from the query, a form or JSON alike."""
+    credential: CredentialSpec | None = None
+    account_credential: str | None = None
+    headers: dict[str, str] = {}
+    ignore: list[str] = []
+    path: dict[str, FlagSpec] = {}
+    sets: dict[str, FlagSet] = {}
+    command: list[CommandSpec] = []
+
+    def action(self, words: tuple[str, ...]) -> str:
+        return f"{self.id}.{'_'.join(words)}" if words else self.id
+
+    def groups(self) -> set[tuple[str, ...]]:
+        """Every command path that has commands below it."""
+        paths = [command.words for command in self.command]
+        return {words[:length] for words in paths for length in range(len(words))}
+
+
+def read_spec(path: Path) -> CatalogSpec:
+    document = read_toml(path)
+    try:
+        return msgspec.convert(document, CatalogSpec)
+    except msgspec.ValidationError as error:
+        raise UsageError(
+            f"{path}: {_culprit(document)}{error}. Correct or remove that key."
+        ) from error
+
+
+def _culprit(document: dict[str, Any]) -> str:
+    commands = document.get("command")
+    for command in commands if isinstance(commands, list) else ():
+        try:
+            msgspec.convert(command, CommandSpec)
+        except msgspec.ValidationError:
+            if isinstance(command, dict) and "name" in command:
+                return f'command "{command["name"]}": '
+            break
+    return ""

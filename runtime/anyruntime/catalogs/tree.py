@@ -1,0 +1,164 @@
+"""A catalog as a click tree. Parsing prints nothing and reads neither files nor the environment."""
+
+from typing import Any, NamedTuple
+
+import click
+from click.core import ParameterSource
+
+from anyruntime.catalogs.catalog import Catalog, Field, Leaf
+from anyruntime.catalogs.flags import from_text
+
+Words = tuple[str, ...]
+
+
+class Parse(NamedTuple):
+    words: Words
+    """The deepest command that argv reached."""
+    values: dict[str, Any]
+    """The flags that argv gave."""
+    usage: str | None = None
+    parsed: bool = True
+    help: bool = False
+
+
+class _Done(Exception):
+    def __init__(self, parse: Parse) -> None:
+        self.parse = parse
+
+
+class _Typed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.name = "text" if field.type == "string" else field.type
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            value.encode()
+            return from_text(self.field, value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+class _Node(click.Command):
+    words: Words = ()
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            raise _Done(Parse(self.words, {}, _complaint(ctx, error), parsed=False)) from error
+
+
+class _Group(_Node, click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            raise _Done(Parse(self.words, {}, _complaint(ctx, error))) from error
+
+
+class _Leaf(_Node):
+    flag_names: dict[str, str]
+
+    def invoke(self, ctx: click.Context) -> Parse:
+        given = {
+            self.flag_names[name]: list(value) if isinstance(value, tuple) else value
+            for name, value in ctx.params.items()
+            if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        }
+        return Parse(self.words, given)
+
+
+def _complaint(ctx: click.Context, error: click.UsageError) -> str:
+    # The message may quote a lone surrogate from argv, which could not be recorded.
+    message = error.format_message().encode(errors="backslashreplace").decode()
+    return f"Error: {message}\n\n{ctx.get_help()}"
+
+
+def _help_option(words: Words) -> click.Option:
+    def show(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+        if wanted:
+            raise _Done(Parse(words, {}, ctx.get_help(), help=True))
+
+    return click.Option(
+        ["-h", "--help"],
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=show,
+        help="Show this text.",
+    )
+
+
+def _parameter(leaf: Leaf, field: Field, identifier: str) -> click.Parameter:
+    if field.place == "api" and field.name == "path":
+        return click.Argument([identifier], type=_Typed(field), metavar="PATH")
+    required = (
+        field.name in leaf.spec.required
+        or (field.place == "path" and field.default is None)
+        or (leaf.spec.kind == "graphql" and field.name == "query")
+    )
+    notes = [field.help, "Repeatable." * field.repeat]
+    if field.default is not None:
+        notes.append(f"[default: {field.default}]")
+    shared: dict[str, Any] = {"required": required, "help": " ".join(filter(None, notes))}
+    if field.type == "boolean":
+        return click.Option([f"--{field.name}/--no-{field.name}", identifier], **shared)
+    return click.Option(
+        [f"--{field.name}", identifier], type=_Typed(field), multiple=field.repeat, **shared
+    )
+
+
+def _leaf_command(leaf: Leaf) -> _Leaf:
+    # Flag names need not be Python identifiers, which click's own names must be.
+    fields = {
+        f"flag{index}": field
+        for index, field in enumerate(leaf.fields.values())
+        if field.place != "derived"
+    }
+    command = _Leaf(
+        leaf.spec.words[-1],
+        params=[_parameter(leaf, field, identifier) for identifier, field in fields.items()],
+        help=leaf.spec.summary,
+        short_help=leaf.spec.summary,
+        hidden=leaf.spec.hidden,
+        epilog=f"Action {leaf.action}: {'may write' if leaf.side_effect else 'reads only'}.",
+    )
+    command.flag_names = {identifier: field.name for identifier, field in fields.items()}
+    return command
+
+
+def build_tree(catalog: Catalog) -> click.Command:
+    spec = catalog.spec
+    declared = {command.words: command for command in spec.command}
+    nodes: dict[Words, _Node] = {
+        words: _leaf_command(leaf) for words, leaf in catalog.leaves.items()
+    }
+    for words in sorted(spec.groups(), key=len, reverse=True):
+        below = {path[-1]: node for path, node in nodes.items() if path[:-1] == words}
+        names = ", ".join(name for name, node in below.items() if not node.hidden)
+        own = declared.get(words)
+        summary = own.summary if own else "" if words else spec.summary
+        nodes[words] = _Group(
+            words[-1] if words else spec.id,
+            commands=dict(below),
+            help=summary,
+            short_help=summary or names,
+            hidden=not names or bool(own and own.hidden),
+            no_args_is_help=False,
+        )
+    for words, node in nodes.items():
+        node.words = words
+        node.add_help_option = False
+        node.params.append(_help_option(words))
+    return nodes[()]
+
+
+def parse_argv(tree: click.Command, argv: list[str]) -> Parse:
+    try:
+        # A fixed width keeps the recorded help text the same on every terminal.
+        with tree.make_context(tree.name, list(argv), terminal_width=100) as ctx:
+            parse: Parse = tree.invoke(ctx)
+    except _Done as done:
+        return done.parse
+    return parse

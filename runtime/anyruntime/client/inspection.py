@@ -1,0 +1,111 @@
+"""What a call is and what the gate would do with it, with nothing sent or executed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Literal
+
+from anyruntime.broker.call import Call
+from anyruntime.config import load_config
+from anyruntime.effects import find_effect
+from anyruntime.effects.rule_checks import check_rules
+from anyruntime.environment import Environment
+from anyruntime.gate.policy import Policy, snapshot_rules, standing_rules
+from anyruntime.gate.rules import Ruling
+from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.options import Options
+from anyruntime.model.values import Object, canonical
+from anyruntime.places import Places
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection:
+    action: str
+    side_effect: bool
+    """The action's own bit, even where this call only asks for help."""
+    runnable: bool
+    """False for a path that names a group of commands, or none."""
+    parsed: bool
+    """False when `flags` do not tell the whole story, so that no rule may allow the call."""
+    help: bool
+    flags: Mapping[str, Flag]
+    effect_class: Literal["read", "mutate"]
+    capability: str
+    decision: Ruling
+    rule: str | None
+    """The rule that decides; None when reads pass and writes ask."""
+
+    def as_json(self) -> Object:
+        return {
+            "action": self.action,
+            "sideEffect": self.side_effect,
+            "runnable": self.runnable,
+            "parsed": self.parsed,
+            "help": self.help,
+            "flags": {name: flag._asdict() for name, flag in self.flags.items()},
+            "class": self.effect_class,
+            "capability": self.capability,
+            "decision": self.decision,
+            "rule": self.rule,
+        }
+
+
+def inspect(
+    tool: str,
+    argv: Sequence[str],
+    *,
+    home: str | Path | None = None,
+    policy: str | Path | None = None,
+) -> Inspection:
+    """The facts and the verdict for `tools.run(tool, argv)`. `policy` adds a file of rules."""
+    if isinstance(argv, str):
+        raise UsageError("argv is a list of words, not one string.")
+    return inspect_effect("tool.run", {"tool": tool, "argv": list(argv)}, home=home, policy=policy)
+
+
+def inspect_effect(
+    name: str, payload: Object, *, home: str | Path | None = None, policy: str | Path | None = None
+) -> Inspection:
+    environment = offline_environment(Places.find(home), Path(policy) if policy else None)
+    rules = standing_rules(environment.places, environment.options)
+    check_rules(rules, environment)
+    facts = _describe(environment, name, payload)
+    side_effect, runnable, asks_help = facts.mutates, True, False
+    if name == "tool.run":
+        invocation = environment.catalogs.resolve(payload["tool"], payload["argv"])
+        runnable, asks_help = invocation.runnable, invocation.help
+        side_effect = invocation.side_effect
+    decision, rule = Policy(rules).judge(facts)
+    return Inspection(
+        action=facts.action,
+        side_effect=side_effect,
+        runnable=runnable,
+        parsed=facts.parsed,
+        help=asks_help,
+        flags=MappingProxyType(facts.flags),
+        effect_class="mutate" if facts.mutates else "read",
+        capability=facts.capability,
+        decision=decision,
+        rule=rule.label if rule else None,
+    )
+
+
+def offline_environment(places: Places, policy: Path | None = None) -> Environment:
+    """The setting of a run that started here and now, with --shell."""
+    options = Options(
+        program="", workspace=str(Path.cwd()), shell=True, rules=snapshot_rules(policy)
+    )
+    return Environment(places, load_config(places), options)
+
+
+def _describe(environment: Environment, name: str, payload: Object) -> Facts:
+    try:
+        canonical(payload)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"the call must be text in UTF-8: {error}") from error
+    try:
+        return Call(find_effect(name), payload, "").describe(environment)
+    except EffectError as error:
+        raise UsageError(error.message) from error

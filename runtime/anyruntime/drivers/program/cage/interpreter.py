@@ -1,0 +1,77 @@
+"""The cache of compiled interpreters."""
+
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from wasmtime import Engine, WasmtimeError
+from wasmtime.component import Component
+
+from anyruntime.drivers.program.cage import inputs
+from anyruntime.drivers.program.cage.engine import new_engine
+from anyruntime.model.errors import UsageError
+from anyruntime.places import private_folder
+from anyruntime.posix import FileLock
+
+# Several installed versions may share one cache.
+BUILDS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    path: Path
+    kernel_sha256: str
+
+    def load(self, engine: Engine) -> Component:
+        return Component.deserialize_file(engine, str(self.path))
+
+
+def is_built(cache: Path) -> bool:
+    return _loads(_current(cache))
+
+
+def ensure_interpreter(cache: Path, progress: Callable[[str], None] | None = None) -> Interpreter:
+    """The interpreter for this kernel, built first if the cache has none that loads."""
+    interpreter = _current(private_folder(cache))
+    if _loads(interpreter):
+        return interpreter
+
+    from anyruntime.drivers.program.cage.build import build
+
+    report = progress or (lambda stage: None)
+    lock = FileLock(cache / "build.lock")
+    try:
+        if not lock.acquire(timeout=0):
+            report("Waiting for another process to build the interpreter")
+            lock.acquire()
+        if not _loads(interpreter):
+            build(interpreter.path, report)
+            _drop_old_builds(cache)
+    except OSError as error:
+        raise UsageError(
+            f"cannot build the interpreter in {cache}: {error.strerror}. "
+            "Point ANYCONSOLE_CACHE at a folder that you own, with 300 MB free."
+        ) from error
+    finally:
+        lock.release()
+    return interpreter
+
+
+def _current(cache: Path) -> Interpreter:
+    digest = inputs.digest()
+    return Interpreter(cache / f"interpreter-{digest[:20]}-{platform.machine()}.cwasm", digest)
+
+
+def _loads(interpreter: Interpreter) -> bool:
+    try:
+        interpreter.load(new_engine()).close()
+    except WasmtimeError:
+        return False
+    return True
+
+
+def _drop_old_builds(cache: Path) -> None:
+    builds = sorted(cache.glob("interpreter-*.cwasm"), key=lambda path: path.stat().st_mtime)
+    for stale in builds[:-BUILDS_KEPT]:
+        stale.unlink()

@@ -1,0 +1,120 @@
+"""What a run is to do: start afresh, or be served from a recorded one. Checks come first."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from anyruntime.effects.modules import SPEC
+from anyruntime.gate.policy import snapshot_rules
+from anyruntime.gate.rules import is_pattern
+from anyruntime.model import limits
+from anyruntime.model.errors import UsageError
+from anyruntime.model.options import Options
+from anyruntime.model.values import canonical
+from anyruntime.store.database import Store
+from anyruntime.store.records import Records
+from anyruntime.store.runs import RunSummary, find_run, header_of, options_of
+
+RESUMABLE = ("parked", "interrupted", "crashed")
+
+
+class Start(msgspec.Struct, frozen=True):
+    mode: Literal["live", "resume", "replay", "fork"]
+    options: Options
+    source: RunSummary | None = None
+    before: int | None = None
+    """A fork serves the records before this seq."""
+    reloads_sources: bool = False
+
+
+def fresh(store: Store, program: str, **settings: Any) -> Start:
+    """`settings` are fields of Options, with `policy` for a rules file. None means unset."""
+    is_spec = SPEC.fullmatch(program) and not Path(program).is_file()
+    entry = None if is_spec else _entry(program)
+    name = Path(program).name if entry else program
+    options = Options(program=name, entry=entry, workspace=str(Path.cwd()))
+    return Start("live", _amended(store, options, settings))
+
+
+def resume(store: Store, run: RunSummary, **settings: Any) -> Start:
+    options = options_of(store, run)
+    if why := why_not_resumable(run, options):
+        raise UsageError(f"{run.id} cannot be resumed: {why}.")
+    assert options is not None
+    return Start("resume", _amended(store, options, settings), run)
+
+
+def why_not_resumable(run: RunSummary, options: Options | None) -> str | None:
+    if options is None:
+        return "it was imported. `fork` starts a run of your own from it"
+    if run.is_live:
+        return "it is running now. `open` shows it"
+    if run.origin == "replay":
+        return f"it is a replay of {run.parent}"
+    if options.dry_run:
+        return "it is a dry run. Run the program again without --dry-run"
+    if options.demo:
+        return "the demo's service ended with it. Start `anyconsole demo` again"
+    if run.status not in RESUMABLE:
+        return f"it has finished ({run.status}). `fork` starts a new run from any of its records"
+    return None
+
+
+def replay(store: Store, run: RunSummary, program: str | None = None) -> Start:
+    options = _inherited(store, run, program)
+    # No limit may cut short what once fitted. Rules and grants stay, for a fork of the replay.
+    options = replace(options, timeout=None, fuel=max(options.fuel, limits.DEFAULT_FUEL))
+    return Start("replay", options, run, reloads_sources=program is not None)
+
+
+def fork(
+    store: Store, run: RunSummary, at: int, program: str | None = None, **settings: Any
+) -> Start:
+    last = Records(store, run.no).last()
+    if not last or not 1 <= at <= last.seq + 1:
+        raise UsageError(f"{run.id} has records #1 to #{last.seq if last else 0}, so not #{at}.")
+    options = _amended(store, _inherited(store, run, program), settings)
+    return Start("fork", options, run, at, reloads_sources=program is not None)
+
+
+def _inherited(store: Store, run: RunSummary, program: str | None) -> Options:
+    if run.is_live:
+        raise UsageError(f"{run.id} is still running. Wait for it to end, or stop it.")
+    options = options_of(store, run)
+    if options is None:
+        args = header_of(store, run)["run"].get("args", {})
+        options = Options(program=run.program, workspace=str(Path.cwd()), args=args)
+        options = replace(options, title=run.title)
+    return replace(options, entry=_entry(program) if program else options.entry)
+
+
+def _entry(program: str) -> str:
+    path = Path(program)
+    if not path.is_file():
+        raise UsageError(f"{program} is not a file. Give a Python file, or a spec such as name@v1.")
+    return str(path.absolute())
+
+
+def _amended(store: Store, options: Options, settings: dict[str, Any]) -> Options:
+    given = {name: value for name, value in settings.items() if value is not None}
+    if policy := given.pop("policy", None):
+        given["rules"] = options.rules + snapshot_rules(Path(policy))
+    if "programs" in given:
+        if not Path(given["programs"]).is_dir():
+            raise UsageError(f"--programs {given['programs']} is not a folder.")
+        given["programs"] = str(Path(given["programs"]).resolve())
+    if "mock" in given:
+        given["mock"] = find_run(store, given["mock"]).id
+    for grant in given.get("grants", ()):
+        if not is_pattern(grant):
+            raise UsageError(f"--grant {grant!r} must be a capability, or a prefix such as sh.*")
+    options = replace(options, **given)
+    if "unmatched" in given and not options.mock:
+        raise UsageError("--unmatched says what --mock RUN does with a miss; add --mock.")
+    try:
+        canonical(msgspec.structs.asdict(options))
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"the run's args and paths must be JSON in UTF-8: {error}") from error
+    return options

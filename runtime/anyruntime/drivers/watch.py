@@ -1,0 +1,30 @@
+"""The thread beside a run that enforces its time limit and hears `stop --hard`."""
+
+import sqlite3
+import threading
+from contextlib import ExitStack, suppress
+
+from anyruntime.broker.stop import Stop
+from anyruntime.model.errors import Halt, UsageError
+from anyruntime.places import Places
+from anyruntime.store.database import Store
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+def watch(
+    places: Places, run_no: int, timeout: float | None, stop: Stop, ended: threading.Event
+) -> None:
+    with ExitStack() as stack:
+        store = None
+        while not ended.wait(_SECONDS_BETWEEN_LOOKS):
+            if timeout is not None and stop.active_seconds > timeout:
+                stop.request(
+                    Halt("error", "Timeout", f"the run passed its --timeout of {timeout:g} s")
+                )
+            # The run's own thread reports a store that fails; the clock must go on regardless.
+            with suppress(sqlite3.Error, UsageError):
+                store = store or stack.enter_context(Store(places))
+                query = "SELECT 1 FROM runs WHERE no = ? AND stop_requested"
+                if store.execute(query, (run_no,)).fetchone():
+                    stop.request(Halt("interrupted", "Interrupted", "stopped by the user"))

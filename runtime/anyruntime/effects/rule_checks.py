@@ -1,0 +1,91 @@
+"""Checking rules against the actions and flags that exist."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
+from anyruntime.effects import all_effects
+from anyruntime.environment import Environment
+from anyruntime.gate.rules import Rule, covers
+from anyruntime.model.errors import UsageError
+
+Actions = dict[str, set[str]]
+
+_HTTP_METHODS = ("get", "head", "post", "put", "patch", "delete")
+# Listed here so that the usual rules are checked without importing any effect or catalog.
+EFFECT_FLAGS: Actions = {
+    **{f"http.{method}": {"method", "host", "path"} for method in _HTTP_METHODS},
+    **{f"fs.{verb}": {"path"} for verb in ("read", "list", "write", "edit")},
+    **{f"sh.{verb}": {"argv"} for verb in ("run", "spawn")},
+    **{f"config.{verb}": {"key"} for verb in ("get", "set")},
+    **{f"oauth.{verb}": {"provider"} for verb in ("connect", "status", "disconnect")},
+}
+
+
+def check_rules(rules: Iterable[Rule], environment: Environment) -> None:
+    """Refuse a rule that a slip of the pen would keep from ever applying."""
+    for rule in rules:
+        _check_action(rule, environment)
+        _check_flags(rule, environment)
+
+
+def _check_action(rule: Rule, environment: Environment) -> None:
+    """A mistyped allow only makes a write ask. A mistyped deny would let it through."""
+    if rule.decision == "allow" or rule.action.endswith("*") or rule.action in EFFECT_FLAGS:
+        return
+    if rule.action in environment.catalogs.actions():
+        return
+    family = rule.action.partition(".")[0]
+    siblings = [name for name in _all_actions(environment) if name.partition(".")[0] == family]
+    if siblings and rule.action not in siblings:
+        closest = get_close_matches(rule.action, siblings, 1, cutoff=0)[0]
+        raise UsageError(
+            f"{rule.source}: there is no action {rule.action}, so this {rule.decision} would "
+            f"never apply. Did you mean {closest}?"
+        )
+
+
+def _check_flags(rule: Rule, environment: Environment) -> None:
+    if not _unknown_flags(rule, EFFECT_FLAGS):
+        return
+    if not _unknown_flags(rule, {**environment.catalogs.actions(), **EFFECT_FLAGS}):
+        return
+    if covered := _covered(rule, _all_actions(environment)):
+        name, known = _unknown_flags(rule, covered)[0], set().union(*covered.values())
+        raise UsageError(
+            f"{rule.source}: {rule.action} has no flag `{name}`. {_advice(name, known)}"
+        )
+
+
+def warnings(rules: Iterable[Rule], environment: Environment) -> Iterator[tuple[Rule, str]]:
+    """What is valid, but may not be meant."""
+    actions = _all_actions(environment)
+    for rule in rules:
+        if rule.waives_shell_parsing:
+            yield rule, "every command runs unasked, and shell syntax gets past any rule on argv"
+        elif rule.decision == "allow" and rule.action == "*":
+            yield rule, "it allows writes of every kind, to services that you add later too"
+        elif not _covered(rule, actions):
+            close = get_close_matches(rule.action, actions, 1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            yield rule, f"no effect or catalog has this action, so it never applies{hint}"
+
+
+def _all_actions(environment: Environment) -> Actions:
+    # A call to `tool.run` goes by the action of its command.
+    bare: Actions = {name: set() for name in all_effects() if name != "tool.run"}
+    return {**bare, **environment.catalogs.actions(), **EFFECT_FLAGS}
+
+
+def _covered(rule: Rule, actions: Actions) -> Actions:
+    return {name: flags for name, flags in actions.items() if covers(rule.action, name)}
+
+
+def _unknown_flags(rule: Rule, actions: Actions) -> list[str]:
+    known = set().union(*_covered(rule, actions).values())
+    return [name for name in rule.when if name not in known]
+
+
+def _advice(name: str, known: set[str]) -> str:
+    if close := get_close_matches(name, known, 1):
+        return f"Did you mean `{close[0]}`?"
+    return f"Its flags are {', '.join(sorted(known))}." if known else "Remove the condition."

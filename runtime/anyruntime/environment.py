@@ -1,0 +1,40 @@
+"""The setting in which a call has its meaning."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from anyruntime.config import Config
+from anyruntime.gate.rules import covers
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts
+from anyruntime.model.options import Options
+from anyruntime.places import Places
+
+if TYPE_CHECKING:
+    from anyruntime.catalogs import Catalogs
+
+
+class Environment:
+    """All that the facts of a call depend on. It exists without a run, for `inspect` and edits."""
+
+    def __init__(self, places: Places, config: Config, options: Options) -> None:
+        self.places = places
+        self.config = config
+        self.options = options
+        self.workspace = Path(options.workspace)
+
+    @cached_property
+    def catalogs(self) -> "Catalogs":
+        from anyruntime.catalogs import Catalogs
+
+        return Catalogs.load(self.places, self.config)
+
+    def check_capability(self, facts: Facts) -> None:
+        grants = self.options.grants
+        if grants and not facts.exempt and not any(covers(g, facts.capability) for g in grants):
+            raise EffectError(
+                "capability_denied",
+                f"{facts.action} needs the capability {facts.capability}, which this run lacks; "
+                f"add --grant {facts.capability}",
+            )

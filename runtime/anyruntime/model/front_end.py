@@ -1,0 +1,32 @@
+"""Whoever watches a run from its own process: a console, a terminal, a test."""
+
+from typing import Any, Literal
+
+from anyruntime.model.values import Object
+from anyruntime.store.holds import Hold
+
+OnAsk = Literal["park", "wait", "deny"]
+
+
+class FrontEnd:
+    """Its methods are called on the run's thread. Decisions go through the store alone."""
+
+    takes_secrets = False
+    """Whether someone can type a key or answer a consent card, as in the console."""
+
+    def __init__(self, on_ask: OnAsk = "park") -> None:
+        self.on_ask = on_ask
+        self.prompts: dict[str, Any] = {}
+        """By hold id, what takes secret input for a prompt. It never passes through the store."""
+
+    def held(self, hold: Hold) -> None:
+        """The run has reached `hold`."""
+
+    def printed(self, text: str) -> None:
+        """The program printed `text`."""
+
+    def recorded(self, envelope: Object, input: Any, output: Any) -> None:
+        """A mutate or a failed effect is on record."""
+
+    def notice(self, text: str) -> None:
+        """The host has something to say to the person."""

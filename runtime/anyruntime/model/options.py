@@ -1,0 +1,41 @@
+"""How a run was started. Stored with it, so that a resume goes on the same way."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from anyruntime.model import limits
+from anyruntime.places import Places
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    program: str
+    """A file's name, or a spec such as `triage@v2`."""
+    workspace: str
+    entry: str | None = None
+    """The absolute path of the program's file; None for a spec."""
+    programs: str | None = None
+    args: Any = {}
+    title: str | None = None
+    rules: list[dict[str, Any]] = []
+    """The rules of `--policy` as they stood at the start: the program may write to that file."""
+    grants: list[str] = []
+    shell: bool = False
+    mock: str | None = None
+    unmatched: Literal["fail", "live"] = "fail"
+    dry_run: bool = False
+    fuel: int = limits.DEFAULT_FUEL
+    memory: int = limits.DEFAULT_MEMORY_MIB
+    timeout: float | None = None
+    max_cost: float | None = None
+    max_mutations: int | None = None
+    demo: bool = False
+    """Its service ends with its process, and it keeps away from the keyring."""
+    config_folder: str | None = None
+    """The demo's own config, policy and catalogs, which stand in for the user's while it lasts."""
+
+    def places(self, users: Places) -> Places:
+        is_staged = self.config_folder is not None and Path(self.config_folder).is_dir()
+        return replace(users, config=Path(self.config_folder or "")) if is_staged else users

@@ -1,1 +1,0 @@
-"""Starting, resuming, replaying and forking runs, and acting on them from outside."""

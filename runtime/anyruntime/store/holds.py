@@ -1,0 +1,157 @@
+"""Holds: calls that wait in the store for a person. The first decision wins.
+
+A hold is `pending`, then `decided`, then `closed` once its run has acted on the decision.
+"""
+
+import secrets
+import time
+from typing import Any, Literal
+
+import msgspec
+
+from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object, dumps
+from anyruntime.store.database import Store
+
+Reason = Literal["approval", "outcome_unknown", "budget", "secret", "consent"]
+
+PROMPTS = ("secret", "consent")
+"""Reasons that ask for something other than a judgment, and last only as long as the process."""
+
+
+class Question(msgspec.Struct, frozen=True):
+    effect: str
+    reason: Reason
+    input: Any
+    """Masked. `digest` binds the literal."""
+    digest: str
+    facts: Facts
+    note: str = ""
+    """Why it asks, when that is not just because it writes."""
+    spans: list[str] = []
+    batch: str | None = None
+
+
+class Decision(msgspec.Struct, frozen=True):
+    decision: Literal["approve", "deny", "done"]
+    reason: str | None = None
+    edited: Object | None = None
+    edited_binding: Object | None = None
+    rule: str | None = None
+    """Set when a rule or an option answered, not a person."""
+    at: float = msgspec.field(default_factory=time.time)
+
+
+class Hold(msgspec.Struct, frozen=True):
+    id: str
+    run: str
+    position: str
+    created_at: float
+    question: Question
+    answer: Decision | None = None
+
+    def as_json(self) -> Object:
+        question = self.question
+        return {
+            "id": self.id,
+            "run": self.run,
+            "effect": question.effect,
+            "action": question.facts.action,
+            "input": question.input,
+            "reason": question.reason,
+            "note": question.note,
+            "createdAt": self.created_at,
+        }
+
+
+def place(store: Store, run_id: str, position: str, question: Question) -> Hold:
+    hold = Hold(f"hold_{secrets.token_hex(5)}", run_id, position, time.time(), question)
+    store.execute(
+        "INSERT INTO holds VALUES (?, ?, ?, 'pending', ?, NULL, ?)",
+        (hold.id, run_id, position, hold.created_at, dumps(question)),
+    )
+    return hold
+
+
+def _select(store: Store, where: str, *parameters: Any) -> list[Hold]:
+    rows = store.execute(
+        "SELECT id, run, position, created_at, question, decision FROM holds "
+        f"WHERE {where} ORDER BY rowid",
+        parameters,
+    )
+    return [
+        Hold(
+            hold_id,
+            run_id,
+            position,
+            created_at,
+            msgspec.json.decode(question, type=Question),
+            answer and msgspec.json.decode(answer, type=Decision),
+        )
+        for hold_id, run_id, position, created_at, question, answer in rows
+    ]
+
+
+def pending(store: Store, run_id: str | None = None) -> list[Hold]:
+    if run_id is None:
+        return _select(store, "state = 'pending'")
+    return _select(store, "state = 'pending' AND run = ?", run_id)
+
+
+def pending_runs(store: Store) -> dict[str, str]:
+    """The run of each pending hold, by hold id: cheap enough to poll."""
+    return dict(store.execute("SELECT id, run FROM holds WHERE state = 'pending' ORDER BY rowid"))
+
+
+def unclosed(store: Store, run_id: str) -> list[Hold]:
+    return _select(store, "state IN ('pending', 'decided') AND run = ?", run_id)
+
+
+def find_pending(store: Store, reference: str) -> Hold:
+    """By id or unique prefix, with or without `hold_`."""
+    prefix = reference if reference.startswith("hold_") else f"hold_{reference}"
+    within = ("id >= ? AND id < ?", prefix, prefix + "\x7f")
+    found = _select(store, f"state = 'pending' AND {within[0]}", *within[1:]) if reference else []
+    if len(found) > 1:
+        raise UsageError(f"{reference} begins {len(found)} holds; give more of the id.")
+    if found:
+        return found[0]
+    if reference and store.execute(f"SELECT 1 FROM holds WHERE {within[0]}", within[1:]).fetchone():
+        raise _too_late(reference)
+    raise UsageError(f"no hold is called {reference}. `anyconsole pending` lists them.")
+
+
+def decide(store: Store, hold_id: str, answer: Decision) -> bool:
+    """False when someone else was first."""
+    changed = store.execute(
+        "UPDATE holds SET state = 'decided', decision = ? WHERE id = ? AND state = 'pending'",
+        (dumps(answer), hold_id),
+    )
+    return changed.rowcount == 1
+
+
+def decide_first(store: Store, hold_id: str, answer: Decision) -> None:
+    if not decide(store, hold_id, answer):
+        raise _too_late(hold_id)
+
+
+def _too_late(reference: str) -> UsageError:
+    return UsageError(f"{reference} was already decided or withdrawn; nothing was changed.")
+
+
+def answer_to(store: Store, hold_id: str) -> Decision | None:
+    row = store.execute("SELECT decision FROM holds WHERE id = ?", (hold_id,)).fetchone()
+    return msgspec.json.decode(row[0], type=Decision) if row and row[0] else None
+
+
+_CLOSE = "UPDATE holds SET state = 'closed', question = NULL, decision = NULL WHERE "
+
+
+def close(store: Store, hold_id: str) -> None:
+    """The record keeps the payload and the decision; the id stays to answer latecomers."""
+    store.execute(_CLOSE + "id = ?", (hold_id,))
+
+
+def close_all(store: Store, run_id: str) -> None:
+    store.execute(_CLOSE + "state IN ('pending', 'decided') AND run = ?", (run_id,))

@@ -1,1 +1,0 @@
-"""The store, and what reads it: replay, queries, import and export."""
