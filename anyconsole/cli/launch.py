@@ -98,10 +98,16 @@ run_options = _stacked(
         help="Allow only these capabilities: exact or prefix.*. Repeatable.",
     ),
     click.option(
+        "--files",
+        is_flag=True,
+        callback=_unless_absent,
+        help="Turn on open() and fs.*, with this directory as the workspace.",
+    ),
+    click.option(
         "--shell",
         is_flag=True,
         callback=_unless_absent,
-        help="Turn on sh.* and fs.*, with this directory as the workspace.",
+        help="Turn on subprocess and sh.*, as well as --files.",
     ),
     click.option("--programs", metavar="DIR", shell_complete=folders, help="Where use() looks."),
     click.option(

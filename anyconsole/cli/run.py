@@ -30,19 +30,30 @@ program_option = click.option(
 
 @click.command("run")
 @click.argument("program", metavar="FILE|SPEC", shell_complete=files)
+@click.argument("argv", metavar="[-- ARG...]", nargs=-1)
 @click.option("--args", metavar="JSON", help="Passed to the program's main.")
 @run_options
 def run_command(
-    program: str, args: str | None, headless: bool, on_ask: OnAsk, **settings: Any
+    program: str,
+    argv: tuple[str, ...],
+    args: str | None,
+    headless: bool,
+    on_ask: OnAsk,
+    **settings: Any,
 ) -> None:
-    """Run a program in the cage."""
+    """Run a program in the cage.
+
+    What follows -- is the program's own command line, sys.argv[1:].
+    """
     try:
         arguments = None if args is None else parse(args.strip())
     except ValueError as error:
         example = """--args '{"name": "value"}'"""
         raise UsageError(f"--args is not valid JSON: {error}. Write it as {example}") from error
+    if args is not None and arguments is None:
+        arguments = {}
     with Store(Places.find()) as store:
-        plan = starts.fresh(store, program, args=arguments, **settings)
+        plan = starts.fresh(store, program, args=arguments, argv=list(argv), **settings)
     launch(store.places, plan, headless, on_ask)
 
 

@@ -53,9 +53,11 @@ def run(
     program: StrPath,
     args: Any = None,
     *,
+    argv: Sequence[str] = (),
     approve: Approve | None = None,
     home: StrPath | None = None,
     policy: StrPath | None = None,
+    files: bool = False,
     shell: bool = False,
     grants: Sequence[str] = (),
     dry_run: bool = False,
@@ -64,6 +66,9 @@ def run(
     """Run a file, or a spec such as `triage@v2`. Without `approve`, a held call parks the run."""
     if isinstance(grants, str):
         raise UsageError(f"grants is a list of capabilities: [{grants!r}]")
+    is_list = isinstance(argv, Sequence) and not isinstance(argv, str)
+    if not (is_list and all(isinstance(word, str) for word in argv)):
+        raise UsageError('argv is a list of strings, such as ["--limit", "5"].')
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise UsageError("timeout is a number of seconds above 0, or None.")
     with _open(home) as store:
@@ -71,7 +76,9 @@ def run(
             store,
             os.fspath(program),
             args=args,
+            argv=list(argv),
             policy=policy,
+            files=bool(files),
             shell=bool(shell),
             grants=list(grants),
             dry_run=bool(dry_run),

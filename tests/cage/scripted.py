@@ -22,9 +22,9 @@ def interpreter():
 class Run:
     """`answers` maps an effect to its output, or to a function of its payload."""
 
-    def __init__(self, source, answers=None, *, files=None, args=None, **limits):
+    def __init__(self, source, answers=None, *, files=None, args=None, edition=2, **limits):
         self.files = {"agent.py": source, **(files or {})}
-        self.args = args
+        self.args, self.edition = args, edition
         self.calls = []
         self.answers = {
             "runtime.get": {"value": None},
@@ -40,7 +40,7 @@ class Run:
         self.cage = Cage(interpreter(), **settings)
 
     def start(self):
-        ending = self.cage.run("agent.py", self.args, self.door)
+        ending = self.cage.run("agent.py", self.args, self.door, edition=self.edition)
         self.value, self.error, self.fuel_used = ending.value, ending.error, ending.fuel_used
         return self
 

@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from anyruntime.model import limits
 from anyruntime.model.errors import Status
+from anyruntime.model.options import EDITION
 from anyruntime.model.values import Object, is_blob_ref
 
 SCHEMA = 2
@@ -34,6 +35,9 @@ class _About(Struct, rename="camel"):
     started_at: _Epoch = 0
     clock: _Epoch = 0
     seed: Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z")] = ""
+    edition: Annotated[int, Meta(ge=1, le=EDITION)] = 1
+    args_given: bool = False
+    argv: list[str] = []
     replay_of: str | None = None
     fork_of: str | None = None
     fork_at: _Count | None = None

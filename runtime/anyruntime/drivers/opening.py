@@ -45,6 +45,7 @@ def _create(store: Store, start: Start, run_id: str) -> runs.RunSummary:
     options, source, now = start.options, start.source, time.time()
     about: Object = {"id": run_id, "program": options.program, "host": "anyconsole"}
     about.update(startedAt=now, seed=secrets.token_hex(32), args=options.args)
+    about.update(edition=options.edition, argsGiven=options.args_given, argv=options.argv)
     if options.mock and start.mode != "replay":
         about["mock"] = {"from": options.mock, "unmatched": options.unmatched}
     if source:

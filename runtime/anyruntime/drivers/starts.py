@@ -11,7 +11,7 @@ from anyruntime.gate.policy import snapshot_rules
 from anyruntime.gate.rules import is_pattern
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
-from anyruntime.model.options import Options
+from anyruntime.model.options import EDITION, Options
 from anyruntime.model.values import canonical
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
@@ -34,7 +34,8 @@ def fresh(store: Store, program: str, **settings: Any) -> Start:
     is_spec = SPEC.fullmatch(program) and not Path(program).is_file()
     entry = None if is_spec else _entry(program)
     name = Path(program).name if entry else program
-    options = Options(program=name, entry=entry, workspace=str(Path.cwd()))
+    options = Options(program=name, entry=entry, workspace=str(Path.cwd()), edition=EDITION)
+    options = replace(options, args_given=settings.get("args") is not None)
     return Start("live", _amended(store, options, settings))
 
 
@@ -84,9 +85,16 @@ def _inherited(store: Store, run: RunSummary, program: str | None) -> Options:
         raise UsageError(f"{run.id} is still running. Wait for it to end, or stop it.")
     options = options_of(store, run)
     if options is None:
-        args = header_of(store, run)["run"].get("args", {})
-        options = Options(program=run.program, workspace=str(Path.cwd()), args=args)
-        options = replace(options, title=run.title)
+        about = header_of(store, run)["run"]
+        options = Options(
+            program=run.program,
+            workspace=str(Path.cwd()),
+            title=run.title,
+            args=about.get("args", {}),
+            args_given=about.get("argsGiven", False),
+            argv=about.get("argv", []),
+            edition=about.get("edition", 1),
+        )
     return replace(options, entry=_entry(program) if program else options.entry)
 
 

@@ -70,7 +70,9 @@ def _describe_runtime(environment: Environment, payload: Key, facts: Facts) -> F
 def runtime_get(context: Context, call: Call[Key]) -> Object:
     key, config = call.payload.key, context.config
     if key == "shell":
-        return {"value": _shell(context) if context.options.shell else None}
+        # The files' wiring rides along, so that every run opens with the same effects.
+        files = {"files": _files(context)} if context.options.has_files else {}
+        return {"value": _shell(context) if context.options.shell else None, **files}
     known = {
         "any.base_url": config.any.base_url,
         "bao.space": config.any.space,
@@ -82,6 +84,11 @@ def runtime_get(context: Context, call: Call[Key]) -> Object:
         )
         raise EffectError("KeyError", f"{key} {hint}")
     return {"value": known[key]}
+
+
+def _files(context: Context) -> Object:
+    cwd = os.path.realpath(context.workspace)
+    return {"cwd": cwd, "home": str(Path.home()), "program": context.options.entry}
 
 
 def _shell(context: Context) -> Object:

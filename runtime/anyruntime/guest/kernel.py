@@ -6,6 +6,7 @@ import json
 
 from anyruntime.guest import clock, dates, failures, library, output, program, shims, surface
 from anyruntime.guest.door import to_json
+from anyruntime.guest.launch import launch
 
 
 class WitWorld:
@@ -19,11 +20,12 @@ class WitWorld:
             return "-" + to_json(failures.report(error), "the error")
 
 
-def _launch(spec: str, args: object) -> object:
+def _launch(spec: str, args: object, argv: list[str], edition: int) -> object:
+    launch.edition = edition
     for part in (library, clock, surface):
         part.boot()
     try:
-        return program.run(spec, {} if args is None else args)
+        return program.run(spec, args, argv)
     except MemoryError:
         failures.make_room()
         raise

@@ -3,13 +3,15 @@
 import ast
 import builtins
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import resolve_name
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from anyruntime.guest import failures, library
 from anyruntime.guest.door import EffectError, effect
+from anyruntime.guest.launch import launch
 
 _WEB = "use http.get(), http.post() and their kin, which need no import"
 _PROCESSES = "use sh(), with --shell"
@@ -72,7 +74,7 @@ class Importer:
         scope = vars(builtins) | surface | {"use": use, "__import__": self._import}
         vars(module)["__builtins__"] = scope
         if source:
-            module.__file__ = source.path
+            module.__file__ = launch.locate(source.object_id, source.path)
         # pickle, dataclasses and typing find a class's module by its name.
         script_is_running = name == "__main__" and hasattr(sys.modules[name], "__file__")
         if not (script_is_running or library.provides(name.partition(".")[0])):
@@ -160,12 +162,18 @@ class Importer:
         return module
 
 
-def execute(source: Source, module: ModuleType) -> None:
+Watch = Callable[[CodeType], None]
+
+
+def execute(source: Source, module: ModuleType, watch: Watch | None = None) -> None:
     failures.remember_source(source.path, source.text)
-    exec(compile(source.text, source.path, "exec"), vars(module))
+    code = compile(source.text, source.path, "exec")
+    if watch:
+        watch(code)
+    exec(code, vars(module))
 
 
-def load(spec: str, source: Source, name: str) -> ModuleType:
+def load(spec: str, source: Source, name: str, watch: Watch | None = None) -> ModuleType:
     key = (source.object_id, source.marker)
     if key in _loading:
         chain = [*_loading.values()][[*_loading].index(key) :]
@@ -174,7 +182,7 @@ def load(spec: str, source: Source, name: str) -> ModuleType:
         module = Importer(source.object_id).new_module(name, source)
         _loading[key] = spec
         try:
-            execute(source, module)
+            execute(source, module, watch)
         finally:
             del _loading[key]
         _used[key] = module

@@ -1,10 +1,11 @@
-"""`sh` and `fs`, which work when the run was started with --shell."""
+"""`sh` and `fs`, which work when the run was started with --shell, or for `fs` --files."""
 
 import os
 from typing import Any
 
 from anyruntime.guest.blobs import Blob, blob
 from anyruntime.guest.door import EffectError, effect, effect_error, given
+from anyruntime.guest.launch import launch
 
 Path = str | os.PathLike[str]
 
@@ -14,12 +15,23 @@ wiring: dict[str, str] = {}
 
 def _require_shell() -> None:
     if not wiring:
+        raise _unavailable("commands are off in this run; pass --shell to turn them on")
+
+
+def _require_files() -> None:
+    if not launch.has_files:
+        raise _unavailable("files are off in this run; pass --files (or --shell) to turn them on")
+
+
+def _unavailable(message: str) -> EffectError:
+    if not launch.is_like_python:
+        # A run of that edition may have put these words in a payload.
         message = "sh and fs are off in this run; pass --shell to turn them on"
-        raise effect_error({"type": "unavailable", "message": message})
+    return effect_error({"type": "unavailable", "message": message})
 
 
 def _call(name: str, **fields: Any) -> Any:
-    _require_shell()
+    (_require_files if name.startswith("fs.") else _require_shell)()
     paths = {key: os.fspath(v) for key, v in fields.items() if isinstance(v, os.PathLike)}
     return effect(name, given(**fields | paths))
 
@@ -148,7 +160,7 @@ class Files:
 
     def write(self, path: Path, content: str | bytes | Blob, mkdirs: bool = True) -> Any:
         """Create or replace a file. Returns `{path, bytes, created}`."""
-        _require_shell()
+        _require_files()
         if isinstance(content, bytes | bytearray):
             content = blob.from_bytes(content)
         return _call("fs.write", path=path, content=content, mkdirs=mkdirs)

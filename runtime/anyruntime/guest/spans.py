@@ -8,6 +8,7 @@ from typing import Any, Self
 from anyruntime.guest import failures
 from anyruntime.guest.describing import signature_of
 from anyruntime.guest.door import Referenced, effect, effect_error, given
+from anyruntime.guest.launch import launch
 from anyruntime.guest.text import clip, stable_repr
 
 MAX_DEPTH = 64
@@ -63,7 +64,7 @@ class _Recorder:
             self._parents.pop()
 
 
-def _recordable(value: object) -> Any:
+def recordable(value: object) -> Any:
     try:
         return _Recorder().record(value)
     except Exception:
@@ -73,8 +74,8 @@ def _recordable(value: object) -> Any:
 class Span:
     """A decorator, or a context manager whose `output` the block may set."""
 
-    def __init__(self, name: str | None, kind: str | None, input: Any) -> None:
-        self._name, self._kind, self._input = name, kind, input
+    def __init__(self, name: str | None, kind: str | None, input: Any, label: str | None) -> None:
+        self._name, self._kind, self._input, self._label = name, kind, input, label
         self._mock: dict[str, Any] | None = None
         self.id: str | None = None
         self.output: Any = None
@@ -82,19 +83,20 @@ class Span:
     def __enter__(self) -> Self:
         if self._name is None:
             raise TypeError('a span around a block needs a name: with span("name"):')
-        begin = given(name=self._name, input=_recordable(self._input), kind=self._kind)
-        opened = effect("span.begin", begin)
+        begin = given(name=self._name, input=recordable(self._input), kind=self._kind)
+        opened = effect("span.begin", begin | given(label=self._label))
         self.id, self._mock = opened["span"], opened.get("mock")
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None or failures.is_clean_exit(error):
-            effect("span.end", given(ok=True, output=_recordable(self.output)))
+            effect("span.end", given(ok=True, output=recordable(self.output)))
         else:
             effect("span.end", {"ok": False, "error": failures.summary(error)})
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        name = self._name or f"{function.__module__}.{function.__name__}"
+        module = launch.module_names.get(function.__module__, function.__module__)
+        name = self._name or f"{module}.{function.__name__}"
         positional = [
             parameter.name
             for parameter in signature_of(function).parameters.values()
@@ -108,7 +110,7 @@ class Span:
                 for index, value in enumerate(args)
             }
             passed.pop("self", None)
-            with Span(name, self._kind, passed | kwargs) as call:
+            with Span(name, self._kind, passed | kwargs, self._label) as call:
                 call.output = _served(call._mock) if call._mock else function(*args, **kwargs)
             return call.output
 
@@ -122,6 +124,8 @@ def _served(mock: dict[str, Any]) -> Any:
     raise effect_error({"type": "Error", "message": "mocked failure"} | (mock.get("error") or {}))
 
 
-def span(name: Any = None, kind: str | None = None, *, input: Any = None) -> Any:
+def span(
+    name: Any = None, kind: str | None = None, label: str | None = None, *, input: Any = None
+) -> Any:
     """Group effects: `@span`, `@span("name", kind="getter")` or `with span("name"):`."""
-    return Span(None, kind, None)(name) if callable(name) else Span(name, kind, input)
+    return Span(None, kind, None, label)(name) if callable(name) else Span(name, kind, input, label)

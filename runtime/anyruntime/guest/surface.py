@@ -19,6 +19,7 @@ from anyruntime.guest import (
     spans,
     web,
 )
+from anyruntime.guest.launch import launch
 
 RESERVED: dict[str, Any] = {
     "BinaryBody": web.BinaryBody,
@@ -70,6 +71,11 @@ def install() -> None:
 
 
 def boot() -> None:
-    if wiring := facades.Runtime().get("shell"):
+    answer = door.effect("runtime.get", {"key": "shell"})
+    if files := answer.get("files") or answer["value"]:
+        launch.has_files, launch.cwd, launch.home = True, files["cwd"], files["home"]
+        launch.program_file = files.get("program")
+        cells.reserved.add("fs")
+    if wiring := answer["value"]:
         shell.wiring.update(wiring)
         cells.reserved.update(RESERVED_WITH_SHELL)

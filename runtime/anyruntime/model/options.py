@@ -9,6 +9,9 @@ import msgspec
 from anyruntime.model import limits
 from anyruntime.places import Places
 
+EDITION = 2
+"""The rules of loading that a new run gets. Those of release 0.1.0 are edition 1."""
+
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
     program: str
@@ -18,11 +21,17 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """The absolute path of the program's file; None for a spec."""
     programs: str | None = None
     args: Any = {}
+    args_given: bool = False
+    """Whether `main(args)` is to be called even in a file that has a `__main__` block."""
+    argv: list[str] = []
+    edition: int = 1
+    """The rules of loading that the run began with."""
     title: str | None = None
     rules: list[dict[str, Any]] = []
     """The rules of `--policy` as they stood at the start: the program may write to that file."""
     grants: list[str] = []
     shell: bool = False
+    files: bool = False
     mock: str | None = None
     unmatched: Literal["fail", "live"] = "fail"
     dry_run: bool = False
@@ -35,6 +44,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """Its service ends with its process, and it keeps away from the keyring."""
     config_folder: str | None = None
     """The demo's own config, policy and catalogs, which stand in for the user's while it lasts."""
+
+    @property
+    def has_files(self) -> bool:
+        return self.files or self.shell
 
     def places(self, users: Places) -> Places:
         is_staged = self.config_folder is not None and Path(self.config_folder).is_dir()

@@ -116,7 +116,10 @@ class Runner:
         if self.stop.halt:
             cage.interrupt()
         try:
-            ending = cage.run(options.program, options.args, door.cross)
+            args = options.args if options.args_given or options.edition == 1 else None
+            ending = cage.run(
+                options.program, args, door.cross, argv=options.argv, edition=options.edition
+            )
         finally:
             context.close()
         return close(context, door, cursor, ending)

@@ -1,7 +1,7 @@
 """One run of one program, with nothing but a door to the host."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wasmtime import Store, WasmtimeError
@@ -12,6 +12,7 @@ from anyruntime.drivers.program.cage.engine import new_engine
 from anyruntime.drivers.program.cage.interpreter import Interpreter
 from anyruntime.drivers.program.cage.wasi import bare_linker
 from anyruntime.model.errors import UsageError
+from anyruntime.model.options import EDITION
 
 MAX_FUEL = 2**64 - 1
 MAX_MEMORY_MIB = 4096
@@ -37,11 +38,20 @@ class Cage:
         self._interrupted = False
         self._final_fuel: int | None = None
 
-    def run(self, program: str, args: Any, door: Callable[[str], str]) -> Ending:
+    def run(
+        self,
+        program: str,
+        args: Any,
+        door: Callable[[str], str],
+        *,
+        argv: Sequence[str] = (),
+        edition: int = EDITION,
+    ) -> Ending:
         """Run `program` to its end, once. Whatever the guest does is an Ending."""
         crossing = Crossing(self._linker, door)
+        start = {"spec": program, "args": args, "argv": argv, "edition": edition}
         try:
-            report = self._call(json.dumps({"spec": program, "args": args}))
+            report = self._call(json.dumps(start))
         except WasmtimeError as trap:
             if crossing.fault:
                 raise crossing.fault from None
