@@ -1,18 +1,11 @@
 """`auth connect|status|disconnect`: OAuth accounts."""
 
-import time
-from typing import TYPE_CHECKING
-
 import click
 
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, print_table, tell
 from anyconsole.cli.secret import read_secret
-from anyruntime.config import load_config
 from anyruntime.model.errors import UsageError
-from anyruntime.places import Places
-
-if TYPE_CHECKING:
-    from anyruntime.auth.accounts import Accounts
 
 account_option = click.option("--account", metavar="NAME", help="One of several at the provider.")
 
@@ -20,13 +13,6 @@ account_option = click.option("--account", metavar="NAME", help="One of several 
 @click.group("auth")
 def auth_command() -> None:
     """Connect, list and revoke OAuth accounts."""
-
-
-def _accounts() -> "Accounts":
-    from anyruntime.auth.accounts import Accounts
-
-    places = Places.find()
-    return Accounts(places, load_config(places))
 
 
 @auth_command.command("connect")
@@ -47,18 +33,12 @@ def connect_command(
     ask_client_secret: bool,
 ) -> None:
     """Give consent in a browser, and keep the grant in the keyring."""
-    from anyruntime.auth.terminal import Dialogue
-
-    accounts = _accounts()
+    accounts = connect().accounts
     secret = read_secret("Client secret") if ask_client_secret else None
-    prompt = accounts.begin(
+    prompt = accounts.begin_consent(
         provider, account, scopes=scopes, client_id=client_id, client_secret=secret
     )
-    dialogue = Dialogue(prompt, tell)
-    while not dialogue.poll():
-        time.sleep(0.05)
-    prompt.wait()
-    found = accounts.status(provider, account)
+    found = accounts.finish_in_terminal(prompt, tell)
     tell(f"Connected {found.ref}{f' as {found.identity}' if found.identity else ''}.")
 
 
@@ -67,7 +47,7 @@ def connect_command(
 @json_option
 def status_command(provider: str | None, as_json: bool) -> None:
     """List providers and accounts. Uses no network."""
-    everything = _accounts().listing()
+    everything = connect().accounts.listing()
     found = [each for each in everything if provider in (None, each.provider)]
     if not found:
         names = ", ".join(dict.fromkeys(each.provider for each in everything))
@@ -90,7 +70,7 @@ def status_command(provider: str | None, as_json: bool) -> None:
 def disconnect_command(provider: str, account: str | None) -> None:
     """Revoke a grant and delete it from the keyring."""
     name = provider + (f" ({account})" if account else "")
-    revoked = _accounts().disconnect(provider, account)
+    revoked = connect().accounts.disconnect(provider, account)
     if revoked is None:
         raise UsageError(f"{name} is not connected. `anyconsole auth status` lists the accounts.")
     if revoked:

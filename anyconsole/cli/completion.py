@@ -6,11 +6,8 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from anyconsole.display import displayable
+from anyruntime.client import Client
 from anyruntime.model.errors import UsageError
-from anyruntime.places import Places
-from anyruntime.store import holds
-from anyruntime.store.database import Store
-from anyruntime.store.runs import select_runs
 
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem[str]]]
 
@@ -34,11 +31,11 @@ def completion_command(context: click.Context, shell: str) -> None:
     click.echo(completion(root, {}, "anyconsole", "_ANYCONSOLE_COMPLETE").source())
 
 
-def _from_store(offers: Callable[[Store, str], Iterable[tuple[str, str]]]) -> Completer:
+def _completer(offers: Callable[[Client, str], Iterable[tuple[str, str]]]) -> Completer:
     def complete(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem[str]]:
         try:
-            with Store(Places.find()) as store:
-                found = list(offers(store, typed))
+            with Client() as client:
+                found = list(offers(client, typed))
         except UsageError:
             return []  # The command itself will say what is wrong.
         return [
@@ -50,16 +47,16 @@ def _from_store(offers: Callable[[Store, str], Iterable[tuple[str, str]]]) -> Co
     return complete
 
 
-@_from_store
-def run_ids(store: Store, typed: str) -> Iterable[tuple[str, str]]:
+@_completer
+def run_ids(client: Client, typed: str) -> Iterable[tuple[str, str]]:
     yield "last", "the newest run"
-    for run in select_runs(store, "instr(id, ?) = 1", typed, limit=_RUNS_OFFERED):
+    for run in client.runs.with_prefix(typed, _RUNS_OFFERED):
         yield run.id, f"{run.status}, {run.title or run.program}"[:60]
 
 
-@_from_store
-def hold_ids(store: Store, typed: str) -> Iterable[tuple[str, str]]:
-    return ((hold.id, hold.question.facts.action) for hold in holds.pending(store))
+@_completer
+def hold_ids(client: Client, typed: str) -> Iterable[tuple[str, str]]:
+    return ((hold.id, hold.question.facts.action) for hold in client.holds.pending())
 
 
 def files(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem[str]]:

@@ -1,7 +1,6 @@
 """`anyconsole doctor`: what works on this machine, and the fix for what does not."""
 
 import shutil
-import sqlite3
 import sys
 import textwrap
 from collections.abc import Callable
@@ -9,11 +8,12 @@ from typing import Literal, NamedTuple
 
 import click
 
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, say
 from anyconsole.cli.progress import BuildProgress
 from anyconsole.views import figures
+from anyruntime.client import Client
 from anyruntime.model.errors import UsageError
-from anyruntime.places import Places
 
 Status = Literal["ok", "warning", "error"]
 
@@ -23,6 +23,8 @@ _INDENT = 15
 
 
 class Finding(NamedTuple):
+    """How one check went."""
+
     check: str
     status: Status
     detail: str
@@ -32,108 +34,61 @@ class Limited(Exception):
     """One feature will not work. Runs that do not use it are unharmed."""
 
 
-def _interpreter(places: Places) -> str:
-    from anyruntime.drivers.program.cage import Cage, ensure_interpreter
-
+def _interpreter(client: Client) -> str:
     with BuildProgress() as progress:
-        interpreter = ensure_interpreter(places.cache, progress.show)
-    cage = Cage(interpreter, seed="00", clock=0.0, fuel=10**10, memory_mib=256)
-    requests: list[str] = []
-
-    def shut_door(request: str) -> str:
-        requests.append(request)
-        return "!"
-
-    cage.run("doctor", {}, shut_door)
-    if not requests:
-        raise UsageError(f"it loads but does not start. Delete {interpreter.path} to rebuild it.")
-    return f"starts; kept in {places.cache}"
+        client.machine.check_interpreter(progress.show)
+    return f"starts; kept in {client.places.cache}"
 
 
-def _store(places: Places) -> str:
-    from anyruntime.store.database import Store
-
-    try:
-        with Store(places) as store:
-            with store.transaction():
-                (runs,) = store.execute("SELECT count(*) FROM runs").fetchone()
-            (verdict,) = store.execute("PRAGMA quick_check(1)").fetchone()
-    except sqlite3.OperationalError as error:
-        raise UsageError(
-            f"{places.store} cannot be written ({error}). End the process that holds its lock, "
-            "or check the disk and the file's owner."
-        ) from error
-    except sqlite3.DatabaseError as error:
-        verdict = str(error)
-    if verdict != "ok":
-        raise UsageError(
-            f"{places.store} is damaged ({' '.join(verdict.split())}). Restore a copy, or save "
-            "what `trace export` can still read and move it aside."
-        )
-    if (free := shutil.disk_usage(places.data).free) < _LOW_DISK_BYTES:
+def _store(client: Client) -> str:
+    runs, path = client.machine.check_store(), client.places.store
+    if (free := client.machine.free_bytes()) < _LOW_DISK_BYTES:
         raise Limited(
-            f"only {figures.size(free)} is free beside {places.store}, and a full disk stops "
+            f"only {figures.size(free)} is free beside {path}, and a full disk stops "
             "every run. Free some, for example with `trace prune`."
         )
-    return f"{figures.counted(runs, 'run')} in {places.store}"
+    return f"{figures.counted(runs, 'run')} in {path}"
 
 
-def _config(places: Places) -> str:
+def _config(client: Client) -> str:
     from anyconsole.ui.keys import Keymap
-    from anyruntime.auth import providers, refs
-    from anyruntime.config import load_config
 
-    config = load_config(places)
-    Keymap(config.keys)
-    for name in config.oauth:
-        providers.find_provider(config, name)
-    refs.bound_hosts(config)
-    path = places.config_file
+    Keymap(client.settings.remapped_keys())
+    client.machine.check_config()
+    path = client.places.config_file
     return str(path) if path.exists() else f"the defaults; yours go in {path}"
 
 
-def _policy(places: Places) -> str:
-    from anyruntime.client.inspection import offline_environment
-    from anyruntime.effects import rule_checks
-    from anyruntime.gate.policy import user_rules
-
-    rules = user_rules(places)
-    if not rules:
+def _policy(client: Client) -> str:
+    if not any(number for number, _ in client.policy.rules()):
         return "no rules: reads pass and writes ask"
-    environment = offline_environment(places)
-    rule_checks.check_rules(rules, environment)
-    if warnings := list(rule_checks.warnings(rules, environment)):
+    rules, warnings = client.policy.check()
+    if warnings:
         raise Limited(f"{figures.counted(len(warnings), 'warning')}; `policy check` explains.")
-    return f"{figures.counted(len(rules), 'rule')} in {places.policy_file}"
+    return f"{figures.counted(len(rules), 'rule')} in {client.places.policy_file}"
 
 
-def _catalogs(places: Places) -> str:
-    from anyruntime.client.inspection import offline_environment
-
-    return ", ".join(row["id"] for row in offline_environment(places).catalogs.listing())
+def _catalogs(client: Client) -> str:
+    return ", ".join(catalog["id"] for catalog in client.catalogs.listing())
 
 
-def _themes(places: Places) -> str:
+def _themes(client: Client) -> str:
     from anyconsole.ui.theming import find_themes
 
-    themes = find_themes(places.themes)
+    themes = find_themes(client.places.themes)
     if themes.faults:
         raise Limited("\n".join(themes.faults))
     return ", ".join(themes.by_name)
 
 
-def _keyring(places: Places) -> str:
-    from anyruntime.auth.vault import keyring_problem
-
-    if problem := keyring_problem():
+def _keyring(client: Client) -> str:
+    if problem := client.machine.keyring_problem():
         raise Limited(f"{problem} Until then, keys come from variables and a grant lasts one run.")
     return "answers"
 
 
-def _browser(places: Places) -> str:
-    from anyruntime.auth.browser import browser_name
-
-    if name := browser_name():
+def _browser(client: Client) -> str:
+    if name := client.machine.browser():
         return name
     raise Limited(
         "none was found. Set $BROWSER, or open the consent URL on any machine and paste the "
@@ -141,15 +96,13 @@ def _browser(places: Places) -> str:
     )
 
 
-def _shell(places: Places) -> str:
-    from anyruntime.effects.sh.confinement import confinement_problem
-
-    if problem := confinement_problem():
+def _shell(client: Client) -> str:
+    if problem := client.machine.confinement_problem():
         raise Limited(f"commands run unconfined: {problem}")
     return "commands are confined by bubblewrap"
 
 
-_CHECKS: dict[str, Callable[[Places], str]] = {
+_CHECKS: dict[str, Callable[[Client], str]] = {
     "interpreter": _interpreter,
     "store": _store,
     "config": _config,
@@ -162,9 +115,9 @@ _CHECKS: dict[str, Callable[[Places], str]] = {
 }
 
 
-def _examine(check: str, places: Places) -> Finding:
+def _examine(check: str, client: Client) -> Finding:
     try:
-        return Finding(check, "ok", _CHECKS[check](places))
+        return Finding(check, "ok", _CHECKS[check](client))
     except Limited as limit:
         return Finding(check, "warning", str(limit))
     except (UsageError, OSError) as error:
@@ -186,10 +139,10 @@ def doctor_command(as_json: bool) -> None:
 
     Exits 1 if something would stop a run. A warning limits one feature, and exits 0.
     """
-    places = Places.find()
+    client = connect()
     findings = []
     for check in _CHECKS:
-        findings.append(_examine(check, places))
+        findings.append(_examine(check, client))
         if not as_json:
             _show(findings[-1])
     if as_json:

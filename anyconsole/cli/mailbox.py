@@ -3,11 +3,8 @@
 import click
 
 from anyconsole.cli.completion import run_ids
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import tell
-from anyruntime.client import control
-from anyruntime.places import Places
-from anyruntime.store.database import Store
-from anyruntime.store.runs import find_run
 
 
 @click.command("send")
@@ -15,9 +12,9 @@ from anyruntime.store.runs import find_run
 @click.argument("text")
 def send_command(run: str, text: str) -> None:
     """Put a message in a run's mailbox."""
-    with Store(Places.find()) as store:
-        found = find_run(store, run)
-        control.send(store, found, text)
+    runs = connect().runs
+    found = runs.find(run)
+    runs.send(found, text)
     later = "" if found.is_live else f" It is {found.status}, and reads its mail once resumed."
     tell(f"Sent to {found.id}.{later}")
 
@@ -27,9 +24,9 @@ def send_command(run: str, text: str) -> None:
 @click.option("--hard", is_flag=True, help="End it now, whatever the program is doing.")
 def stop_command(run: str, hard: bool) -> None:
     """Ask a run to stop, or end it."""
-    with Store(Places.find()) as store:
-        found = find_run(store, run)
-        control.stop(store, found, hard=hard)
+    runs = connect().runs
+    found = runs.find(run)
+    runs.stop(found, hard=hard)
     if hard:
         tell(f"Stopped {found.id}.")
     else:

@@ -4,13 +4,10 @@ from pathlib import Path
 
 import click
 
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, print_table, say
 from anyconsole.display import displayable
-from anyruntime.client.inspection import offline_environment
-from anyruntime.effects import rule_checks
-from anyruntime.gate import patterns
-from anyruntime.gate.policy import BUILT_IN, read_rules, user_rules
-from anyruntime.places import Places
+from anyconsole.views import figures
 
 
 @click.group("policy")
@@ -22,15 +19,15 @@ def policy_command() -> None:
 @json_option
 def list_rules(as_json: bool) -> None:
     """List your rules by number, then the built-in ones."""
-    places = Places.find()
-    numbered = [*enumerate(user_rules(places), 1), *((None, rule) for rule in BUILT_IN)]
+    client = connect()
+    numbered = client.policy.rules()
     if as_json:
         print_json(
             [{"number": n, "when": {}, **r.as_table(), "source": r.source} for n, r in numbered]
         )
         return
     print_table(("#", "RULE"), [(number or "built-in", rule) for number, rule in numbered])
-    say(f"\nOtherwise reads pass and writes ask. Your rules go in {places.policy_file}.")
+    say(f"\nOtherwise reads pass and writes ask. Your rules go in {client.places.policy_file}.")
 
 
 @policy_command.command("check")
@@ -41,21 +38,18 @@ def check(file: Path | None, as_json: bool) -> None:
 
     Exits 2 if a run would refuse the file, and 0 otherwise.
     """
-    places = Places.find()
-    rules = read_rules(file) if file else user_rules(places)
-    environment = offline_environment(places)
-    rule_checks.check_rules(rules, environment)
-    warnings = list(rule_checks.warnings(rules, environment))
+    client = connect()
+    rules, warnings = client.policy.check(file)
     if as_json:
         print_json([{"rule": rule.label, "warning": text} for rule, text in warnings])
         return
     for rule, text in warnings:
         say(displayable(f"warning: {rule.label}: {text}"))
-    say(f"{file or places.policy_file}: {len(rules)} valid rule{'' if len(rules) == 1 else 's'}")
+    say(f"{file or client.places.policy_file}: {figures.counted(len(rules), 'valid rule')}")
 
 
 @policy_command.command("rm")
 @click.argument("number", type=int)
 def remove(number: int) -> None:
     """Remove the rule that `policy ls` gives this NUMBER. Comments are kept."""
-    say(displayable(f"Removed: {patterns.remove(Places.find().policy_file, number)}"))
+    say(displayable(f"Removed: {connect().policy.remove(number)}"))

@@ -4,13 +4,10 @@ import sys
 
 import click
 
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, print_table, say, tell
-from anyruntime.auth import keys, refs
-from anyruntime.auth.vault import keyring_problem
-from anyruntime.config import load_config
+from anyruntime.client.secrets import LONGEST
 from anyruntime.model.errors import UsageError
-from anyruntime.places import Places
-from anyruntime.store.database import Store
 
 
 @click.group("secret")
@@ -20,8 +17,8 @@ def secret_command() -> None:
 
 def read_secret(label: str) -> str:
     if sys.stdin.isatty():
-        return keys.clean_value(click.prompt(label, hide_input=True, err=True))
-    return keys.clean_value(sys.stdin.buffer.read(keys.LONGEST * 2).decode(errors="replace"))
+        return str(click.prompt(label, hide_input=True, err=True))
+    return sys.stdin.buffer.read(LONGEST * 2).decode(errors="replace")
 
 
 # Extra arguments are caught here because click's own complaint would repeat them.
@@ -37,22 +34,12 @@ def set_command(context: click.Context, ref: str, hosts: tuple[str, ...]) -> Non
         raise UsageError(
             "a secret is never read from the command line. Leave it out, then type it or pipe it."
         )
-    places = Places.find()
-    config = load_config(places)
-    keys.check_settable(config, ref, hosts)
-    if problem := keyring_problem():
-        raise UsageError(
-            f'{problem} Or keep the key in a variable, named by `env` under [credentials."{ref}"] '
-            "in config.toml."
-        )
-    with Store(places) as store:
-        keys.set_secret(store, config, ref, read_secret(f"Value of {ref}"), hosts)
-        bound = keys.hosts_of(store, config, ref)
+    bound, variable = connect().secrets.save(ref, lambda: read_secret(f"Value of {ref}"), hosts)
     if bound:
         tell(f"Saved {ref}. It goes only to {', '.join(bound)}.")
     else:
         tell(f"Saved {ref}. It goes nowhere until you set it again with --host.")
-    if variable := refs.variable_set_for(config, ref):
+    if variable:
         tell(f"${variable} is set, and is used in its place.")
 
 
@@ -60,9 +47,7 @@ def set_command(context: click.Context, ref: str, hosts: tuple[str, ...]) -> Non
 @json_option
 def ls_command(as_json: bool) -> None:
     """List keys, their sources and their hosts. Never shows a value."""
-    places = Places.find()
-    with Store(places) as store:
-        found = keys.list_secrets(store, load_config(places))
+    found = connect().secrets.listing()
     if as_json:
         print_json([key._asdict() for key in found])
     elif found:
@@ -76,7 +61,5 @@ def ls_command(as_json: bool) -> None:
 @click.argument("ref")
 def rm_command(ref: str) -> None:
     """Delete a key from the keyring."""
-    with Store(Places.find()) as store:
-        if not keys.remove_secret(store, ref):
-            raise UsageError(f"{ref} is not in the keyring. `anyconsole secret ls` lists the keys.")
+    connect().secrets.remove(ref)
     tell(f"Removed {ref}.")

@@ -9,16 +9,10 @@ from typing import Any
 import click
 import msgspec
 
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, print_table, say, tell
-from anyruntime.catalogs import Catalogs
-from anyruntime.catalogs.catalog import build_catalog
-from anyruntime.catalogs.lint import UNCLASSIFIED, violations
-from anyruntime.catalogs.registry import catalog_files
-from anyruntime.catalogs.schema import read_spec
-from anyruntime.config import load_config
-from anyruntime.files import read_text, replace_file
+from anyruntime.client.system import read_text, replace_file
 from anyruntime.model.errors import UsageError
-from anyruntime.places import Places
 
 Snapshot = dict[str, dict[str, Any]]
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -29,17 +23,12 @@ def tools_command() -> None:
     """List, lint, snapshot and draft service catalogs."""
 
 
-def _load() -> Catalogs:
-    places = Places.find()
-    return Catalogs.load(places, load_config(places))
-
-
 @tools_command.command("ls")
 @click.argument("tool", required=False)
 @json_option
 def list_tools(tool: str | None, as_json: bool) -> None:
     """List the catalogs, or the actions of one TOOL."""
-    catalogs = _load()
+    catalogs = connect().catalogs
     rows = catalogs.listing() if tool is None else catalogs.commands(tool)
     if as_json:
         print_json(rows)
@@ -57,35 +46,15 @@ def list_tools(tool: str | None, as_json: bool) -> None:
 @json_option
 def lint(files: tuple[Path, ...], as_json: bool) -> None:
     """Check FILES, or every installed catalog, against the tree rules. Exits 1 on a problem."""
-    paths = files or catalog_files(Places.find())
-    problems = [problem for path in paths for problem in _problems(path)]
-    if not files and not problems:
-        _load()  # Clashes between files, and with config.toml, show only here.
+    checked, problems = connect().catalogs.lint(files)
     if as_json:
-        print_json(problems)
+        print_json([problem._asdict() for problem in problems])
     else:
         for problem in problems:
-            say(problem["message"])
-        say(f"Catalogs checked: {len(paths)}. Problems: {len(problems)}.")
+            say(problem.message)
+        say(f"Catalogs checked: {checked}. Problems: {len(problems)}.")
     if problems:
         sys.exit(1)
-
-
-def _problems(path: Path) -> Iterator[dict[str, Any]]:
-    try:
-        spec = read_spec(path)
-        found = list(violations(spec))
-        for it in found:
-            yield {
-                "file": str(path),
-                "rule": it.rule,
-                "command": it.command,
-                "message": f"{path}: {it}",
-            }
-        if all(it.rule == UNCLASSIFIED for it in found):
-            build_catalog(spec, path)
-    except UsageError as error:
-        yield {"file": str(path), "rule": "format", "command": None, "message": str(error)}
 
 
 @tools_command.command()
@@ -93,7 +62,7 @@ def _problems(path: Path) -> Iterator[dict[str, Any]]:
 @click.option("--check", is_flag=True, help="Compare with FILE instead. Exits 1 on drift.")
 def snapshot(file: Path | None, check: bool) -> None:
     """Write every action's classification to FILE, or print it."""
-    current = _load().snapshot()
+    current = connect().catalogs.snapshot()
     if check:
         if file is None:
             raise UsageError("name the snapshot to compare with: tools snapshot --check FILE")
@@ -145,11 +114,10 @@ def import_openapi(
     file: Path, tool: str | None, base_url: str | None, get_reads: bool, output: Path | None
 ) -> None:
     """Draft a catalog from an OpenAPI JSON FILE. Every command starts as a write."""
-    from anyruntime.catalogs.openapi import draft_catalog
-
     if output and output.exists():
         raise UsageError(f"{output} exists; remove it or name another file")
-    draft = draft_catalog(file, tool, base_url, get_reads=get_reads)
+    client = connect()
+    draft = client.catalogs.draft(file, tool, base_url, get_reads=get_reads)
     if output:
         _write(output, draft.toml)
     else:
@@ -158,7 +126,7 @@ def import_openapi(
         tell(f"Skipped {reason}")
     tell(
         f"Commands drafted: {draft.commands}. Review each side_effect. "
-        f"The catalog takes effect as a .toml file in {Places.find().tools}."
+        f"The catalog takes effect as a .toml file in {client.places.tools}."
     )
 
 

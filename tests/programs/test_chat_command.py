@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from anyconsole.cli import chat
+from anyruntime.client.models import DEFAULT_MODELS
 from anyruntime.effects.http.usage import usage_of
 from anyruntime.model.errors import UsageError
 
@@ -57,11 +58,11 @@ def test_the_default_models_are_priced_and_known_to_the_sdks():
     from anthropic.types import Model
     from openai.types import ChatModel
 
-    assert repr(chat.DEFAULT_MODELS["anthropic"]) in str(Model)
-    assert repr(chat.DEFAULT_MODELS["openai"]) in str(ChatModel)
+    assert repr(DEFAULT_MODELS["anthropic"]) in str(Model)
+    assert repr(DEFAULT_MODELS["openai"]) in str(ChatModel)
     body = json.dumps({"usage": {"prompt_tokens": 5, "completion_tokens": 5}})
     hosts = ["api.anthropic.com", "api.openai.com", "openrouter.ai"]
-    for host, model in zip(hosts, chat.DEFAULT_MODELS.values(), strict=True):
+    for host, model in zip(hosts, DEFAULT_MODELS.values(), strict=True):
         assert usage_of(f"https://{host}/", {"model": model}, body)["costUsd"] > 0
 
 

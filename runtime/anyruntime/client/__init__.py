@@ -1,1 +1,124 @@
-"""All that a front end may do."""
+"""All that a front end may do: list, read, decide, start and watch.
+
+    with Client() as client:
+        for hold in client.holds.pending():
+            client.holds.decide(hold, Approve())
+
+Each subject is a module, imported when it is first used, so that a command loads only its own.
+"""
+
+import sqlite3
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from anyruntime.client.subject import Connection
+from anyruntime.places import Places
+from anyruntime.store.database import BUSY_SECONDS
+
+if TYPE_CHECKING:
+    from anyruntime.client.accounts import OAuthAccounts
+    from anyruntime.client.catalogs import ServiceCatalogs
+    from anyruntime.client.history import History
+    from anyruntime.client.holds import Holds
+    from anyruntime.client.machine import Machine
+    from anyruntime.client.models import Models
+    from anyruntime.client.policy import PolicyFile
+    from anyruntime.client.runs import Runs
+    from anyruntime.client.secrets import Secrets
+    from anyruntime.client.settings import Settings
+    from anyruntime.client.starts import Starts
+
+StoreError = sqlite3.Error
+StoreUnavailable = sqlite3.OperationalError
+"""The store is locked, full or read-only. Nothing was changed, and trying again may work."""
+
+
+class Client:
+    """The door to one home. It belongs to one thread: another makes `Client(client.places)`."""
+
+    def __init__(
+        self, home: Places | str | Path | None = None, *, busy_seconds: float = BUSY_SECONDS
+    ) -> None:
+        self.places = home if isinstance(home, Places) else Places.find(home)
+        self._connection = Connection(self.places, busy_seconds)
+
+    def revision(self) -> object:
+        """Differs from the last one if anyone has written to the store since. Cheap to poll."""
+        store = self._connection.store
+        return store.data_version(), store.connection.total_changes
+
+    @cached_property
+    def runs(self) -> "Runs":
+        from anyruntime.client.runs import Runs
+
+        return Runs(self._connection)
+
+    @cached_property
+    def starts(self) -> "Starts":
+        from anyruntime.client.starts import Starts
+
+        return Starts(self._connection)
+
+    @cached_property
+    def holds(self) -> "Holds":
+        from anyruntime.client.holds import Holds
+
+        return Holds(self._connection)
+
+    @cached_property
+    def history(self) -> "History":
+        from anyruntime.client.history import History
+
+        return History(self._connection)
+
+    @cached_property
+    def policy(self) -> "PolicyFile":
+        from anyruntime.client.policy import PolicyFile
+
+        return PolicyFile(self._connection)
+
+    @cached_property
+    def catalogs(self) -> "ServiceCatalogs":
+        from anyruntime.client.catalogs import ServiceCatalogs
+
+        return ServiceCatalogs(self._connection)
+
+    @cached_property
+    def secrets(self) -> "Secrets":
+        from anyruntime.client.secrets import Secrets
+
+        return Secrets(self._connection)
+
+    @cached_property
+    def accounts(self) -> "OAuthAccounts":
+        from anyruntime.client.accounts import OAuthAccounts
+
+        return OAuthAccounts(self._connection)
+
+    @cached_property
+    def models(self) -> "Models":
+        from anyruntime.client.models import Models
+
+        return Models(self._connection)
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from anyruntime.client.settings import Settings
+
+        return Settings(self._connection)
+
+    @cached_property
+    def machine(self) -> "Machine":
+        from anyruntime.client.machine import Machine
+
+        return Machine(self._connection)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

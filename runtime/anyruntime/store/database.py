@@ -71,6 +71,10 @@ class Store:
             if durable:
                 self.execute("PRAGMA synchronous = NORMAL")
 
+    def wait_at_most(self, seconds: float) -> None:
+        """For another connection's lock."""
+        self.execute(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+
     def data_version(self) -> int:
         """Changes whenever another connection commits."""
         version: int = self.execute("PRAGMA data_version").fetchone()[0]

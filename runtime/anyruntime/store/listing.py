@@ -160,3 +160,18 @@ def count(store: Store, filter: RunFilter, at_most: int = 1000) -> int:
         (*filter.parameters, at_most),
     ).fetchone()[0]
     return found
+
+
+def current(store: Store, run: RunSummary, filter: RunFilter) -> RunSummary | None:
+    """`run` as it is now, if it is still there and still passes `filter`."""
+    found = select_runs(store, f"no = ? AND {filter.where}", run.no, *filter.parameters)
+    return found[0] if found else None
+
+
+def with_prefix(store: Store, prefix: str, limit: int) -> list[RunSummary]:
+    return select_runs(store, "instr(id, ?) = 1", prefix, limit=limit)
+
+
+def cut_off_while_writing(store: Store) -> list[RunSummary]:
+    where = "status IN ('crashed', 'interrupted') AND no IN (SELECT run FROM intents)"
+    return select_runs(store, where)

@@ -1,0 +1,69 @@
+"""Listing, linting and drafting service catalogs."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from anyruntime.catalogs import Catalogs
+from anyruntime.catalogs.catalog import build_catalog
+from anyruntime.catalogs.lint import UNCLASSIFIED, violations
+from anyruntime.catalogs.registry import catalog_files
+from anyruntime.catalogs.schema import read_spec
+from anyruntime.client.subject import Subject
+from anyruntime.model.errors import UsageError
+from anyruntime.model.values import Object
+
+if TYPE_CHECKING:
+    from anyruntime.catalogs.openapi import Draft
+
+
+class Problem(NamedTuple):
+    """A place where a catalog breaks a rule of the tree, or cannot be read."""
+
+    file: str
+    rule: str
+    command: str | None
+    message: str
+
+
+class ServiceCatalogs(Subject):
+    """The shipped catalogs and the user's. Listings are the JSON that a program gets too."""
+
+    def _load(self) -> Catalogs:
+        return Catalogs.load(self._places, self._load_config())
+
+    def listing(self) -> list[Object]:
+        return self._load().listing()
+
+    def commands(self, tool: str) -> list[Object]:
+        return self._load().commands(tool)
+
+    def snapshot(self) -> dict[str, Object]:
+        """Every action's classification, by name."""
+        return self._load().snapshot()
+
+    def lint(self, files: Sequence[Path] = ()) -> tuple[int, list[Problem]]:
+        """How many catalogs were checked, `files` or else all, and what is wrong with them."""
+        paths = files or catalog_files(self._places)
+        problems = [problem for path in paths for problem in _problems(path)]
+        if not files and not problems:
+            self._load()  # Clashes between files, and with config.toml, show only here.
+        return len(paths), problems
+
+    def draft(
+        self, openapi: Path, tool: str | None, base_url: str | None, *, get_reads: bool
+    ) -> "Draft":
+        from anyruntime.catalogs.openapi import draft_catalog
+
+        return draft_catalog(openapi, tool, base_url, get_reads=get_reads)
+
+
+def _problems(path: Path) -> Iterator[Problem]:
+    try:
+        spec = read_spec(path)
+        found = list(violations(spec))
+        yield from (Problem(str(path), it.rule, it.command, f"{path}: {it}") for it in found)
+        if all(it.rule == UNCLASSIFIED for it in found):
+            build_catalog(spec, path)
+    except UsageError as error:
+        yield Problem(str(path), "format", None, str(error))

@@ -1,0 +1,112 @@
+"""Listing what waits for a person, and answering it. The first decision wins."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from anyruntime.client.subject import Subject
+from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import Facts
+from anyruntime.model.values import Object, parse
+from anyruntime.store import holds, runs
+from anyruntime.store.holds import Decision, Hold
+
+
+class Edit(NamedTuple):
+    """A payload to send in place of the held one, as `Holds.check_edit` accepted it."""
+
+    payload: Object
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class Approve:
+    """Send the call, or an edit of it."""
+
+    edit: Edit | None = None
+
+
+@dataclass(frozen=True)
+class Deny:
+    """Refuse the call. The program is told `reason`."""
+
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class MarkDone:
+    """Record that a write whose outcome is unknown did happen, and send nothing."""
+
+
+Answer = Approve | Deny | MarkDone
+
+
+class Holds(Subject):
+    """The holds of every run. A decision goes through the store, wherever the run is."""
+
+    def pending(self, run_id: str | None = None) -> list[Hold]:
+        return holds.pending(self._store, run_id)
+
+    def pending_runs(self) -> dict[str, str]:
+        """The run of each pending hold, by hold id: cheap enough to poll."""
+        return holds.pending_runs(self._store)
+
+    def find(self, reference: str) -> Hold:
+        """A pending hold, by id or unique prefix."""
+        return holds.find_pending(self._store, reference)
+
+    def is_answered(self, hold: Hold) -> bool:
+        return holds.answer_to(self._store, hold.id) is not None
+
+    def decide(self, hold: Hold, answer: Answer) -> None:
+        """Raises UsageError if someone else was first."""
+        holds.decide_first(self._store, hold.id, _decision(hold, answer))
+
+    def decide_together(self, answers: Iterable[tuple[Hold, Answer]]) -> None:
+        """All or nothing, so that a list that has gone stale decides no part of itself."""
+        with self._store.transaction():
+            for hold, answer in answers:
+                self.decide(hold, answer)
+
+    def check_edit(self, hold: Hold, text: str) -> Edit | None:
+        """Refuse now what the run would refuse later. None if the JSON `text` changes nothing."""
+        from anyruntime.client.control import check_edit
+
+        try:
+            payload = parse(text.strip())
+        except ValueError as error:
+            raise UsageError(f"the edit is not valid JSON: {error}") from error
+        if not isinstance(payload, dict):
+            raise UsageError("the edit must be a JSON object, like the hold's `input`.")
+        if payload == hold.question.input:
+            return None
+        return Edit(payload, check_edit(self._store, hold, payload))
+
+    def propose_pattern(self, hold: Hold) -> str:
+        """A narrow rule that would allow this call, as TOML for a person to edit."""
+        from anyruntime.gate import patterns
+
+        return patterns.to_text(patterns.propose(hold.question.facts))
+
+    def allow_pattern(self, hold: Hold, text: str, *, save: bool = False) -> None:
+        """Approve `hold`, and let the rule in `text` stand for the rest of its run, or for good."""
+        from anyruntime.client.control import allow_pattern
+        from anyruntime.gate import patterns
+
+        store = self._store
+        rule = patterns.from_text(text, "policy.toml" if save else "this run")
+        options = runs.options_of(store, runs.get_run(store, hold.run))
+        allow_pattern(store, hold, rule, options.places(self._places) if options and save else None)
+
+
+def _decision(hold: Hold, answer: Answer) -> Decision:
+    match answer:
+        case Approve(Edit(payload, facts)):
+            return Decision("approve", edited=payload, edited_binding=facts.binding)
+        case Approve():
+            return Decision("approve")
+        case Deny(reason):
+            return Decision("deny", reason or None)
+        case MarkDone() if hold.question.reason == "outcome_unknown":
+            return Decision("done")
+    raise UsageError(f"{hold.id} was never sent, so it cannot be done. Approve or deny it.")

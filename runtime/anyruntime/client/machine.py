@@ -1,0 +1,59 @@
+"""What works on this machine. A check raises UsageError for whatever would stop a run."""
+
+import shutil
+from collections.abc import Callable
+
+from anyruntime.client.subject import Subject
+from anyruntime.model.errors import UsageError
+from anyruntime.store import health
+
+
+class Machine(Subject):
+    """The checks behind `doctor`. Each imports its own part, so one broken part hides no other."""
+
+    def check_interpreter(self, progress: Callable[[str], None]) -> None:
+        """Build it if need be, and see that it starts."""
+        from anyruntime.drivers.program.cage import Cage, ensure_interpreter
+
+        interpreter = ensure_interpreter(self._places.cache, progress)
+        cage = Cage(interpreter, seed="00", clock=0.0, fuel=10**10, memory_mib=256)
+        requests: list[str] = []
+
+        def shut_door(request: str) -> str:
+            requests.append(request)
+            return "!"
+
+        cage.run("doctor", {}, shut_door)
+        if not requests:
+            path = interpreter.path
+            raise UsageError(f"it loads but does not start. Delete {path} to rebuild it.")
+
+    def check_store(self) -> int:
+        """See that it is whole and can be written, and count its runs."""
+        return health.check(self._places)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._places.data).free
+
+    def check_config(self) -> None:
+        from anyruntime.auth import providers, refs
+
+        config = self._load_config()
+        for name in config.oauth:
+            providers.find_provider(config, name)
+        refs.bound_hosts(config)
+
+    def keyring_problem(self) -> str | None:
+        from anyruntime.auth.vault import keyring_problem
+
+        return str(problem) if (problem := keyring_problem()) else None
+
+    def browser(self) -> str | None:
+        from anyruntime.auth.browser import browser_name
+
+        return browser_name()
+
+    def confinement_problem(self) -> str | None:
+        from anyruntime.effects.sh.confinement import confinement_problem
+
+        return confinement_problem()

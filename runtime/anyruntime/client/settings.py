@@ -1,0 +1,17 @@
+"""What a person has chosen for the console."""
+
+from anyruntime.client.subject import Subject
+
+
+class Settings(Subject):
+    """The console's keys, from config.toml, and its theme, which is remembered."""
+
+    def remapped_keys(self) -> dict[str, str]:
+        return self._load_config().keys
+
+    def theme(self) -> str | None:
+        name: str | None = self._store.setting("theme")
+        return name
+
+    def remember_theme(self, name: str) -> None:
+        self._store.remember("theme", name)

@@ -1,0 +1,95 @@
+"""Starting runs in this process: afresh, or from a recorded one."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from anyruntime.client.subject import Subject
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.drivers.starts import Start
+from anyruntime.model.errors import Halt
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.result import Result
+from anyruntime.store.runs import RunSummary
+
+__all__ = ["OwnRun", "Start", "Starts"]
+
+
+class OwnRun:
+    """A run that this process has claimed. Safe to use from any thread."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.run: RunSummary = runner.run
+        self.start: Start = runner.start
+        self.result: Result | None = None
+        self._failure: BaseException | None = None
+
+    def begin(self, when_ended: Callable[[], object] = lambda: None) -> None:
+        """On a new thread: Python hears signals only on the main one, and never in the cage."""
+
+        def execute() -> None:
+            try:
+                self.result = self._runner.execute()
+            except BaseException as error:
+                self._failure = error
+            when_ended()
+
+        self._thread = threading.Thread(target=execute)
+        self._thread.start()
+
+    def wait(self) -> Result:
+        """Until the run has ended and is on record."""
+        self._thread.join()
+        if self._failure:
+            raise self._failure
+        assert self.result is not None
+        return self.result
+
+    @property
+    def is_waiting(self) -> bool:
+        """For a person."""
+        return self._runner.stop.is_waiting
+
+    def park(self, why: str) -> None:
+        self._runner.stop.request(Halt("parked", "Parked", why))
+
+    def interrupt(self, why: str) -> None:
+        self._runner.interrupt(why)
+
+    def leave(self) -> None:
+        """Nobody is watching any more: park if the run waits for a person, or else interrupt."""
+        self._runner.leave()
+
+
+class Starts(Subject):
+    """Each verb checks what it is asked and gives a Start. Nothing runs until one is claimed.
+
+    `settings` are fields of Options, with `policy` for a file of rules. None means unset.
+    """
+
+    def fresh(self, program: str, **settings: Any) -> Start:
+        return starts.fresh(self._store, program, **settings)
+
+    def bundled(self, spec: str, **settings: Any) -> Start:
+        """Not even a file named exactly like `spec` stands in for the bundled program."""
+        start = self.fresh(spec, **settings)
+        return replace(start, options=replace(start.options, entry=None))
+
+    def resume(self, run: RunSummary, **settings: Any) -> Start:
+        return starts.resume(self._store, run, **settings)
+
+    def replay(self, run: RunSummary, program: str | None = None) -> Start:
+        return starts.replay(self._store, run, program)
+
+    def fork(self, run: RunSummary, at: int, program: str | None = None, **settings: Any) -> Start:
+        return starts.fork(self._store, run, at, program, **settings)
+
+    def claim(
+        self, start: Start, front_end: FrontEnd, progress: Callable[[str], None] | None = None
+    ) -> OwnRun:
+        """May block for as long as it takes to build the interpreter. `begin` it next."""
+        return OwnRun(Runner(self._places, start, front_end, progress))

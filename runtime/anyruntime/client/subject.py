@@ -1,0 +1,40 @@
+"""What every subject of the client stands on."""
+
+from functools import cached_property
+
+from anyruntime.config import Config, load_config
+from anyruntime.places import Places
+from anyruntime.store.database import BUSY_SECONDS, Store
+
+
+class Connection:
+    """One thread's way to the store, opened when it is first needed."""
+
+    def __init__(self, places: Places, busy_seconds: float = BUSY_SECONDS) -> None:
+        self.places = places
+        self._busy_seconds = busy_seconds
+
+    @cached_property
+    def store(self) -> Store:
+        store = Store(self.places)
+        store.wait_at_most(self._busy_seconds)
+        return store
+
+    def close(self) -> None:
+        if store := vars(self).pop("store", None):
+            store.close()
+
+
+class Subject:
+    """The verbs for one subject, such as runs or holds."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._places = connection.places
+
+    @property
+    def _store(self) -> Store:
+        return self._connection.store
+
+    def _load_config(self) -> Config:
+        return load_config(self._places)

@@ -1,0 +1,6 @@
+"""Files and signals, handled as the runtime handles them."""
+
+from anyruntime.files import read_text, read_toml, replace_file
+from anyruntime.posix import on_termination
+
+__all__ = ["on_termination", "read_text", "read_toml", "replace_file"]
