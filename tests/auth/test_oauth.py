@@ -290,3 +290,44 @@ def test_unsafe_provider_settings_are_refused(home, mock, line, complaint):
     mock.configure(line)
     with pytest.raises(UsageError, match=complaint):
         accounts_of(home).begin("acme")
+
+
+@pytest.mark.parametrize("error", ["interaction_required", "consent_required", "login_required"])
+def test_a_refresh_that_needs_the_person_asks_to_reconnect(home, mock, error):
+    mock.connect(EXPIRED)
+    mock.answers.append(Reply({"error": error}, 400))
+    found = home.value(attempt(mock.get, "oauth.status('acme')['connected']"))
+    assert found == ["oauth_reconsent_required", False]
+
+
+def test_a_scope_covers_those_that_it_includes(home, mock):
+    mock.configure(name="github")
+    mock.answers.append({**LASTING, "scope": "user"})
+    console = Console(home, agree)
+    connect = "oauth.connect('github', ['user', 'user:email'])['grantedScopes']"
+    assert console.value(attempt(connect, connect)) == [["user"]] * 2
+    assert console.reasons.count("consent") == 1
+
+
+def test_new_scopes_are_asked_for_with_the_old(home, mock):
+    mock.connect({**LASTING, "scope": "mail"}, scopes=["mail", "refused"])
+    mock.answers.append(LASTING)
+    urls = []
+    console = Console(home, lambda prompt: (urls.append(prompt.url), agree(prompt)))
+    calls = (f"oauth.connect('acme', [{s!r}])['grantedScopes']" for s in ("calendar", "mail"))
+    assert console.value(attempt(*calls)) == [["mail", "calendar"]] * 2
+    assert [query_of(url)["scope"] for url in urls] == ["mail calendar"]
+    assert console.asked[1].question.facts.preview["scopes"] == ["mail", "calendar"]
+
+
+def test_googles_defaults_read_drive_and_sheets():
+    google = find_provider(Config(), "google")
+    names = {scope.rpartition("/")[2] for scope in google.default_scopes}
+    assert {"drive.metadata.readonly", "spreadsheets.readonly"} <= names
+    assert {"sheets.googleapis.com", "meet.googleapis.com"} <= set(google.hosts)
+
+
+@pytest.mark.parametrize("odd", [{"expires_in": "soon"}, {"expires_at": [1]}, {"error": None}])
+def test_an_odd_field_does_not_cost_the_token(home, mock, odd):
+    mock.connect(LASTING | odd)
+    assert accounts_of(home).status("acme")[2:6] == ("connected", None, (), None)

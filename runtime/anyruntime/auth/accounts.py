@@ -105,6 +105,11 @@ class Accounts:
             raise KeyringUnusable(problem)
         remembered = None if problem else self.grants.remembered_client(provider)
         client = _client(found, client_id, client_secret, remembered)
+        earlier = None if problem else self.grants.get(ref_of(provider, account))
+        if earlier and earlier.client.id == client.id:
+            # The new grant replaces the old, and not every provider carries its scopes over.
+            kept = [s for s in earlier.asked_scopes if earlier.covers([s], found)]
+            asked = list(dict.fromkeys([*kept, *asked]))
         return ConsentPrompt(self.grants, found, account, client, asked, timeout, problem)
 
     def disconnect(self, provider: str, account: str | None = None) -> bool | None:

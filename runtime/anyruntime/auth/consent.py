@@ -6,11 +6,7 @@ import threading
 import time
 from urllib.parse import parse_qsl
 
-from authlib.common.urls import add_params_to_uri
-from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
-from authlib.oauth2.rfc7636 import create_s256_code_challenge
-
-from anyruntime.auth import tokens
+from anyruntime.auth import endpoints
 from anyruntime.auth.browser import open_browser
 from anyruntime.auth.grants import Grants
 from anyruntime.auth.listener import Listener
@@ -74,18 +70,10 @@ class ConsentPrompt:
         if provider.redirect_uri.lower().startswith("http:"):
             self._listener = Listener(provider, self._deliver)
             self._redirect_uri = self._listener.redirect_uri
-        parameters = {
-            provider.scope_parameter: provider.scope_separator.join(self.scopes),
-            "code_challenge": create_s256_code_challenge(self._verifier),
-            "code_challenge_method": "S256",
-            **provider.auth_params,
-        }
-        client_id = self._asked.client.id
-        url = prepare_grant_uri(
-            provider.authorize_url, client_id, "code", self._redirect_uri, state=self._state
-        )
         self.extend(self._timeout)
-        self.url = add_params_to_uri(url, [pair for pair in parameters.items() if pair[1]])
+        self.url = endpoints.consent_url(
+            provider, self._asked, self._state, self._verifier, self._redirect_uri
+        )
         # The demo opens a browser only when asked.
         if self._grants.uses_keyring:
             self.open_browser()
@@ -135,9 +123,9 @@ class ConsentPrompt:
 
     def _redeem(self, answer: dict[str, str]) -> Grant:
         if answer.get("error"):
-            said = tokens.complaint(answer)[:300]
+            said = ": ".join(filter(None, map(answer.get, ("error", "error_description"))))[:300]
             raise OAuthError("consent_denied", f"{self.provider} gave no consent ({said}).")
-        grant = tokens.redeem(
+        grant = endpoints.redeem(
             self._provider, self._asked, answer["code"], self._verifier, self._redirect_uri
         )
         if self._outcome is None:

@@ -12,9 +12,8 @@ from typing import TypeVar
 
 import msgspec
 
-from anyruntime.auth import tokens
 from anyruntime.auth.providers import OAuthError, Provider
-from anyruntime.auth.tokens import Client, Grant
+from anyruntime.auth.tokens import REQUEST_SECONDS, Client, Grant
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable, Vault
 from anyruntime.places import Places
 from anyruntime.posix import FileLock
@@ -24,7 +23,7 @@ T = TypeVar("T")
 
 _GRANT = "grant "
 _CLIENT = "client "
-_LOCK_SECONDS = 3 * tokens.REQUEST_SECONDS
+_LOCK_SECONDS = 3 * REQUEST_SECONDS
 
 
 class Grants:
@@ -75,6 +74,8 @@ class Grants:
 
     def refresh(self, provider: Provider, ref: str) -> tuple[Grant, bool, KeyringProblem | None]:
         """The grant, whether its refresh token changed, and what kept it out of the keyring."""
+        from anyruntime.auth import endpoints
+
         with self._locked(ref):
             # Whoever held the lock may have refreshed it, and reusing the old token kills the new.
             grant = self.get(ref)
@@ -83,7 +84,7 @@ class Grants:
             if not grant.needs_refresh:
                 return grant, False, None
             try:
-                fresh = tokens.refresh(provider, grant)
+                fresh = endpoints.refresh(provider, grant)
             except OAuthError as error:
                 if error.type == "oauth_reconsent_required":
                     self._delete(ref)
@@ -98,9 +99,11 @@ class Grants:
 
     def disconnect(self, provider: Provider | None, ref: str) -> bool | None:
         """Whether the provider confirmed the revocation; None if there was no grant."""
+        from anyruntime.auth import endpoints
+
         with self._locked(ref):
             grant = self.get(ref)
-            revoked = bool(provider and tokens.revoke(provider, grant)) if grant else None
+            revoked = bool(provider and endpoints.revoke(provider, grant)) if grant else None
             self._delete(ref)
             return revoked
 

@@ -47,6 +47,8 @@ class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     scope_separator: str = " "
     token_field: str | None = None
     """The object inside a token response that holds the user's token."""
+    included_scopes: dict[str, list[str]] = {}
+    """For a scope, the narrower ones that come with it and are left out of an answer."""
 
 
 @cache

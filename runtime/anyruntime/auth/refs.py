@@ -63,12 +63,13 @@ def value_in(variable: str | None) -> str | None:
     return os.environ.get(variable or "", "").strip() or None
 
 
-def secret_variables(config: Config) -> set[str]:
-    """The environment variables that no program or command may read."""
-    named = [binding.env for binding in config.credentials.values()]
-    named += [provider.client_secret_env for provider in config.oauth.values()]
-    named += [name for built_in in BUILT_IN.values() for name in built_in.variables]
-    return set(filter(None, named))
+def secret_variables(config: Config) -> dict[str, str | None]:
+    """The environment variables that no program or command may read, each with its ref, if any."""
+    hidden = [provider.client_secret_env for provider in config.oauth.values()]
+    hidden += [name for built_in in BUILT_IN.values() for name in built_in.variables]
+    every_ref = (*BUILT_IN, *config.credentials)
+    bound = {name: ref for ref in every_ref for name in variables_of(config, ref)}
+    return {**dict.fromkeys(filter(None, hidden)), **bound}
 
 
 def environment_secrets(config: Config) -> list[str]:

@@ -1,79 +1,145 @@
-"""Taking secrets out of whatever comes back from the world."""
+"""Taking secrets out of whatever comes back from the world, and out of all that is stored."""
 
-import base64
 import json
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-from urllib.parse import quote, quote_plus
+
+from anyruntime.auth import refs
+from anyruntime.auth.spellings import Finder, Found
+from anyruntime.auth.stand_ins import NO_REF, StandIn, tag_of
+from anyruntime.config import Config
 
 MASK = "***"
 
 # Shorter than this, a value is found in ordinary text more often than it is echoed.
 _SHORTEST = 6
+# A variable may hold a placeholder such as "ollama", which is an ordinary word.
+_SHORTEST_UNUSED = 12
+_WINDOW = 1 << 18
+
+Cover = Callable[[Found, bytes], bytes]
+"""From a secret and its spelling to what takes its place."""
 
 
-def _spellings(secret: str) -> Iterator[str]:
-    escaped = json.dumps(secret)[1:-1]
-    yield from (secret, escaped, escaped.replace("/", "\\/"))
-    for encoded in (quote(secret, safe=""), quote(secret), quote_plus(secret)):
-        yield encoded
-        yield re.sub(r"%[0-9A-F]{2}", lambda match: match[0].lower(), encoded)
-    data = secret.encode()
-    for encode in (base64.b64encode, base64.urlsafe_b64encode):
-        yield encode(data).decode()
-        # Inside longer base64, the secret starts at one of three alignments.
-        for skipped in range(3):
-            whole_groups = data[skipped:][: (len(data) - skipped) // 3 * 3]
-            if len(whole_groups) >= _SHORTEST:
-                yield encode(whole_groups).decode()
+def masked(found: Found, spelling: bytes) -> bytes:
+    return MASK.encode()
 
 
 class Scrubber:
+    """The secrets that a run knows. One thread adds to it, and any thread may scrub."""
+
     def __init__(self) -> None:
-        self._spellings: list[str] = []
+        self._refs: dict[str, str] = {}
+        self._own: dict[str, str] = {}
+        self._tagged: dict[StandIn, tuple[bytes, str]] = {}
+        self._finder = Finder(())
+
+    @classmethod
+    def for_config(cls, config: Config) -> "Scrubber":
+        """Knows the keys in this process's environment."""
+        scrubber = cls()
+        for variable, ref in refs.secret_variables(config).items():
+            if len(value := refs.value_in(variable) or "") >= _SHORTEST_UNUSED:
+                is_own = ref is not None and refs.variable_set_for(config, ref) == variable
+                scrubber.add(value, ref, is_own=is_own)
+        return scrubber
 
     def __bool__(self) -> bool:
-        return bool(self._spellings)
+        return bool(self._refs)
 
-    def add(self, secret: str) -> None:
-        if len(secret) >= _SHORTEST and secret not in self._spellings:
-            found = {*self._spellings, *_spellings(secret)}
-            self._spellings = sorted(found, key=lambda spelling: (-len(spelling), spelling))
+    def add(self, secret: str, ref: str | None = None, *, is_own: bool = False) -> None:
+        """`is_own`: it is the key that `credential=` sends for `ref`, and not just one for it."""
+        if len(secret) < _SHORTEST:
+            return
+        if ref and is_own:
+            self._own[ref] = secret
+        is_new = secret not in self._refs
+        # Its first ref stays, so that its stand-in does.
+        if self._refs.get(secret, NO_REF) == NO_REF:
+            self._refs[secret] = ref or NO_REF
+        if is_new:
+            self._finder = Finder(self._refs)
 
     def including(self, secrets: Iterable[str]) -> "Scrubber":
         wider = Scrubber()
-        wider._spellings = self._spellings
+        wider._refs, wider._finder = dict(self._refs), self._finder
+        wider._own, wider._tagged = self._own, self._tagged
         for secret in secrets:
             wider.add(secret)
         return wider
 
-    def text(self, text: str) -> str:
-        for spelling in self._spellings:
-            text = text.replace(spelling, MASK)
-        return text
+    def stand_in(self, found: Found, spelling: bytes) -> bytes:
+        """A `Cover` that can be undone."""
+        ref = NO_REF if found.is_base64 else self._refs[found.secret]
+        stand_in, digits = StandIn(ref), 4
+        if spelling != self._own.get(ref, "").encode(errors="surrogateescape"):
+            meaning = (spelling, found.secret)
+            while True:
+                stand_in = StandIn(ref, tag_of(spelling, digits))
+                if self._tagged.setdefault(stand_in, meaning)[0] == spelling:
+                    break
+                digits += 1
+        return str(stand_in).encode()
 
-    def value(self, value: Any) -> Any:
+    def behind(self, stand_in: StandIn) -> str | None:
+        """The secret that `stand_in` names, if this run has met it."""
+        if not stand_in.tag:
+            return self._own.get(stand_in.ref)
+        if stand_in in self._tagged:
+            return self._tagged[stand_in][1]
+        for secret, ref in list(self._refs.items()):
+            tag = tag_of(secret.encode(errors="surrogateescape"), len(stand_in.tag))
+            if StandIn(ref, tag) == stand_in:
+                return secret
+        return None
+
+    def data(self, data: bytes, cover: Cover = masked) -> bytes:
+        return b"".join(self.stream([data], cover))
+
+    def text(self, text: str, cover: Cover = masked) -> str:
+        if not self or len(text) < _SHORTEST:
+            return text
+        data = text.encode(errors="surrogatepass")
+        scrubbed = self.data(data, cover)
+        return text if scrubbed == data else scrubbed.decode(errors="surrogatepass")
+
+    def value(self, value: Any, cover: Cover = masked) -> Any:
+        """Every string in JSON-like `value`, keys too."""
         if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, dict):
-            return {self.text(key): self.value(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.value(item) for item in value]
+            return self.text(value, cover)
+        if self and isinstance(value, dict):
+            return {self.value(key, cover): self.value(item, cover) for key, item in value.items()}
+        if self and isinstance(value, list | tuple):
+            return [self.value(item, cover) for item in value]
         return value
 
-    def stream(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        spellings = [spelling.encode() for spelling in self._spellings]
-        if not spellings:
+    def json(self, text: str) -> str:
+        """Scrubs a JSON document, which stays one. Most hold no secret, and are never parsed."""
+        if self.text(text) is text:
+            return text
+        return json.dumps(self.value(json.loads(text)), ensure_ascii=False, separators=(",", ":"))
+
+    def stream(self, pieces: Iterable[bytes], cover: Cover = masked) -> Iterator[bytes]:
+        if not self:
             yield from pieces
             return
-        # A secret may straddle two pieces, so each piece's tail waits for the next.
-        overlap = max(map(len, spellings)) - 1
-        tail = b""
+        finder, waiting = self._finder, bytearray()
+        window = max(_WINDOW, finder.reach)
         for piece in pieces:
-            data = tail + piece
-            for spelling in spellings:
-                data = data.replace(spelling, MASK.encode())
-            yield data[:-overlap]
-            tail = data[-overlap:]
-        yield tail
+            waiting += piece
+            # A secret may straddle the window's end, so the search looks past it.
+            while len(waiting) > window + finder.reach:
+                covered, used = _covered(finder, waiting[: window + finder.reach], window, cover)
+                del waiting[:used]
+                yield covered
+        yield _covered(finder, waiting, len(waiting), cover)[0]
+
+
+def _covered(finder: Finder, ahead: bytearray, end: int, cover: Cover) -> tuple[bytes, int]:
+    """`ahead` up to `end`, or to the end of a secret that starts before it; and how far that is."""
+    data, parts, at = bytes(ahead), [], 0
+    for found in finder.find(data):
+        if found.start < end:
+            parts += [data[at : found.start], cover(found, data[found.start : found.end])]
+            at = found.end
+    return b"".join([*parts, data[at:end]]), max(at, end)

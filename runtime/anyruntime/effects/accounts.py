@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from anyruntime.auth import terminal
 from anyruntime.auth.accounts import Accounts
-from anyruntime.auth.providers import OAuthError, Provider, connect_command, parse_ref, ref_of
+from anyruntime.auth.providers import (
+    OAuthError,
+    Provider,
+    connect_command,
+    find_provider,
+    parse_ref,
+    ref_of,
+)
 from anyruntime.auth.tokens import Grant
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable
 from anyruntime.broker.call import Call
@@ -147,7 +154,7 @@ class RunAccounts:
         ref = ref_of(provider, account)
         while not (grant := self._covering(ref, scopes, client["client_id"])):
             prompt = self._prompts.get(ref)
-            if prompt and prompt.is_pending and prompt.scopes == scopes:
+            if prompt and prompt.is_pending and set(scopes) <= set(prompt.scopes):
                 prompt.extend(timeout)
             else:
                 # An attempt that timed out may still hold the provider's one port.
@@ -166,10 +173,11 @@ class RunAccounts:
         return self._shielded(grant)
 
     def _covering(self, ref: str, scopes: list[str], client_id: str | None) -> Grant | None:
+        provider = find_provider(self._context.config, parse_ref(ref)[0])
         # Beginning consent reports what is wrong with the keyring.
         with suppress(KeyringUnusable):
             grant = self.grant(ref)
-            is_usable = grant and not grant.needs_consent and grant.covers(scopes)
+            is_usable = grant and not grant.needs_consent and grant.covers(scopes, provider)
             if grant and is_usable and client_id in (None, grant.client.id):
                 return grant
         return None

@@ -132,7 +132,7 @@ class Processes:
 
     def _variables(self) -> dict[str, str]:
         config = self._context.config
-        names = {*_INHERITED, *config.env.allow} - secret_variables(config)
+        names = {*_INHERITED, *config.env.allow} - secret_variables(config).keys()
         kept = {k: v for k, v in os.environ.items() if k in names or k.startswith("LC_")}
         return {"TERM": "dumb", **kept}
 

@@ -1,0 +1,164 @@
+"""Finding secrets in bytes, however they are escaped or encoded.
+
+A pattern for every spelling would be huge. So the data is decoded, one layer at a time, each layer
+is searched for the plain secret, and only a hit is traced back to its place in the original.
+"""
+
+import binascii
+import re
+import string
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from html import unescape
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+_LAYERS = 4
+_ESCAPE = re.compile(
+    rb"""(\\(?:[\\/"'nrt]|u[0-9a-fA-F]{4}|x[0-7][0-9a-fA-F])|%[0-9a-fA-F]{2}"""
+    rb"|&(?:\#[0-9]{1,7}|\#[xX][0-9a-fA-F]{1,6}|[A-Za-z]{2,16});)"
+)
+# The same without what stands for more than ASCII, which is most escapes in most of the world.
+_ASCII_ESCAPE = re.compile(
+    _ESCAPE.pattern.replace(b"u[0-9a-fA-F]{4}", b"u00[0-7][0-9a-fA-F]").replace(
+        b"%[0-9a-fA-F]{2}", b"%[0-7][0-9a-fA-F]"
+    )
+)
+_CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
+
+_DIGITS = (string.ascii_letters + string.digits + "+/-_").encode()
+_IS_DIGIT = bytes(byte in _DIGITS for byte in range(256))
+_IS_TEXT = bytes(byte in string.printable.encode() for byte in range(256))
+_STANDARD_DIGITS = bytes.maketrans(b"-_", b"+/")
+_LINE_BREAK = re.compile(rb"([\r\n]+)")
+
+
+class Found(NamedTuple):
+    """Where a secret stands in some data."""
+
+    start: int
+    end: int
+    secret: str
+    is_base64: bool = False
+
+
+class Finder:
+    """Looks for a fixed set of secrets under JSON, URL and HTML escapes, and in base64."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._needles = {
+            needle: secret
+            for secret in secrets
+            # A form writes a space as a plus, and a secret may itself hold what reads as an escape.
+            for form in (secret.replace(" ", "+"), secret.replace("+", " "), secret)
+            for needle in _layers(form.encode(errors="surrogateescape"), _ESCAPE)
+            if len(needle) * 2 > len(secret)
+        }
+        is_text = all(all(needle.translate(_IS_TEXT)) for needle in self._needles)
+        self._escape = _ASCII_ESCAPE if is_text else _ESCAPE
+        lengths = [len(needle) for needle in self._needles] or [1]
+        self._text_needed = b"\1" * min(lengths) if is_text else b""
+        self._long_run = re.compile(b"\1" * (min(lengths) * 4 // 3) + b"+")
+        self.reach = 128 * max(lengths)
+        """No spelling is longer: each character escaped, each of those again, all in base64."""
+
+    def find(self, data: bytes) -> list[Found]:
+        """In order. Spellings that overlap count as one."""
+        merged: list[Found] = []
+        for found in sorted(self._escaped(data, True), key=lambda each: (each.start, -each.end)):
+            if merged and found.start < merged[-1].end:
+                merged[-1] = merged[-1]._replace(end=max(found.end, merged[-1].end))
+            else:
+                merged.append(found)
+        return merged
+
+    def _escaped(self, data: bytes, may_be_base64: bool) -> list[Found]:
+        # Binary data, and base64 read out of step, seldom hold a stretch of text long enough.
+        if self._text_needed not in data.translate(_IS_TEXT):
+            return []
+        layers = _layers(data, self._escape)
+        hits = self._in_base64(layers[-1]) if may_be_base64 else []
+        while True:
+            hits += self._plain(layers.pop())
+            if not layers:
+                return hits
+            if hits:
+                parts = self._escape.split(layers[-1])
+                hits = _traced(hits, parts, _unescaped(parts))
+
+    def _plain(self, data: bytes) -> Iterator[Found]:
+        for needle, secret in self._needles.items():
+            end = 0
+            while (start := data.find(needle, end)) >= 0:
+                end = start + len(needle)
+                yield Found(start, end, secret)
+
+    def _in_base64(self, data: bytes) -> list[Found]:
+        # Mail and GitHub break base64 into lines.
+        joined = data.translate(_STANDARD_DIGITS, b"\r\n")
+        runs = [run.span() for run in self._long_run.finditer(joined.translate(_IS_DIGIT))]
+        if not runs:
+            return []
+        digits = b"".join([joined[start:end] for start, end in runs])
+        hits = []
+        # Wherever an encoding starts among the digits, one of four readings is in step with it.
+        for skipped in range(4):
+            filler = b"A" * (-(len(digits) - skipped) % 4)
+            for found in self._escaped(binascii.a2b_base64(digits[skipped:] + filler), False):
+                start, end = skipped + found.start * 4 // 3, skipped - (-found.end * 4 // 3)
+                hits.append(Found(start, min(end, len(digits)), found.secret, True))
+        if not hits:
+            return []
+        edges = [0, *(edge for run in runs for edge in run)]
+        parts = [joined[start:end] for start, end in pairwise(edges)]
+        hits = _traced(hits, parts, [part if i % 2 else b"" for i, part in enumerate(parts)])
+        hits = [hit._replace(end=hit.end + _padding(joined, hit.end)) for hit in hits]
+        parts = _LINE_BREAK.split(data)
+        return _traced(hits, parts, [b"" if i % 2 else part for i, part in enumerate(parts)])
+
+
+def _padding(data: bytes, at: int) -> int:
+    return data.startswith(b"=", at) + data.startswith(b"==", at)
+
+
+def _layers(data: bytes, escape: re.Pattern[bytes]) -> list[bytes]:
+    """`data`, then what is left each time that its escapes are undone."""
+    layers = [data]
+    while len(layers) <= _LAYERS and (b"\\" in data or b"%" in data or b"&" in data):
+        data = b"".join(_unescaped(escape.split(data)))
+        if len(data) == len(layers[-1]):
+            break
+        layers.append(data)
+    return layers
+
+
+def _unescaped(parts: list[bytes]) -> list[bytes]:
+    """Every second part is an escape."""
+    plain = parts.copy()
+    plain[1::2] = map(_meaning, parts[1::2])
+    return plain
+
+
+@lru_cache(maxsize=4096)
+def _meaning(escape: bytes) -> bytes:
+    if escape.startswith(b"%"):
+        return bytes([int(escape[1:], 16)])
+    if escape.startswith(b"&"):
+        return unescape(escape.decode()).encode()
+    if len(escape) > 2:
+        return chr(int(escape[2:], 16)).encode(errors="replace")
+    return _CONTROLS.get(escape[1:], escape[1:])
+
+
+def _traced(hits: list[Found], before: list[bytes], after: list[bytes]) -> list[Found]:
+    """From places in `after`, joined, to those in `before`. A part that changed counts whole."""
+    old, new = ([0, *accumulate(map(len, parts))] for parts in (before, after))
+
+    def span_of(at: int) -> tuple[int, int]:
+        part = bisect_right(new, at) - 1
+        if len(before[part]) != len(after[part]):
+            return old[part], old[part + 1]
+        return old[part] + at - new[part], old[part] + at - new[part] + 1
+
+    return [hit._replace(start=span_of(hit.start)[0], end=span_of(hit.end - 1)[1]) for hit in hits]
