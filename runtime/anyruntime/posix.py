@@ -139,12 +139,18 @@ def open_unlinked(resolved: Path) -> IO[bytes]:
 
 
 def replace_in(
-    folder: int, name: str, pieces: Iterator[bytes], like: os.stat_result | None
+    folder: int,
+    name: str,
+    pieces: Iterator[bytes],
+    like: os.stat_result | None,
+    mode: int | None = None,
 ) -> None:
     """Write a file of an `opened_folder` whole or not at all, with the mode and owner of `like`."""
     draft = f".anyconsole-{os.urandom(8).hex()}"
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    descriptor = os.open(draft, flags, 0o600 if like else 0o666, dir_fd=folder)
+    descriptor = os.open(
+        draft, flags, 0o600 if like else 0o666 if mode is None else mode, dir_fd=folder
+    )
     try:
         with open(descriptor, "wb") as file:
             file.writelines(pieces)
@@ -158,6 +164,15 @@ def replace_in(
     except BaseException:
         os.unlink(draft, dir_fd=folder)
         raise
+
+
+def append_in(folder: int, name: str, pieces: Iterator[bytes]) -> None:
+    """Add to a file in place, so that whoever has it open, as a log, goes on with the same file."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+    with open(os.open(name, flags, dir_fd=folder), "ab") as file:
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 # The watcher reads a pipe that only we can write to, so it wakes when we die, however we die.

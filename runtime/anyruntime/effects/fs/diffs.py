@@ -1,30 +1,43 @@
 """A unified diff that shows the whole change, in time that stays near linear."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import groupby, takewhile
 
 _CONTEXT = 3
+_MIXED = "a mix of LF and CRLF"
 # Matching is cubic at worst. A longer stretch is shown as removed and added whole.
 _MATCHED_LINES = 1000
 
 
 def hunks(before: bytes, after: bytes) -> str | None:
     """The diff without its heading. None unless both are text."""
-    contents = [before, after]
-    if all(map(is_crlf, filter(None, contents))):
+    contents, remarks = [before, after], ""
+    had_mark, has_mark = (content.startswith(BOM_UTF8) for content in contents)
+    if before and after and had_mark != has_mark:
+        remarks += f"\\ The byte order mark is {'added' if has_mark else 'removed'}\n"
+        contents = [content.removeprefix(BOM_UTF8) for content in contents]
+    were, are = map(_line_endings, contents)
+    # Among mixed endings each one matters, so the diff must show them.
+    if are != _MIXED:
         contents = [content.replace(b"\r\n", b"\n") for content in contents]
+        if were and are and were != are:
+            remarks += f"\\ The line endings change from {were} to {are}\n"
     if any(b"\0" in content for content in contents):
         return None
     try:
         old, new = ([line.decode() for line in _lines(content)] for content in contents)
     except UnicodeDecodeError:
         return None
-    return "\\ No change\n" if old == new else "".join(_hunks(old, new))
+    return (remarks or "\\ No change\n") if old == new else remarks + "".join(_hunks(old, new))
 
 
-def is_crlf(content: bytes) -> bool:
-    return 0 < content.count(b"\r\n") == content.count(b"\n")
+def _line_endings(content: bytes) -> str | None:
+    returns, feeds = content.count(b"\r\n"), content.count(b"\n")
+    if not feeds:
+        return None
+    return {0: "LF", feeds: "CRLF"}.get(returns, _MIXED)
 
 
 def _lines(content: bytes) -> list[bytes]:

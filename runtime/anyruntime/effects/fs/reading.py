@@ -17,6 +17,7 @@ from anyruntime.broker.call import Call
 from anyruntime.broker.context import Context
 from anyruntime.broker.registry import effect
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
+from anyruntime.effects.fs.lookalikes import naming_lookalike
 from anyruntime.effects.workspace import OffLimits, is_unicode, locate, os_errors
 from anyruntime.environment import Environment
 from anyruntime.gate.rules import globs_by_segment
@@ -35,7 +36,7 @@ class Read(msgspec.Struct):
     path: str
     offset: _Count | None = None
     limit: _Count | None = None
-    encoding: Literal["text", "blob"] | None = None
+    encoding: Literal["text", "blob", "auto"] | None = None
     mime: str | None = None
 
 
@@ -43,6 +44,8 @@ class List(msgspec.Struct):
     path: str = "."
     glob: Annotated[str, msgspec.Meta(max_length=1000)] | None = None
     depth: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    after: str | None = None
+    """A name in the folder. The listing goes on from the one after it."""
 
 
 def _describe(environment: Environment, payload: Read | List, facts: Facts) -> Facts:
@@ -52,10 +55,10 @@ def _describe(environment: Environment, payload: Read | List, facts: Facts) -> F
 @effect("fs.read", Read, describe=_describe)
 def read(context: Context, call: Call[Read]) -> Object:
     payload, path = call.payload, Path(call.facts.binding["path"])
-    with regular_file(path) as file:
+    with naming_lookalike(path), regular_file(path) as file:
         size = os.fstat(file.fileno()).st_size
         pieces = _pieces(context, file)
-        if payload.encoding == "blob":
+        if payload.encoding == "blob" or (payload.encoding == "auto" and not _is_short_text(file)):
             # A new table knows only the built-in types, so that every machine agrees.
             guessed = mimetypes.MimeTypes().guess_type(path.name)[0]
             mime = payload.mime or guessed or "application/octet-stream"
@@ -69,6 +72,14 @@ def read(context: Context, call: Call[Read]) -> Object:
         raise not_text(path) from None
     about = {"path": str(path), "size": size, "lines": lines, "offset": first}
     return {**about, "text": text, "truncated": is_cut}
+
+
+def _is_short_text(file: IO[bytes]) -> bool:
+    # Half the limit, since a key's stand-in may be longer than the key.
+    content = file.read(TEXT_BYTES // 2 + 1)
+    file.seek(0)
+    is_text = b"\0" not in content and content.decode(errors="ignore").encode() == content
+    return is_text and len(content) <= TEXT_BYTES // 2
 
 
 def _pieces(context: Context, file: IO[bytes]) -> Iterator[bytes]:
@@ -106,6 +117,8 @@ def list_folder(context: Context, call: Call[List]) -> Object:
         for name, status in posix.folder_entries(folder):
             if off_limits.is_root(status) or not is_unicode(name):
                 continue
+            if folder == root and name <= (payload.after or ""):
+                continue
             matched = str((folder / name).relative_to(root)) if "/" in glob else name
             if globs_by_segment(matched, glob):
                 yield _entry(folder / name, status)
@@ -113,7 +126,7 @@ def list_folder(context: Context, call: Call[List]) -> Object:
                 with suppress(OSError):
                     yield from walk(folder / name, depth - 1)
 
-    with os_errors(root):
+    with naming_lookalike(root), os_errors(root):
         entries = list(islice(walk(root, min(levels, DEPTH)), ENTRIES + 1))
     shown = sorted(entries[:ENTRIES], key=lambda entry: entry["path"])
     return {"path": str(root), "entries": shown, "truncated": len(entries) > ENTRIES}

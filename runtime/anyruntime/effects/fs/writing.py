@@ -13,8 +13,10 @@ from anyruntime import posix
 from anyruntime.broker.call import Call
 from anyruntime.broker.context import Context
 from anyruntime.broker.registry import REGISTRY, effect
+from anyruntime.effects.fs import line_endings
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
-from anyruntime.effects.fs.diffs import hunks, is_crlf
+from anyruntime.effects.fs.diffs import hunks
+from anyruntime.effects.fs.lookalikes import about_lookalike, naming_lookalike
 from anyruntime.effects.workspace import locate, os_errors
 from anyruntime.environment import Environment
 from anyruntime.model import limits
@@ -31,6 +33,9 @@ class Write(msgspec.Struct):
     path: str
     content: str | dict[str, Any]
     mkdirs: bool | None = None
+    append: bool | None = None
+    mode: Annotated[int, msgspec.Meta(ge=0, le=0o777)] | None = None
+    """The permissions of a file that this creates, before the umask."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.content, str) and not is_blob_ref(self.content):
@@ -104,9 +109,8 @@ def _plan_edit(edit: Edit, path: Path, prior: Prior | None) -> Plan:
         content.removeprefix(mark)
         for content in (prior.content, edit.old.encode(), edit.new.encode())
     )
-    if is_crlf(text) or old not in text:
-        old, new = (part.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for part in (old, new))
-    count = text.count(old) if old else 0
+    found = line_endings.occurrences(text, old)
+    count = sum(1 for _ in found.finditer(text)) if old else 0
     if not count:
         raise EffectError("fs.edit_not_found", f"`old` does not occur in {path}")
     if count > 1 and not edit.all:
@@ -114,7 +118,10 @@ def _plan_edit(edit: Edit, path: Path, prior: Prior | None) -> Plan:
         raise EffectError("fs.edit_ambiguous", message)
     if len(text) + count * (len(new) - len(old)) > EDITED_BYTES:
         raise too_large
-    return Plan(mark + text.replace(old, new), {"path": str(path), "replacements": count})
+    edited = line_endings.replace_all(text, found, new)
+    if len(edited) > EDITED_BYTES:
+        raise too_large
+    return Plan(mark + edited, {"path": str(path), "replacements": count})
 
 
 def _size(content: bytes | Path) -> int:
@@ -132,6 +139,18 @@ def _diff(name: str, prior: Prior | None, content: bytes | Path) -> str:
     return f"{removed}+‹{_size(content):,} bytes, binary or too large to show›\n"
 
 
+def _appended(name: str, prior: Prior, content: bytes | Path) -> str:
+    if isinstance(content, bytes):
+        whole = prior.content is not None and hunks(prior.content, prior.content + content)
+        if diff := whole or hunks(b"", content):
+            return _heading(name, prior) + ("" if whole else "\\ Added at the end\n") + diff
+    return f"+‹{_size(content):,} bytes at the end, binary or too large to show›\n"
+
+
+def _appends(payload: Write | Edit) -> bool:
+    return isinstance(payload, Write) and bool(payload.append)
+
+
 def _heading(name: str, prior: Prior | None) -> str:
     name = name.replace("\n", "\\n")
     return f"--- {name if prior else os.devnull}\n+++ {name}\n"
@@ -140,10 +159,17 @@ def _heading(name: str, prior: Prior | None) -> str:
 def _describe(environment: Environment, payload: Write | Edit, declared: Facts) -> Facts:
     location = locate(environment, payload.path)
     facts, prior = facts_at(location, declared), None
+    if remark := about_lookalike(location.path):
+        warning = "; ".join(filter(None, (facts.preview.get("warning"), remark)))
+        facts = replace(facts, preview={**facts.preview, "warning": warning})
     try:
         prior = _prior(location.path)
         plan = _plan(environment, payload, location.path, prior)
-        preview = {**facts.preview, "diff": _diff(location.name, prior, plan.content)}
+        if prior and _appends(payload):
+            diff = _appended(location.name, prior, plan.content)
+        else:
+            diff = _diff(location.name, prior, plan.content)
+        preview = {**facts.preview, "diff": diff}
     except EffectError as error:
         preview = {**facts.preview, "diff": f"\\ This will fail: {error.message}\n"}
         # The error tells something of the file, so it must pass the gate. In the workspace it
@@ -165,7 +191,8 @@ def _apply(context: Context, call: Call[Any]) -> Object:
     prior = _prior(path)
     if (prior.hash if prior else None) != shown["prior"]:
         raise stale
-    content, output = _plan(context, payload, path, prior)
+    with naming_lookalike(path):
+        content, output = _plan(context, payload, path, prior)
     if call.facts.futile:
         raise stale
     creates_folders = isinstance(payload, Write) and bool(payload.mkdirs)
@@ -174,7 +201,11 @@ def _apply(context: Context, call: Call[Any]) -> Object:
     else:
         pieces = iter([content])
     with os_errors(path), posix.opened_folder(path.parent, create=creates_folders) as folder:
-        posix.replace_in(folder, path.name, pieces, prior.status if prior else None)
+        if prior and _appends(payload):
+            posix.append_in(folder, path.name, pieces)
+        else:
+            mode = payload.mode if isinstance(payload, Write) else None
+            posix.replace_in(folder, path.name, pieces, prior.status if prior else None, mode)
     _record_diff(context, call)
     return output
 
@@ -194,7 +225,10 @@ def _assumed(call: Call[Write | Edit]) -> Object:
         return {"path": path, "replacements": 1}
     content = payload.content
     size = len(content.encode()) if isinstance(content, str) else content["bytes"]
-    return {"path": path, "bytes": size, "created": not binding.get("prior")}
+    # open(), which always says whether it appends, must know: the rest of a dry run is to see the
+    # file as written. Other callers get the output of a real write.
+    skipped = {"skipped": True} if call.meta.get("dryRun") and payload.append is not None else {}
+    return {"path": path, "bytes": size, "created": not binding.get("prior"), **skipped}
 
 
 for _name, _payload in (("fs.write", Write), ("fs.edit", Edit)):
