@@ -1,9 +1,13 @@
 """Comparing servers by address."""
 
 import ipaddress
-from urllib.parse import urlsplit
+import re
+import socket
+import unicodedata
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def is_loopback(host: str) -> bool:
@@ -17,7 +21,47 @@ def origin_of(url: str) -> str | None:
     """`scheme://host[:port]` in one spelling, or None if `url` has none."""
     try:
         parts = urlsplit(url)
-        port = "" if parts.port in (None, _DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
+        port = "" if parts.port in (None, DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
     except ValueError:
         return None
     return f"{parts.scheme}://{parts.hostname.rstrip('.')}{port}" if parts.hostname else None
+
+
+def split_port(text: str) -> tuple[str, str]:
+    """A host without its brackets, and its port or "". Either may hold a glob's wildcards."""
+    found = re.fullmatch(r"\[([^\]]*:[^\]]*)\](?::(.*))?|([^:]*):([\d*?\[\]!-]*)", text)
+    if not found:
+        return text, ""
+    return found[1] or found[3], (found[2] or found[4] or "")
+
+
+def ascii_name(name: str) -> str:
+    """In lower case, with each international label as DNS has it."""
+    labels = re.split("[.。]", unicodedata.normalize("NFKC", unquote(name)).lower())
+    return ".".join(
+        label if label.isascii() else "xn--" + label.encode("punycode").decode() for label in labels
+    )
+
+
+def unicode_name(name: str) -> str:
+    """The reverse of `ascii_name`."""
+    with suppress(UnicodeError):
+        return ".".join(
+            label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+            for label in name.split(".")
+        )
+    return name
+
+
+def canonical_host(host: str) -> str:
+    """Equal for every spelling of one name or one address. Nothing is looked up."""
+    if ":" in host:
+        with suppress(ValueError):
+            address = ipaddress.IPv6Address(host.partition("%")[0])
+            return str(address.ipv4_mapped or address)
+    name = ascii_name(host).rstrip(".")
+    # The system's resolver also takes 127.1, 0x7f.0.0.1 and 2130706433.
+    if re.fullmatch(r"\d[\da-fx.]*", name):
+        with suppress(OSError):
+            return socket.inet_ntoa(socket.inet_aton(name))
+    return name

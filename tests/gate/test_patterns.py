@@ -108,3 +108,14 @@ def test_one_pattern_spares_twenty_nine_prompts(home, server, for_good):
         assert "/repos/o/r/issues/*/labels" in record["meta"]["approval"]["rule"]
     home.value(source, control.approve)
     assert len(home.person.asked) == (2 if for_good else 32)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_rule_is_removed_however_its_tables_and_strings_are_written(home, ending):
+    first = '[["rule"]]\naction = "a"\nwhen.x.eq = """\n[[rule]]\n"""\ndecision = "deny"\n'
+    second = "# about b\n[[ 'rule' ]]\naction = 'b'\ndecision = 'ask'\n"
+    path = home.places.policy_file
+    for number, left in ((1, second), (2, first + "# about b\n")):
+        path.write_text(first + second, newline=ending)
+        patterns.remove(path, number)
+        assert path.read_bytes() == left.replace("\n", ending).encode()

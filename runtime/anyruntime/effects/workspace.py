@@ -9,20 +9,25 @@ from typing import NamedTuple
 
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import FileNames
 from anyruntime.places import Places
 
 OUTSIDE = "outside the workspace"
 
 _PATH_CHARACTERS = 4096
+_MOST_LINKS = 40
 _NAMED_ERRORS = (FileNotFoundError, PermissionError, FileExistsError)
 
 
 class Location(NamedTuple):
+    """Where a path that a program wrote leads."""
+
     path: Path
     """Absolute, with every link resolved."""
     is_inside: bool
     name: str
     """As rules see it: relative when inside the workspace."""
+    names: FileNames
 
 
 def require_shell(environment: Environment) -> None:
@@ -47,12 +52,30 @@ def locate(environment: Environment, written: str) -> Location:
         raise EffectError("TypeError", f"a path is 1 to {_PATH_CHARACTERS} characters, without NUL")
     with os_errors(written):
         workspace = Path(os.path.realpath(environment.workspace))
-        path = Path(os.path.realpath(workspace / os.path.expanduser(written)))
+        asked = workspace / os.path.expanduser(written)
+        path = Path(os.path.realpath(asked))
+        through = [name for name in _names_on_the_way(asked) if is_unicode(name)]
     if not is_unicode(str(path)):
         raise EffectError("OSError", f"{written} leads to a name that is not UTF-8")
     OffLimits(environment.places).check(path)
     is_inside = path.is_relative_to(workspace)
-    return Location(path, is_inside, str(path.relative_to(workspace) if is_inside else path))
+    name = str(path.relative_to(workspace) if is_inside else path)
+    others = tuple(dict.fromkeys(other for other in through if other != str(path)))
+    return Location(path, is_inside, name, FileNames(str(workspace), str(path), others))
+
+
+def _names_on_the_way(asked: Path) -> Iterator[str]:
+    """The path as asked for, and as it reads after each of its links is followed."""
+    yield os.path.normpath(asked)
+    reached, ahead, links = "/", list(asked.parts), 0
+    while ahead and links < _MOST_LINKS:
+        step = os.path.normpath(os.path.join(reached, ahead.pop(0)))
+        if os.path.islink(step):
+            ahead[:0] = Path(os.readlink(step)).parts
+            links += 1
+            yield os.path.normpath(os.path.join(reached, *ahead))
+        else:
+            reached = step
 
 
 def is_unicode(name: str) -> bool:

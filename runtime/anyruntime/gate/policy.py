@@ -1,10 +1,11 @@
 """The judgment: allow, ask or deny, from the facts and the rules."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from anyruntime.files import read_toml
 from anyruntime.gate.rules import Rule, Ruling, parse_rule
@@ -22,6 +23,8 @@ _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
 class Verdict(NamedTuple):
+    """A decision, and the rule behind it if there is one."""
+
     decision: Ruling
     rule: Rule | None = None
 
@@ -30,6 +33,8 @@ _PASS = Verdict("allow")
 
 
 class Policy:
+    """All the rules in force."""
+
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules = list(rules)
 
@@ -37,26 +42,29 @@ class Policy:
         if facts.exempt or not (self.rules or facts.mutates or facts.sensitive):
             return _PASS
         asks = (facts.mutates and not facts.futile) or facts.sensitive
-        rule = self._deciding(facts) or next(
+        rule = _deciding(self.rules, facts) or next(
             (rule for rule in BUILT_IN if rule.action == facts.action), None
         )
         verdict = Verdict(rule.decision, rule) if rule else Verdict("ask" if asks else "allow")
-        for other in facts.also:
-            rule = self._deciding(other)
+        for rule in self._restricting(facts):
             if rule and _STRICTNESS[rule.decision] > _STRICTNESS[verdict.decision]:
                 verdict = Verdict(rule.decision, rule)
         return verdict
 
-    def _deciding(self, facts: Facts) -> Rule | None:
-        return max(
-            (rule for rule in self.rules if rule.matches(facts)),
-            key=lambda rule: (
-                rule.decision == "deny",
-                rule.specificity,
-                _STRICTNESS[rule.decision],
-            ),
-            default=None,
-        )
+    def _restricting(self, facts: Facts) -> Iterator[Rule | None]:
+        """Rules that the call answers to under other names. No allow of its action lifts them."""
+        for other in facts.also:
+            yield _deciding(self.rules, replace(other, address=facts.address))
+        if facts.address and facts.action != f"http.{facts.address.methods[0].lower()}":
+            yield _deciding((rule for rule in self.rules if rule.guards_an_address), facts)
+
+
+def _deciding(rules: Iterable[Rule], facts: Facts) -> Rule | None:
+    return max(
+        (rule for rule in rules if rule.matches(facts)),
+        key=lambda rule: (rule.decision == "deny", rule.specificity, _STRICTNESS[rule.decision]),
+        default=None,
+    )
 
 
 def read_rules(path: Path) -> list[Rule]:
@@ -83,7 +91,12 @@ def user_rules(places: Places) -> list[Rule]:
 def snapshot_rules(path: Path | None) -> list[Object]:
     """The rules of a `--policy` file, in the form that a run's options keep."""
     tables: list[Object] = msgspec.to_builtins(read_rules(path) if path else [])
-    return tables
+    return [{**table, "format": 2} for table in tables]
+
+
+def rules_from_first_release(options: Options) -> list[Rule]:
+    """What a run of 0.1.0 keeps. Nobody can edit it, so later checks must not refuse it."""
+    return msgspec.convert([table for table in options.rules if "format" not in table], list[Rule])
 
 
 def standing_rules(places: Places, options: Options) -> list[Rule]:

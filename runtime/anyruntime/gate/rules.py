@@ -1,18 +1,28 @@
 """One rule of a policy: how it is written, and which calls it matches."""
 
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from os.path import basename, expanduser, realpath
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import msgspec
 
+from anyruntime.gate.file_names import FileReading
+from anyruntime.gate.readings import (
+    CommandReading,
+    HostReading,
+    Reading,
+    StrictReading,
+    UrlPathReading,
+    WideReading,
+)
+from anyruntime.gate.readings import globs_by_segment as globs_by_segment
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.facts import Address, Facts, Flag
 from anyruntime.model.values import Object, canonical, dumps
 
 Ruling = Literal["allow", "ask", "deny"]
+
+ADDRESS_FLAGS = frozenset({"method", "host", "path"})
 
 _ACTION = re.compile(r"\*|[^*\s]+\.\*|[^*\s]+")
 _ABSENT = Flag(None, False)
@@ -20,124 +30,36 @@ _Scalar = str | int | float | bool
 
 
 class Condition(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+    """The tests that a rule makes of one flag."""
+
     eq: _Scalar | list[_Scalar] | None = None
     one_of: list[_Scalar] | None = msgspec.field(default=None, name="in")
     glob: str | None = None
     prefix: str | list[str] | None = None
     set: bool | None = None
 
-    def holds(self, flag: Flag, reading: "_Reading") -> bool:
+    def holds(self, flag: Flag, reading: Reading) -> bool:
         if self.set is not None and self.set != flag.set:
             return False
-        values = [] if flag.value is None else flag.value
-        values = values if isinstance(values, list) else [values]
-        if isinstance(self.prefix, list) and not reading.same(
-            values[: len(self.prefix)], self.prefix
-        ):
+        if isinstance(self.prefix, list) and not reading.begins_with_items(flag.value, self.prefix):
             return False
-        if isinstance(self.eq, list) and not reading.same(values, self.eq):
+        if isinstance(self.eq, list) and not reading.has_items(flag.value, self.eq):
             return False
-        values = reading.candidates(values)
-        tests = []
+        tests: list[tuple[Callable[[str, str], bool], list[Any]]] = []
         if isinstance(self.eq, _Scalar):
-            tests.append([reading.equals(value, self.eq) for value in values])
-        if (options := self.one_of) is not None:
-            tests.append([any(reading.equals(value, one) for one in options) for value in values])
+            tests.append((reading.equals, [self.eq]))
+        if self.one_of is not None:
+            tests.append((reading.equals, self.one_of))
         if self.glob is not None:
-            tests.append([reading.globs(value, self.glob) for value in values])
+            tests.append((reading.globs, [self.glob]))
         if isinstance(self.prefix, str):
-            tests.append([reading.begins(value, self.prefix) for value in values])
-        return all(results and (all if reading.strictly else any)(results) for results in tests)
-
-
-class _Reading:
-    """Compares one flag's values with what a rule says.
-
-    An allow reads `strictly`. A deny or an ask takes every other reading as well.
-    """
-
-    def __init__(self, facts: Facts, flag_name: str, strictly: bool) -> None:
-        self.strictly = strictly
-        self.is_host = flag_name == "host"
-        self.is_path = flag_name == "path"
-        self.is_file = self.is_path and facts.action.startswith("fs.")
-        self.is_argv = flag_name == "argv"
-        self._resolved = facts.binding.get("path")
-
-    def candidates(self, values: list[Any]) -> list[Any]:
-        if self.is_argv and values and not self.strictly:
-            named = [basename(values[0]), *values[1:]]
-            return [*values, named[0], " ".join(values), " ".join(named)]
-        return values
-
-    def _pairs(self, value: Any, wanted: Any) -> Iterator[tuple[str, str]]:
-        """Each way to spell the value, beside what the rule wants."""
-        text, pattern = _text(value), _text(wanted)
-        if self.is_file and pattern.startswith("~/"):
-            text, pattern = self._resolved or text, realpath(expanduser("~")) + pattern[1:]
-        elif self.is_file:
-            if self.strictly and text.startswith("/") != pattern.startswith("/"):
-                return
-            pattern = pattern.removeprefix("./") or "."
-        spellings = {text}
-        if self.is_host:
-            spellings.add(re.sub(r":\d+$", "", text))
-        if self.is_path and not self.strictly:
-            spellings.update((text.rstrip("/"), text + "/"))
-        for spelling in spellings:
-            yield spelling, pattern
-            if not self.strictly:
-                yield spelling.casefold(), pattern.casefold()
-
-    def same(self, values: list[Any], wanted: list[Any]) -> bool:
-        lists = [list(map(_text, values)), list(map(_text, wanted))]
-        if not self.strictly:
-            for words in lists:
-                words[:] = map(str.casefold, words)
-                if self.is_argv:
-                    words[:1] = map(basename, words[:1])
-        return lists[0] == lists[1]
-
-    def equals(self, value: Any, wanted: Any) -> bool:
-        return any(text == pattern for text, pattern in self._pairs(value, wanted))
-
-    def globs(self, value: Any, wanted: str) -> bool:
-        crosses_segments = not (self.is_path and self.strictly)
-        return any(
-            (crosses_segments and fnmatchcase(text, pattern))
-            or (self.is_path and globs_by_segment(text, pattern))
-            for text, pattern in self._pairs(value, wanted)
-        )
-
-    def begins(self, value: Any, wanted: str) -> bool:
-        return any(self._begins(*pair) for pair in self._pairs(value, wanted))
-
-    def _begins(self, text: str, prefix: str) -> bool:
-        if self.is_file and prefix == ".":
-            return not text.startswith("/")
-        if self.is_path and self.strictly:
-            # `ws` covers `ws/a`, and not `ws-old/a`.
-            return f"{text}/".startswith(prefix.rstrip("/") + "/")
-        return text.startswith(prefix)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)
-
-
-def globs_by_segment(path: str, pattern: str) -> bool:
-    segments, reached = path.split("/"), [0]
-    for wanted in pattern.split("/"):
-        if wanted == "**" and reached:
-            reached = list(range(reached[0], len(segments) + 1))
-        else:
-            reached = [
-                at + 1 for at in reached if at < len(segments) and fnmatchcase(segments[at], wanted)
-            ]
-    return len(segments) in reached
+            tests.append((reading.begins, [self.prefix]))
+        return all(reading.passes(flag.value, test, options) for test, options in tests)
 
 
 class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
+    """A decision, and the calls that it is for."""
+
     action: str
     decision: Ruling
     when: dict[str, Condition] = {}
@@ -165,28 +87,72 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
         table: Object = msgspec.to_builtins(msgspec.structs.replace(self, source=""))
         return table
 
+    @property
+    def guards_an_address(self) -> bool:
+        """An ask or a deny that holds for a request whatever a catalog calls it."""
+        return (
+            self.decision != "allow"
+            and (self.action == "*" or self.action.startswith("http."))
+            and not ADDRESS_FLAGS.isdisjoint(self.when)
+        )
+
     def matches(self, facts: Facts) -> bool:
         if facts.housekeeping and self.action != facts.action:
             return False
-        if not covers(self.action, facts.action):
+        if not any(covers(self.action, action) for action in self._actions(facts)):
             return False
         if not facts.parsed and not self._reaches_unparsed(facts):
             return False
-        strictly = self.decision == "allow"
         return all(
-            condition.holds(facts.flags.get(name, _ABSENT), _Reading(facts, name, strictly))
+            any(condition.holds(*view) for view in self._views(facts, name))
             for name, condition in self.when.items()
         )
+
+    def _actions(self, facts: Facts) -> list[str]:
+        methods = facts.address.methods if facts.address and self.guards_an_address else ()
+        return [facts.action, *(f"http.{method.lower()}" for method in methods)]
+
+    def _views(self, facts: Facts, name: str) -> Iterator[tuple[Flag, Reading]]:
+        """Each thing that `name` may mean in this call, and how to compare it."""
+        flag = facts.flags.get(name, _ABSENT)
+        if self.decision == "allow":
+            yield flag, StrictReading(facts, name)
+            return
+        # `path` under `github.contents_put` is the file's, and not the URL's.
+        means_own = name in facts.flags and self.action == facts.action
+        if facts.address and name in ADDRESS_FLAGS and (self.guards_an_address or not means_own):
+            yield from _address_views(facts.address, name)
+            if self.guards_an_address and (self.action != "*" or name not in facts.flags):
+                return
+        yield flag, _wide_reading(facts, name)
 
     def _reaches_unparsed(self, facts: Facts) -> bool:
         if self.decision == "allow":
             return self.waives_shell_parsing
         # What could be read of an odd request still restricts it; nothing else is guessed.
-        return bool(facts.flags) or (not self.when and (self.decision == "deny" or facts.mutates))
+        if facts.flags or (facts.address and not ADDRESS_FLAGS.isdisjoint(self.when)):
+            return True
+        return not self.when and (self.decision == "deny" or facts.mutates)
 
     @property
     def waives_shell_parsing(self) -> bool:
         return self.decision == "allow" and self.action == "sh.run" and not self.when
+
+
+def _address_views(address: Address, name: str) -> list[tuple[Flag, Reading]]:
+    if name == "method":
+        return [(Flag(method), WideReading()) for method in address.methods]
+    if name == "path":
+        return [(Flag(address.path), UrlPathReading())]
+    host = f"[{address.host}]" if ":" in address.host else address.host
+    return [(Flag(f"{host}:{address.port}"), HostReading())]
+
+
+def _wide_reading(facts: Facts, name: str) -> Reading:
+    if name == "path" and facts.action.startswith("fs."):
+        return FileReading(facts.file)
+    kinds = {"path": UrlPathReading, "host": HostReading, "argv": CommandReading}
+    return kinds.get(name, WideReading)()
 
 
 def covers(pattern: str, name: str) -> bool:
@@ -199,6 +165,8 @@ def is_pattern(text: str) -> bool:
 
 
 class _Written(msgspec.Struct, forbid_unknown_fields=True):
+    """A rule as a file has it, before its conditions are checked."""
+
     action: str
     decision: Ruling
     when: dict[str, Any] = {}
@@ -234,7 +202,9 @@ def _check_condition(name: str, condition: Condition) -> None:
     if name == "argv" and (isinstance(condition.prefix, str) or _is_unsplit(condition.prefix)):
         raise ValueError('the prefix of a command is a list of words, such as ["git", "status"]')
     if name == "host" and "/" in dumps(condition):
-        raise ValueError("a host has no scheme or path, as in api.example.com")
+        named = re.search(r'"(?:[\w*]*://)?([^"/]+)/?[^"]*"', dumps(condition).partition(":")[2])
+        example = named[1] if named else "api.example.com"
+        raise ValueError(f"a host has no scheme or path, as in {example}")
     # A run keeps its rules as JSON, where nan and inf would turn into no test at all.
     canonical(msgspec.to_builtins(condition))
 

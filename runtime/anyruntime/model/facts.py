@@ -6,12 +6,36 @@ import msgspec
 
 
 class Flag(NamedTuple):
+    """One thing about a call that a rule can test."""
+
     value: Any
     set: bool = True
     """False when `value` is only the default."""
 
 
+class Address(msgspec.Struct, frozen=True):
+    """Where an HTTP request goes, whatever its action is called."""
+
+    methods: tuple[str, ...]
+    """The one that is sent, then any that the request asks its server to use instead."""
+    host: str
+    port: int
+    path: str
+    """As it goes on the wire."""
+
+
+class FileNames(msgspec.Struct, frozen=True):
+    """The absolute names by which a call reaches its file."""
+
+    workspace: str
+    resolved: str
+    through: tuple[str, ...] = ()
+    """As asked for, and after each link on the way."""
+
+
 class Facts(msgspec.Struct, frozen=True):
+    """All that the gate knows of a call. A rule is matched against nothing else."""
+
     action: str
     mutates: bool
     capability: str
@@ -35,3 +59,5 @@ class Facts(msgspec.Struct, frozen=True):
     is void once this changes."""
     preview: dict[str, Any] = {}
     """What a card shows beyond the payload: a diff, a title, confinement."""
+    address: Address | None = None
+    file: FileNames | None = None

@@ -26,6 +26,7 @@ def facts_at(location: Location, facts: Facts) -> Facts:
         sensitive=not facts.mutates and not location.is_inside,
         binding={"path": str(location.path), "prior": None},
         preview={} if location.is_inside else {"warning": OUTSIDE},
+        file=location.names,
     )
 
 

@@ -8,10 +8,11 @@ import httpx
 from msgspec.structs import replace
 
 from anyruntime.catalogs import Invocation
+from anyruntime.catalogs.call import Call
 from anyruntime.effects.http.request import Request
 from anyruntime.environment import Environment
-from anyruntime.hosts import is_loopback, origin_of
-from anyruntime.model.facts import Facts, Flag
+from anyruntime.hosts import DEFAULT_PORTS, is_loopback, origin_of
+from anyruntime.model.facts import Address, Facts, Flag
 from anyruntime.model.values import Object
 from anyruntime.store.blobs import Blobs
 
@@ -36,6 +37,8 @@ _ANY_SERVER_QUERIES = ("/query", "/search", "/aggregate")
 _OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
 # A server may read these otherwise than we do, so such a path earns no exception.
 _AMBIGUOUS_PATH = re.compile(r"[;\\]|%(?:2f|5c|2e|3b|3f|23|25|00)", re.IGNORECASE)
+# The word, or an escaped letter. It spares most bodies from being parsed.
+_MAY_NAME_A_METHOD = re.compile(rb"method|(?:%|\\u00)[4-7]", re.IGNORECASE)
 
 
 def classify(environment: Environment, request: Request) -> Facts:
@@ -44,7 +47,7 @@ def classify(environment: Environment, request: Request) -> Facts:
     invocation = environment.catalogs.match(
         request.method, request.url, dict(request.headers), body or None, body is not None
     )
-    facts = _by_route(environment, request)
+    facts = _by_route(environment, request, body)
     if facts.capability != "llm.chat" and (texts := request.blob_texts(blobs)):
         facts = replace(facts, preview={**facts.preview, "blobs": texts})
     if invocation is None:
@@ -63,7 +66,9 @@ def with_invocation(facts: Facts, invocation: Invocation) -> Facts:
     if capability != "net.http" and named.mutates:
         capability = "data.write" if capability.startswith("data.") else "net.http"
     preview = {**facts.preview, **named.preview}
-    return replace(named, capability=capability, binding=facts.binding, preview=preview)
+    return replace(
+        named, capability=capability, binding=facts.binding, preview=preview, address=facts.address
+    )
 
 
 def facts_of(invocation: Invocation) -> Facts:
@@ -79,7 +84,7 @@ def facts_of(invocation: Invocation) -> Facts:
     )
 
 
-def _by_route(environment: Environment, request: Request) -> Facts:
+def _by_route(environment: Environment, request: Request, body: bytes | None) -> Facts:
     method, url = request.method, request.url
     raw_path = url.raw_path.decode().partition("?")[0]
     decoded = unquote(raw_path)
@@ -98,6 +103,8 @@ def _by_route(environment: Environment, request: Request) -> Facts:
         capability = "net.http"
     host = re.sub(r"\.(?=:|$)", "", url.netloc.decode())
     flags = {"method": Flag(method), "host": Flag(host), "path": Flag(path)}
+    methods = _methods(request, None if capability == "llm.chat" else body)
+    port = url.port or DEFAULT_PORTS[url.scheme]
     binding: Object = {}
     if request.payload.credential:
         binding["account"] = request.payload.credential.ref
@@ -110,11 +117,19 @@ def _by_route(environment: Environment, request: Request) -> Facts:
         target=("host", "path"),
         also=tuple(
             Facts(f"http.{other.lower()}", True, capability, {**flags, "method": Flag(other)})
-            for other in overrides
+            for other in methods[1:]
         ),
         binding=binding,
         preview={"method": method, "url": str(request.url_without_user)},
+        address=Address(methods, url.raw_host.decode(), port, raw_path),
     )
+
+
+def _methods(request: Request, body: bytes | None) -> tuple[str, ...]:
+    """Every method that some server would take it for, which denies and asks go by."""
+    content = body if body and _MAY_NAME_A_METHOD.search(body) else None
+    asked = Call(request.method, request.url, dict(request.headers), content).methods
+    return tuple(method for method in asked if re.fullmatch("[A-Z-]{1,20}", method))
 
 
 def _overrides(request: Request) -> list[str]:

@@ -1,0 +1,6 @@
+from anyruntime.broker.call import Call
+from anyruntime.effects import find_effect
+
+
+def facts_of(environment, effect, payload):
+    return Call(find_effect(effect), payload, "").describe(environment)
