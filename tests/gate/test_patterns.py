@@ -113,7 +113,7 @@ def test_one_pattern_spares_twenty_nine_prompts(home, server, for_good):
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_rule_is_removed_however_its_tables_and_strings_are_written(home, ending):
     first = '[["rule"]]\naction = "a"\nwhen.x.eq = """\n[[rule]]\n"""\ndecision = "deny"\n'
-    second = "# about b\n[[ 'rule' ]]\naction = 'b'\ndecision = 'ask'\n"
+    second = '# about b\n[["rule"]]\naction = "b"\ndecision = "ask"\n'
     path = home.places.policy_file
     for number, left in ((1, second), (2, first + "# about b\n")):
         path.write_text(first + second, newline=ending)

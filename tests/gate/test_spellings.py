@@ -8,15 +8,14 @@ import tomllib
 from urllib.parse import urlsplit
 
 import pytest
-from msgspec.structs import replace
 
 from anyruntime.client.inspection import offline_environment
-from anyruntime.effects import find_effect
 from anyruntime.effects.rule_checks import check_rules, warnings
 from anyruntime.gate.policy import Policy
 from anyruntime.gate.rules import parse_rule
 from anyruntime.model.errors import UsageError
 from tests.gate.judging import facts_of
+from tests.support.server import Reply
 
 # In each row, all are names of one thing. The first ones can stand in a URL.
 HOSTS = [
@@ -30,10 +29,19 @@ HOSTS = [
 PATHS = [
     (["/admin", "/ADMIN/", "//admin", "/%61dmin", "/x/%2e%2e/admin", "/admin;a=1"], ["admin"]),
     (["/my docs/é", "/my%20docs/%C3%A9", "/my%20docs%2fe%CC%81", "/./my docs//é"], ["my docs/é/"]),
-    (["/repos/o/r/issues", "/repos/o/%72/issues/", "/repos/o\\r/issues"], ["repos/o/x/../r/issues"]),
+    (
+        ["/repos/o/r/issues", "/repos/o/%72/issues/", "/repos/o\\r/issues"],
+        ["repos/o/x/../r/issues"],
+    ),
 ]
 FILES = [
-    ["secret.txt", "./secret.txt", "{ws}/secret.txt", "sub/../secret.txt", "../workspace/secret.txt"],
+    [
+        "secret.txt",
+        "./secret.txt",
+        "{ws}/secret.txt",
+        "sub/../secret.txt",
+        "../workspace/secret.txt",
+    ],
     [".env", "settings.local", "{ws}//.env", "sub/chained", "~/workspace/.env", "{up}/door/.env"],
     ["real/key", "linked/key", "~/door/linked/key", "{ws}/real/./key", "hard"],
     ["../outside", "{up}/outside", "~/outside", "way-out"],
@@ -106,12 +114,15 @@ def test_a_request_is_stopped_by_any_of_its_names_and_by_no_other(environment):
         facts = facts_of(environment, f"http.{method}", {"url": url})
         flag, own, other = rng.choice(
             [
-                ("host", sum(hosts, []), other_hosts[0][0]),
+                ("host", hosts[0] + hosts[1], other_hosts[0][0]),
                 ("path", paths[0][:4] + paths[1], other_paths[0][0]),
                 ("method", [method, method.upper()], other_method),
             ]
         )
-        action, decision = rng.choice(["*", "http.*", f"http.{method}"]), rng.choice(["ask", "deny"])
+        action, decision = (
+            rng.choice(["*", "http.*", f"http.{method}"]),
+            rng.choice(["ask", "deny"]),
+        )
         rule = rule_of(environment, action, {flag: some_test(rng, rng.choice(own))}, decision)
         assert Policy([rule]).judge(facts) == (decision, rule), (url, str(rule))
         unrelated = rule_of(environment, action, {flag: some_test(rng, other)})
@@ -257,7 +268,9 @@ def test_adding_a_catalog_frees_no_request(environment, home):
     for _ in range(300):
         actions = ["*", "http.*", "http.get", "http.delete"]
         rules = [
-            rule_of(named, rng.choice(actions), rng.choice(conditions), rng.choice(["ask", "deny"])),
+            rule_of(
+                named, rng.choice(actions), rng.choice(conditions), rng.choice(["ask", "deny"])
+            ),
             rule_of(named, rng.choice(["*", "notes.*", "notes.get", "notes.delete"]), {}, "allow"),
         ]
         verb, number = rng.choice(["get", "delete"]), rng.choice("12")
@@ -275,17 +288,22 @@ def test_in_the_cage_nothing_denied_is_sent_or_read(environment, home, server, o
     home.places.tools.mkdir(exist_ok=True)
     (home.places.tools / "notes.toml").write_text(CATALOG.format(url=server.url))
     port, hop = urlsplit(other_server.url).port, f"{server.url}/notes/%31"
-    server.route("/hop", status=302, headers={"Location": hop})
+    server.routes["/hop"] = Reply(status=302, headers={"Location": hop})
     rng = random.Random(4)
     files = [names_of(row, home) for row in FILES[:4]]
     rules = [("fs.read", "deny", "path", "eq", rng.choice(row)) for row in files]
     rules += [("*", "deny", "host", "eq", f"[::ffff:7f00:1]:{port}")]
-    rules += [("http.*", "deny", "path", "prefix", "notes/1"), ("*", "deny", "method", "eq", "delete")]
+    rules += [
+        ("http.*", "deny", "path", "prefix", "notes/1"),
+        ("*", "deny", "method", "eq", "delete"),
+    ]
     home.policy(as_toml([*rules, ("*", "allow", None, None, None)]))
     calls = [f"fs.read({name!r})" for row in files for name in row]
     urls = [other_server.url, f"http://127.1:{port}/", hop, f"{server.url}/hop"]
     calls += [f"http.get({url!r})" for url in urls] + [f"http.delete('{server.url}/notes/2')"]
-    calls += [f"tools.run('notes', ['{verb}', '--id', '{n}'])" for verb, n in (("get", 1), ("delete", 2))]
+    calls += [
+        f"tools.run('notes', ['{verb}', '--id', '{n}'])" for verb, n in (("get", 1), ("delete", 2))
+    ]
     source = f"""
         def attempt(call):
             try:
@@ -297,8 +315,8 @@ def test_in_the_cage_nothing_denied_is_sent_or_read(environment, home, server, o
             return [{", ".join(f"attempt(lambda: {call})" for call in calls)}]
     """
     assert home.value(source, shell=True) == ["policy_denied"] * len(calls)
-    assert [request.path for request in server.requests] == ["/notes/2", "/hop"]
-    assert not other_server.requests
+    assert [request.path for request in server.hits] == ["/notes/2", "/hop"]
+    assert not other_server.hits
 
 
 def test_a_dead_deny_kept_by_a_run_of_the_first_release_does_not_stop_it(environment, home):

@@ -18,7 +18,6 @@ from anyruntime.model.values import dumps
 from anyruntime.posix import FileLock
 
 _IDENTIFIER = re.compile(r"\d+|[0-9a-fA-F-]{16,}")
-_RULE_HEADING = re.compile(r"\s*\[\[\s*rule\s*\]\]")
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 # `git commit` names a kind of work. `rm build`, `sudo rm` and `npm exec` do not.
 _KIND_OF_WORK = re.compile(
@@ -67,7 +66,10 @@ def to_text(rule: Rule) -> str:
 
 
 def _toml(value: Any) -> str:
-    """Characters that cannot be seen are escaped, since a person reads and edits this."""
+    """Characters that cannot be seen are escaped, since a person reads and edits this.
+
+    tomlkit would leave most of them as they are.
+    """
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in dumps(value))
@@ -86,24 +88,32 @@ def save(path: Path, rule: Rule) -> None:
         rules, text = _load(path)
         if rule.as_table() in [other.as_table() for other in rules]:
             return
+        # A table at the end of a TOML file changes nothing before it, so no parser is needed.
         gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
         added = f"{gap}[[rule]]\n{to_text(rule)}".replace("\n", "\r\n" if "\r\n" in text else "\n")
         _rewrite(path, text + added, [*rules, rule])
 
 
 def remove(path: Path, number: int) -> Rule:
-    """Take out one rule's lines, and keep every comment that stands on a line of its own."""
+    """Take out one rule, and keep every comment that stands on a line of its own."""
+    import tomlkit
+    from tomlkit.items import AoT
+
     with _lock(path):
         rules, text = _load(path)
         if not 1 <= number <= len(rules):
             raise UsageError(f"{path} has no rule {number}. `anyconsole policy ls` numbers them.")
-        kept, current = [], 0
-        for line in re.split(r"(?<=\n)", text):
-            current += bool(_RULE_HEADING.match(line))
-            if current != number or line.lstrip().startswith("#"):
-                kept.append(line)
+        document = tomlkit.parse(text)
+        if isinstance(tables := document["rule"], AoT):
+            # To tomlkit, a comment above the next rule is a part of this one.
+            lines = tables.pop(number - 1).as_string().splitlines(keepends=True)
+            comments = "".join(line for line in lines if line.lstrip().startswith("#"))
+            if number <= len(tables):
+                tables[number - 1].trivia.indent = comments + tables[number - 1].trivia.indent
+                comments = ""
+            text = document.as_string() + comments
         removed = rules.pop(number - 1)
-        _rewrite(path, "".join(kept), rules)
+        _rewrite(path, text, rules)
     return removed
 
 

@@ -21,6 +21,8 @@ from anyruntime.model.values import dumps
 
 Test = Literal["eq", "glob", "prefix"]
 
+_USUAL_PORTS = {str(port) for port in DEFAULT_PORTS.values()}
+_ESCAPES = re.compile("(%[0-9A-Fa-f]{2})+")
 _NUMBER = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{1,40})?")
 _MAILBOX = re.compile(r"(?:[^<>@]*<|mailto:)?([^\s<>@]*)@([^\s<>@]{1,255})>?")
 
@@ -193,18 +195,13 @@ class HostReading(WideReading):
         wanted_port = wanted_port.lstrip("0") or wanted_port
         # The prefix `10.` is no address, and `api.` is more than `api`.
         tidy = ascii_name if test == "prefix" else canonical_host
-        wanted_hosts = {
-            wanted_host.rstrip(".") if test == "glob" else wanted_host,
-            tidy(wanted_host),
-        }
+        as_written = wanted_host.rstrip(".") if test == "glob" else wanted_host
+        wanted_hosts = {as_written, tidy(wanted_host)}
         if wanted_port:
             hosts = {f"{it}:{port}" for it in hosts}
             wanted_hosts = {f"{it}:{wanted_port}" for it in wanted_hosts}
         as_shown = text.removesuffix(f":{port}") if port in _USUAL_PORTS else text
         return {as_shown, *hosts}, {wanted, *wanted_hosts}
-
-
-_USUAL_PORTS = {str(port) for port in DEFAULT_PORTS.values()}
 
 
 class PathReading(WideReading):
@@ -226,10 +223,8 @@ class UrlPathReading(PathReading):
         # `.` and `..` start from a folder, so under `*` they speak of files alone.
         if wanted.partition("/")[0] not in (".", ".."):
             escape = glob.escape if test == "glob" else str
-            plain = re.sub(
-                "(%[0-9A-Fa-f]{2})+", lambda run: escape(unquote(run[0])), wanted.strip()
-            )
-            patterns |= {rooted(wanted), rooted(plain)}
+            plain = _ESCAPES.sub(lambda run: escape(unquote(run[0])), wanted.strip())
+            patterns |= {rooted(wanted), rooted(plain), rooted(plain.replace("\\", "/"))}
         return with_and_without_slash(paths), patterns
 
 
