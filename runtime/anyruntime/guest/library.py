@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from anyruntime.guest import package_files
+
 STANDARD_LIBRARY = os.path.dirname(importlib.__path__[0])
 KERNEL = os.path.dirname(os.path.dirname(__file__))
 PACKAGES = os.path.dirname(KERNEL)
@@ -38,7 +40,11 @@ def read(path: str) -> bytes:
 
 
 def provides(top_level_name: str) -> bool:
-    return top_level_name in sys.stdlib_module_names or _source_of(top_level_name) is not None
+    return (
+        top_level_name in sys.stdlib_module_names
+        or top_level_name in package_files.top_level_names
+        or _source_of(top_level_name) is not None
+    )
 
 
 def _source_of(module: str) -> str | None:
@@ -51,7 +57,7 @@ class _Importer:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         source = _source_of(name)
-        if source is None:
+        if source is None or name.partition(".")[0] in package_files.top_level_names:
             return None
         spec = ModuleSpec(
             name,

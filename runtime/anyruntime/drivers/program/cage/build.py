@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from wasmtime import wat2wasm
@@ -12,6 +12,7 @@ from wasmtime.component import Component
 
 from anyruntime.drivers.program.cage import inputs
 from anyruntime.drivers.program.cage.engine import new_engine
+from anyruntime.drivers.program.cage.seal import sealed
 from anyruntime.files import replace_file
 from anyruntime.model.errors import UsageError
 
@@ -21,6 +22,7 @@ package anyconsole:cage;
 world kernel {
   import door: func(request: string) -> string;
   export run: func(start: string) -> string;
+  export precompile: func(path: string, source: string) -> string;
 }
 """
 
@@ -45,15 +47,16 @@ SNAPSHOT = (
 COMPILE = "from anyruntime.drivers.program.cage.build import compile_snapshot; compile_snapshot()"
 
 
-def build(target: Path, progress: Callable[[str], None]) -> None:
-    """Write the interpreter to `target`. The caller holds the cache's lock."""
+def build(target: Path, progress: Callable[[str], None], linked: Mapping[str, bytes]) -> None:
+    """Write the interpreter to `target`, with `linked` in it. The caller holds the cache's lock."""
+    what = "the interpreter for compiled packages" if linked else "the interpreter"
     workshop = target.parent.absolute() / "workshop"
     shutil.rmtree(workshop, ignore_errors=True)
     try:
-        progress("Building the interpreter (1/2)")
-        _lay_out(workshop)
+        progress(f"Building {what} (1/2)")
+        _lay_out(workshop, linked)
         _python(workshop, *SNAPSHOT)
-        progress("Compiling the interpreter (2/2)")
+        progress(f"Compiling {what} (2/2)")
         _python(workshop, COMPILE)
         os.replace(workshop / "kernel.cwasm", target)
     finally:
@@ -62,10 +65,10 @@ def build(target: Path, progress: Callable[[str], None]) -> None:
 
 def compile_snapshot() -> None:
     component = Component.from_file(new_engine(), "kernel.wasm")
-    replace_file(Path("kernel.cwasm").absolute(), bytes(component.serialize()))
+    replace_file(Path("kernel.cwasm").absolute(), sealed(bytes(component.serialize())))
 
 
-def _lay_out(workshop: Path) -> None:
+def _lay_out(workshop: Path, linked: Mapping[str, bytes]) -> None:
     path = workshop / "path"
     guest = path / "anyruntime" / "guest"
     guest.mkdir(parents=True)
@@ -78,6 +81,9 @@ def _lay_out(workshop: Path) -> None:
             shutil.copytree(package, path / package.name, ignore=host_only)
         else:
             shutil.copyfile(package, path / package.name)
+    for name, module in linked.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_bytes(module)
     (path / "pin_hash_seed.abi3.so").write_bytes(wat2wasm(PIN_HASH_SEED))
     (workshop / "kernel.wit").write_text(WORLD)
     (workshop / "venv" / "lib" / "site-packages").mkdir(parents=True)

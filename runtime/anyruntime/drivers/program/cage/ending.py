@@ -53,6 +53,9 @@ def from_trap(trap: str, fuel_used: int, memory_mib: int) -> Ending:
     if "all fuel consumed" in cause:
         message = f"the program used all its fuel ({fuel_used:,}); raise the limit with --fuel"
         return failure("FuelExhausted", message, fuel_used)
+    if "rust_gave_up" in frames:
+        message = "a compiled package panicked, which no program can catch; it printed the reason"
+        return failure("CompiledCodePanic", message, fuel_used)
     if "exceeds memory limits" in cause or re.search("alloc_error|rust_oom|cabi_realloc", frames):
         message = f"the program needs more than {memory_mib} MiB; raise the limit with --memory"
         return failure("MemoryError", message, fuel_used)

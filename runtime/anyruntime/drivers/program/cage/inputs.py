@@ -34,9 +34,9 @@ def locate(module: str) -> Path:
     return origin.parent if spec.submodule_search_locations else origin
 
 
-def digest() -> str:
+def digest(extensions: bytes = b"") -> str:
     """Built bytes differ from one build to the next, so the inputs identify a kernel."""
-    sha256 = hashlib.sha256()
+    sha256 = hashlib.sha256(extensions)
     for file in (*kernel_files(), CAGE / "build.py", CAGE / "engine.py"):
         sha256.update(file.name.encode() + b"\0" + file.read_bytes() + b"\0")
     sha256.update(" ".join(_releases()).encode())

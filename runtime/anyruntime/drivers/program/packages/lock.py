@@ -1,0 +1,58 @@
+"""The exact packages of a run, as its header records them."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from anyruntime.model.errors import UsageError
+
+MAX_RELEASES = 1000
+
+# A lock may come from anyone's export, and these become file names and requirements.
+Name = Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9]+(-[a-z0-9]+)*\Z", max_length=100)]
+_NORMAL_VERSION = (
+    r"\A([0-9]+!)?[0-9]+(\.[0-9]+)*((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?"
+    r"(\+[a-z0-9]+(\.[a-z0-9]+)*)?\Z"
+)
+Version = Annotated[str, msgspec.Meta(pattern=_NORMAL_VERSION, max_length=64)]
+Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
+class Pin(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """One version of one package, as resolution chose it."""
+
+    name: Name
+    version: Version
+    required_by: tuple[Name, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+class Release(Pin, frozen=True, kw_only=True):
+    """A pin whose files are known."""
+
+    sha256: Digest
+    """Of the files that the cage is given, so it is the same from every index and mirror."""
+
+
+class Lock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What was asked for, and what that came to."""
+
+    requested: tuple[str, ...]
+    releases: Annotated[tuple[Release, ...], msgspec.Meta(max_length=MAX_RELEASES)]
+    shadowed: tuple[str, ...] = ()
+    """Top-level modules of the packages whose names the program's own files take."""
+
+
+def recorded_lock(recorded: Any, run_id: str) -> Lock:
+    try:
+        lock = msgspec.convert(recorded, Lock)
+        if len({release.name for release in lock.releases}) < len(lock.releases):
+            raise ValueError("a package is in it twice")
+    except (msgspec.ValidationError, ValueError) as error:
+        raise UsageError(
+            f"{run_id} has a damaged list of packages, so nothing was fetched: {str(error)[:300]}. "
+            "Export the run again from where it was recorded."
+        ) from error
+    return lock
