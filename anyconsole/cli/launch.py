@@ -98,6 +98,22 @@ run_options = _stacked(
         help="Allow only these capabilities: exact or prefix.*. Repeatable.",
     ),
     click.option(
+        "--with",
+        "packages",
+        multiple=True,
+        callback=_unless_absent,
+        metavar="REQUIREMENT",
+        help="A package from PyPI, beside those that the script declares. Repeatable.",
+    ),
+    click.option(
+        "--requirements",
+        multiple=True,
+        callback=_unless_absent,
+        metavar="FILE",
+        shell_complete=files,
+        help="The packages of a requirements.txt. Repeatable.",
+    ),
+    click.option(
         "--files",
         is_flag=True,
         callback=_unless_absent,

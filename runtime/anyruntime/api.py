@@ -54,6 +54,8 @@ def run(
     args: Any = None,
     *,
     argv: Sequence[str] = (),
+    packages: Sequence[str] = (),
+    requirements: StrPath | None = None,
     approve: Approve | None = None,
     home: StrPath | None = None,
     policy: StrPath | None = None,
@@ -66,8 +68,9 @@ def run(
     """Run a file, or a spec such as `triage@v2`. Without `approve`, a held call parks the run."""
     if isinstance(grants, str):
         raise UsageError(f"grants is a list of capabilities: [{grants!r}]")
-    is_list = isinstance(argv, Sequence) and not isinstance(argv, str)
-    if not (is_list and all(isinstance(word, str) for word in argv)):
+    if not _is_strings(packages):
+        raise UsageError('packages is a list of requirements, such as ["requests>=2.32"].')
+    if not _is_strings(argv):
         raise UsageError('argv is a list of strings, such as ["--limit", "5"].')
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise UsageError("timeout is a number of seconds above 0, or None.")
@@ -77,6 +80,8 @@ def run(
             os.fspath(program),
             args=args,
             argv=list(argv),
+            packages=list(packages),
+            requirements=None if requirements is None else [os.fspath(requirements)],
             policy=policy,
             files=bool(files),
             shell=bool(shell),
@@ -113,6 +118,11 @@ def read_trace(run: str, *, home: StrPath | None = None) -> list[dict[str, Any]]
     with _open(home) as store:
         records = Records(store, _find(store, run).no)
         return [records.record(row) for row in records.rows()]
+
+
+def _is_strings(value: object) -> bool:
+    is_list = isinstance(value, Sequence) and not isinstance(value, str)
+    return is_list and all(isinstance(each, str) for each in value)  # type: ignore[attr-defined]
 
 
 def _find(store: Store, run: object) -> RunSummary:

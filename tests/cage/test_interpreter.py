@@ -1,9 +1,11 @@
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from anyruntime.drivers.program.cage import build, ensure_interpreter, inputs, is_built
+from anyruntime.drivers.program.cage import build, ensure_interpreter, inputs, is_built, seal
 from anyruntime.model.errors import UsageError
 from tests.cage.scripted import interpreter
 
@@ -13,7 +15,7 @@ def builds(monkeypatch):
     """Stands a copy of the real interpreter in for the half minute that a build takes."""
     built, targets = interpreter().path, []
 
-    def copy(target, progress):
+    def copy(target, progress, linked):
         targets.append(target)
         shutil.copyfile(built, target)
 
@@ -39,11 +41,35 @@ def test_a_damaged_interpreter_is_built_again(tmp_path, builds):
     assert builds == [path, path]
 
 
+def test_damage_anywhere_in_an_interpreter_is_found_though_its_size_and_date_stand(
+    tmp_path, builds
+):
+    path = ensure_interpreter(tmp_path).path
+    assert is_built(tmp_path)
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 8)
+        file.write(bytes(4096))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not is_built(tmp_path)
+    ensure_interpreter(tmp_path)
+    assert builds == [path, path]
+
+
+def test_a_warm_start_does_not_read_the_interpreter_through(tmp_path, builds, monkeypatch):
+    ensure_interpreter(tmp_path)
+    monkeypatch.setattr(seal, "time", SimpleNamespace(time=lambda: 0.0))
+    assert is_built(tmp_path)
+    monkeypatch.setattr(seal, "zlib", None)
+    assert is_built(tmp_path)
+
+
 def test_old_builds_are_dropped(tmp_path, builds):
     for number in range(6):
         (tmp_path / f"interpreter-{number}.cwasm").touch()
     current = ensure_interpreter(tmp_path).path
-    assert len(list(tmp_path.iterdir())) == 4
+    kept = [path.name for path in tmp_path.iterdir()]
+    assert len(kept) == 5 and f".{current.name}.checked" in kept
     assert current.exists()
 
 

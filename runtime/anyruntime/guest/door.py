@@ -70,16 +70,21 @@ def to_json(value: object, subject: str) -> str:
     return text
 
 
+def cross(request: str) -> str:
+    reply: str = door(request)
+    if reply[0] == "#":
+        # The bindings do not check their allocations, so prove that a large reply has room.
+        bytes(2 * int(reply[1:]))
+        reply = door("#")
+    return reply
+
+
 def effect(name: str, payload: Any = None) -> Any:
     """Perform the effect `name` and return its output, or raise EffectError."""
     if not (isinstance(name, str) and name.isprintable()):
         raise TypeError(f"an effect's name is a string such as 'http.get', not {name!r}")
     body = "{}" if payload is None else to_json(payload, f"the payload of {name}")
-    reply = door(f"{name}\n{body}")
-    if reply[0] == "#":
-        # The bindings do not check their allocations, so prove that a large reply has room.
-        bytes(2 * int(reply[1:]))
-        reply = door("#")
+    reply = cross(f"{name}\n{body}")
     content = _scan(reply, 1)[0]
     if reply[0] == "+":
         return content

@@ -4,7 +4,17 @@ import atexit
 import gc
 import json
 
-from anyruntime.guest import clock, dates, failures, library, output, program, shims, surface
+from anyruntime.guest import (
+    clock,
+    dates,
+    failures,
+    library,
+    output,
+    package_loader,
+    program,
+    shims,
+    surface,
+)
 from anyruntime.guest.door import to_json
 from anyruntime.guest.launch import launch
 
@@ -19,11 +29,16 @@ class WitWorld:
                 return "+null"
             return "-" + to_json(failures.report(error), "the error")
 
+    def precompile(self, path: str, source: str) -> str:
+        return package_loader.precompile(path, source)
 
-def _launch(spec: str, args: object, argv: list[str], edition: int) -> object:
+
+def _launch(spec: str, args: object, argv: list[str], edition: int, has_packages: bool) -> object:
     launch.edition = edition
     for part in (library, clock, surface):
         part.boot()
+    if has_packages:
+        package_loader.boot()
     try:
         return program.run(spec, args, argv)
     except MemoryError:

@@ -9,7 +9,7 @@ from importlib.util import resolve_name
 from types import CodeType, ModuleType
 from typing import Any
 
-from anyruntime.guest import failures, library
+from anyruntime.guest import failures, library, package_files, undeclared
 from anyruntime.guest.door import EffectError, effect
 from anyruntime.guest.launch import launch
 
@@ -88,7 +88,9 @@ class Importer:
             name = self._absolute(name, level, (globals or {}).get("__package__"))
         top = name.partition(".")[0]
         for wanted in (top, name, *(f"{name}.{member}" for member in fromlist or ())):
-            if wanted in REPLACED:
+            if wanted in REPLACED and top not in package_files.top_level_names:
+                if launch.is_like_python and top not in sys.stdlib_module_names:
+                    raise undeclared.error(top)
                 message = f"{wanted} is not available in the cage: {REPLACED[wanted]}"
                 raise ModuleNotFoundError(message, name=wanted)
         # C code, such as pickle's, also comes through here, and passes a list.
@@ -139,6 +141,8 @@ class Importer:
         except EffectError as error:
             if error.type != "KeyError":
                 raise
+        if launch.is_like_python:
+            raise undeclared.error(name)
         raise ModuleNotFoundError(
             f"No module named {name!r}: a program can import the standard library, bs4, "
             "markdownify and the files beside it",

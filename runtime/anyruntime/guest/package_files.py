@@ -155,7 +155,11 @@ def _divert(module: Any, name: str, ours: Callable[..., Any]) -> None:
 def boot() -> None:
     # The standard library wins over a package's backport of it, as it does in plain Python.
     top_level_names.update(set(json.loads(ask("names"))) - sys.stdlib_module_names)
-    for module, name in ((builtins, "open"), (io, "open"), (sys.modules["tokenize"], "_builtin_open")):
+    for module, name in (
+        (builtins, "open"),
+        (io, "open"),
+        (sys.modules["tokenize"], "_builtin_open"),
+    ):
         _divert(module, name, open_file)
     ours = {"stat": stat, "lstat": stat, "listdir": listdir, "scandir": _Scan, "access": _access}
     for name, function in ours.items():

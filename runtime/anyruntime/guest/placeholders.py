@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 from anyruntime.guest import package_files
 
 _USES = """
-    abs add and bool bytes call contains enter exit float floordiv format ge gt index int invert iter
-    le len lshift lt matmul mod mul neg pow radd rand rfloordiv rmod rmul rpow rshift rsub rtruediv
-    setitem str sub truediv xor
+    abs add and bool bytes call contains enter exit float floordiv format ge gt index int invert
+    iter le len lshift lt matmul mod mul neg pow radd rand rfloordiv rmod rmul rpow rshift rsub
+    rtruediv setitem str sub truediv xor
 """
 _CATCH_IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
@@ -104,7 +104,7 @@ def _is_in_a_package(frame: FrameType) -> bool:
 def _has_a_fallback(frame: FrameType) -> bool:
     import dis
 
-    handled = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
+    handled = dis.Bytecode(frame.f_code).exception_entries
     if not any(entry.start <= frame.f_lasti < entry.end for entry in handled):
         return False
     node: ast.AST | None = ast.parse(package_files.read(frame.f_code.co_filename))

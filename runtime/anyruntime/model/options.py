@@ -26,6 +26,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     argv: list[str] = []
     edition: int = 1
     """The rules of loading that the run began with."""
+    packages: list[str] = []
+    """The requirements of `--with` and `--requirements`. The header has what they came to."""
     title: str | None = None
     rules: list[dict[str, Any]] = []
     """The rules of `--policy` as they stood at the start: the program may write to that file."""

@@ -2,6 +2,11 @@
 
 from anyruntime.drivers.program.cage.cage import Cage
 from anyruntime.drivers.program.cage.ending import Ending
-from anyruntime.drivers.program.cage.interpreter import Extensions, Interpreter, ensure_interpreter, is_built
+from anyruntime.drivers.program.cage.interpreter import (
+    Extensions,
+    Interpreter,
+    ensure_interpreter,
+    is_built,
+)
 
 __all__ = ["Cage", "Ending", "Extensions", "Interpreter", "ensure_interpreter", "is_built"]

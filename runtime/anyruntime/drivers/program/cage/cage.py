@@ -46,10 +46,15 @@ class Cage:
         *,
         argv: Sequence[str] = (),
         edition: int = EDITION,
+        packages: Callable[[str], str] | None = None,
     ) -> Ending:
-        """Run `program` to its end, once. Whatever the guest does is an Ending."""
-        crossing = Crossing(self._linker, door)
+        """Run `program` to its end, once. Whatever the guest does is an Ending.
+
+        `packages` answers what the guest asks about their files, which never reaches `door`.
+        """
+        crossing = Crossing(self._linker, _beside(door, packages) if packages else door)
         start = {"spec": program, "args": args, "argv": argv, "edition": edition}
+        start["has_packages"] = packages is not None
         try:
             report = self._call(json.dumps(start))
         except WasmtimeError as trap:
@@ -83,3 +88,8 @@ class Cage:
         assert run is not None
         report: str = run(self._store, start)
         return report
+
+
+def _beside(door: Callable[[str], str], packages: Callable[[str], str]) -> Callable[[str], str]:
+    """No effect's name begins with a NUL."""
+    return lambda request: "+" + packages(request[1:]) if request[:1] == "\0" else door(request)

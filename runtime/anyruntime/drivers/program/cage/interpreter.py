@@ -44,7 +44,9 @@ def is_built(cache: Path) -> bool:
     return _loads(_current(cache, _NO_EXTENSIONS))
 
 
-def ensure_interpreter(cache: Path, progress: Callable[[str], None] | None = None, extensions: Extensions | None = None) -> Interpreter:
+def ensure_interpreter(
+    cache: Path, progress: Callable[[str], None] | None = None, extensions: Extensions | None = None
+) -> Interpreter:
     """The interpreter for this kernel, built first if the cache has none that is sound."""
     extensions = extensions or _NO_EXTENSIONS
     interpreter = _current(private_folder(cache), extensions)
@@ -61,6 +63,7 @@ def ensure_interpreter(cache: Path, progress: Callable[[str], None] | None = Non
             lock.acquire()
         if not _loads(interpreter):
             build(interpreter.path, report, extensions.modules())
+            seal.is_intact(interpreter.path)  # Here, so that no warm start pays for it.
             _drop_old_builds(cache)
     except OSError as error:
         raise UsageError(

@@ -8,8 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
-
 from anyruntime.drivers.program.cage import Interpreter
 from anyruntime.drivers.program.cage.compiler import compile_sources
 from anyruntime.drivers.program.cage.seal import is_intact
@@ -46,7 +44,9 @@ class Fetcher:
         if pins:
             self._progress(f"Fetching {_counted(pins)}")
         fetched = _each(self._download, pins, _DOWNLOADS_AT_ONCE)
-        failures = {str(p): each for p, each in zip(pins, fetched, strict=True) if isinstance(each, str)}
+        failures = {
+            str(p): each for p, each in zip(pins, fetched, strict=True) if isinstance(each, str)
+        }
         if failures:
             raise UsageError(
                 f"cannot fetch {', '.join(failures)}:\n{next(iter(failures.values()))}\n"
@@ -59,7 +59,9 @@ class Fetcher:
             files = wheel.fetch(pin, self._workshop)
         except installer.InstallerError as error:
             return str(error)
-        release = Release(**msgspec.structs.asdict(pin) | {"sha256": files.sha256()})
+        release = Release(
+            name=pin.name, version=pin.version, required_by=pin.required_by, sha256=files.sha256()
+        )
         for expected, whose in ((pin, "recorded"), (compiled.ALLOWED.get(pin.name), "tested")):
             if isinstance(expected, Release) and expected.sha256 != release.sha256:
                 return f"The index's {pin} has other files than the one that was {whose}."

@@ -8,7 +8,14 @@ from pathlib import Path
 from anyruntime.files import read_text, read_toml
 from anyruntime.model.errors import UsageError
 
-_INDEX_SETTINGS = ("index", "default-index", "index-url", "extra-index-url", "find-links", "no-index")
+_INDEX_SETTINGS = (
+    "index",
+    "default-index",
+    "index-url",
+    "extra-index-url",
+    "find-links",
+    "no-index",
+)
 _TRUE = ("1", "true", "yes", "on")
 
 
@@ -27,8 +34,12 @@ def uv_settings() -> tuple[list[str], dict[str, str]]:
             "UV_DEFAULT_INDEX": _absolute(pip.get("index-url", "")),
             "UV_INDEX": " ".join(map(_absolute, pip.get("extra-index-url", "").split())),
             # pip passes over a folder that is not there, and uv stops at it.
-            "UV_FIND_LINKS": ",".join(each for each in links if "://" in each or Path(each).exists()),
+            "UV_FIND_LINKS": ",".join(
+                each for each in links if "://" in each or Path(each).exists()
+            ),
             "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
+            # pip's settings were written for a tool that takes the best release of any index.
+            "UV_INDEX_STRATEGY": "unsafe-best-match",
         }
         options += ["--no-index"] if pip.get("no-index", "").lower() in _TRUE else []
     missing = {name: value for name, value in passed_on.items() if not os.environ.get(name)}
@@ -69,7 +80,9 @@ def _pip_settings() -> dict[str, str]:
         except configparser.Error as error:
             # The error's own text quotes the line, which may hold a password.
             raise UsageError(f"pip's settings in {file} are malformed; correct them.") from error
-    written = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
+    written = [
+        pair for name in ("global", "install") if name in parser for pair in parser.items(name)
+    ]
     written += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
     return {name.lower().replace("_", "-"): value for name, value in written if value}
 

@@ -45,7 +45,7 @@ def prepared(cache: PackageCache, lock: Lock, progress: Progress) -> tuple[Inter
 
 
 class _NeedsFetcher(Exception):
-    """The interpreter must be built, and the packages' lock is always taken before the builder's."""
+    """The interpreter must be built, and the packages' lock comes before the builder's."""
 
 
 def _not_at_hand() -> Mapping[str, bytes]:

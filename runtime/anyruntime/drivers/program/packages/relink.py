@@ -51,9 +51,14 @@ _SUPPORT = r"""
   (func $rust_gave_up (export "em__Unwind_RaiseException") (param i32) (result i32) unreachable)
   (func (export "em__Unwind_DeleteException") (param i32)))
 """
-_SUPPORTED = b"clock_gettime getentropy write _Unwind_RaiseException _Unwind_DeleteException".split()
+_SUPPORTED = (
+    b"clock_gettime getentropy write _Unwind_RaiseException _Unwind_DeleteException".split()
+)
 
-_EMSCRIPTEN_ENDING, _WASI_ENDING = ".cpython-314-wasm32-emscripten.so", ".cpython-314-wasm32-wasi.so"
+_EMSCRIPTEN_ENDING, _WASI_ENDING = (
+    ".cpython-314-wasm32-emscripten.so",
+    ".cpython-314-wasm32-wasi.so",
+)
 _HEADING = b"\0asm\1\0\0\0"
 _IMPORT_SECTION, _CODE_SECTION, _LAST_KNOWN_SECTION = 2, 10, 12
 _FUNCTION, _TABLE, _MEMORY, _GLOBAL, _TAG = range(5)
@@ -123,7 +128,9 @@ def _rewrite(module: bytes) -> bytes:
             section = _imports(section)
         elif kind == _CODE_SECTION:
             code = _Reader(section)
-            section = _vector([_sized(_without_handlers(code.sized())) for _ in range(code.number())])
+            section = _vector(
+                [_sized(_without_handlers(code.sized())) for _ in range(code.number())]
+            )
         elif kind > _LAST_KNOWN_SECTION:
             raise _Unknown(f"it has a section of kind {kind}")
         sections.append(bytes([kind]) + _sized(section))
@@ -181,7 +188,9 @@ def _instruction(reader: _Reader) -> int:
     elif opcode == _BRANCH_TABLE:
         reader.skip_numbers(reader.number() + 1)
     else:
-        table, key = (_PREFIXED_OPERANDS, reader.number()) if opcode == _PREFIX else (_OPERANDS, opcode)
+        table, key = (
+            (_PREFIXED_OPERANDS, reader.number()) if opcode == _PREFIX else (_OPERANDS, opcode)
+        )
         if key not in table:
             raise _Unknown(f"it has the instruction {opcode:#x}")
         reader.skip_numbers(table[key])

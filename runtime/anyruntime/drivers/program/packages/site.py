@@ -62,5 +62,7 @@ class Site:
             step = releases[parents[0]]
             chain.append(step.name)
         required_by = ", ".join(release.required_by) or "the program"
-        first = f", for {chain[-1]}" if chain[-1] not in (release.name, *release.required_by) else ""
+        first = (
+            f", for {chain[-1]}" if chain[-1] not in (release.name, *release.required_by) else ""
+        )
         return f"{release.name} {release.version} (required by {required_by}{first})"

@@ -46,7 +46,9 @@ def fetch(pin: Pin, workshop: Path) -> Wheel:
         if _NATIVE.search(path):
             wheel.native[path] = file.read_bytes() if pin.name in compiled.ALLOWED else b""
         elif (size := size + file.stat().st_size) > MAX_BYTES:
-            raise UsageError(f"{pin} is over {MAX_BYTES // limits.MIB} MiB, too large for the cage.")
+            raise UsageError(
+                f"{pin} is over {MAX_BYTES // limits.MIB} MiB, too large for the cage."
+            )
         else:
             wheel.files[path] = file.read_bytes()
     shutil.rmtree(folder)
