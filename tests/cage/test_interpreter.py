@@ -41,9 +41,7 @@ def test_a_damaged_interpreter_is_built_again(tmp_path, builds):
     assert builds == [path, path]
 
 
-def test_damage_anywhere_in_an_interpreter_is_found_though_its_size_and_date_stand(
-    tmp_path, builds
-):
+def test_damage_is_found_though_the_size_and_the_date_stand(tmp_path, builds):
     path = ensure_interpreter(tmp_path).path
     assert is_built(tmp_path)
     before = path.stat()

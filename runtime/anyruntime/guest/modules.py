@@ -90,7 +90,7 @@ class Importer:
         for wanted in (top, name, *(f"{name}.{member}" for member in fromlist or ())):
             if wanted in REPLACED and top not in package_files.top_level_names:
                 if launch.is_like_python and top not in sys.stdlib_module_names:
-                    raise undeclared.error(top)
+                    raise undeclared.error(top, instead=REPLACED[wanted])
                 message = f"{wanted} is not available in the cage: {REPLACED[wanted]}"
                 raise ModuleNotFoundError(message, name=wanted)
         # C code, such as pickle's, also comes through here, and passes a list.

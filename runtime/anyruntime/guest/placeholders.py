@@ -104,7 +104,7 @@ def _is_in_a_package(frame: FrameType) -> bool:
 def _has_a_fallback(frame: FrameType) -> bool:
     import dis
 
-    handled = dis.Bytecode(frame.f_code).exception_entries
+    handled = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
     if not any(entry.start <= frame.f_lasti < entry.end for entry in handled):
         return False
     node: ast.AST | None = ast.parse(package_files.read(frame.f_code.co_filename))
@@ -137,4 +137,4 @@ def _names_import_errors(node: ast.AST) -> bool:
 def boot() -> None:
     for use in _USES.split():
         setattr(_Placeholder, f"__{use}__", _Placeholder._refuse)
-    builtins.__import__ = _import  # type: ignore[assignment]
+    builtins.__import__ = _import

@@ -24,7 +24,7 @@ _PACKAGES = {
 }
 
 
-def error(module: str) -> ModuleNotFoundError:
+def error(module: str, instead: str = "") -> ModuleNotFoundError:
     if "." in module:
         return ModuleNotFoundError(f"No module named {module!r}", name=module)
     package = _PACKAGES.get(module, module.replace("_", "-"))
@@ -32,6 +32,6 @@ def error(module: str) -> ModuleNotFoundError:
         f"No module named {module!r}: it is not in the standard library, nor beside the program. "
         f"If it comes from the package {package}, run with --with {package}, "
         "or declare it at the top of the script:\n"
-        f'# /// script\n# dependencies = ["{package}"]\n# ///',
+        f'# /// script\n# dependencies = ["{package}"]\n# ///' + (instead and f"\nOr {instead}."),
         name=module,
     )

@@ -45,14 +45,14 @@ class Lock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Top-level modules of the packages whose names the program's own files take."""
 
 
-def recorded_lock(recorded: Any, run_id: str) -> Lock:
+def recorded_lock(recorded: Any) -> Lock:
     try:
         lock = msgspec.convert(recorded, Lock)
         if len({release.name for release in lock.releases}) < len(lock.releases):
             raise ValueError("a package is in it twice")
     except (msgspec.ValidationError, ValueError) as error:
         raise UsageError(
-            f"{run_id} has a damaged list of packages, so nothing was fetched: {str(error)[:300]}. "
+            f"the run's list of packages is damaged, so nothing was fetched: {str(error)[:300]}. "
             "Export the run again from where it was recorded."
         ) from error
     return lock

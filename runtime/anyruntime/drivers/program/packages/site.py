@@ -4,7 +4,11 @@ These reads are no effects and make no records: the lock in the run's header fix
 """
 
 import json
+import os
 from base64 import b64encode
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from anyruntime.drivers.program.packages.archive import Archive, Entry, File
 from anyruntime.drivers.program.packages.lock import Lock, Release
@@ -17,20 +21,28 @@ class Site:
         self.lock = lock
         self._archives = archives
 
-    def top_level_names(self) -> list[str]:
-        """What `import` can find here."""
+    def yield_to_modules_in(self, folder: Path) -> None:
+        """As in plain Python, a module beside the program wins over a package's of that name."""
+        shadowed = tuple(
+            name
+            for name in self._top_level_names()
+            if any(os.path.isfile(f"{folder}/{name}{end}") for end in (".py", "/__init__.py"))
+        )
+        self.lock = replace(self.lock, shadowed=shadowed)
+
+    def _top_level_names(self) -> list[str]:
         entries = self._entries("").items()
         names = {
             name if entry == "folder" else name.partition(".")[0]
             for name, entry in entries
             if entry == "folder" or name.endswith((".py", ".so"))
         }
-        return sorted(filter(str.isidentifier, names - set(self.lock.shadowed)))
+        return sorted(filter(str.isidentifier, names))
 
     def answer(self, question: str) -> str:
         verb, _, path = question.partition(" ")
         if verb == "names":
-            return json.dumps(self.top_level_names())
+            return json.dumps([n for n in self._top_level_names() if n not in self.lock.shadowed])
         if verb == "list":
             entries = sorted(self._entries(path).items())
             return json.dumps({n: e.size if isinstance(e, File) else e for n, e in entries})
