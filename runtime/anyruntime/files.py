@@ -3,11 +3,13 @@
 import os
 import tempfile
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
+from anyruntime.posix import sync_file
 
 
 def read_text(path: Path) -> str:
@@ -29,14 +31,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
 
 
-def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
+def replace_file(path: Path, content: bytes | Iterable[bytes], mode: int = 0o600) -> None:
     """Write `path` whole or not at all."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".anyconsole-")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
-            os.fsync(descriptor)
+            sync_file(descriptor)
         os.chmod(draft, mode)
         os.replace(draft, path)
     except BaseException:

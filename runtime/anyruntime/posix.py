@@ -16,7 +16,12 @@ from anyruntime.places import private_folder
 
 
 class FileLock:
-    """An OS lock, which its holder's death releases. Also exclusive between threads."""
+    """An OS lock, which its holder's death releases. Also exclusive between threads.
+
+    The filelock package cannot ask whether another process holds a lock except by taking it, so two
+    consoles that probed a crashed run at once would see it as live. It also leaves a file for every
+    run, and importing it adds some 18 ms to each start.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -68,11 +73,20 @@ def _try_lock(descriptor: int, kind: int) -> bool:
     return True
 
 
+def sync_file(descriptor: int) -> None:
+    """Through to the disk. On macOS, fsync stops at the drive's own cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # Some file systems lack it.
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
+
+
 def sync_folder(folder: Path) -> None:
     """Make a rename inside `folder` survive a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_file(descriptor)
     finally:
         os.close(descriptor)
 
@@ -159,7 +173,7 @@ def replace_in(
                 with suppress(OSError):
                     os.fchown(descriptor, like.st_uid, like.st_gid)
                 os.fchmod(descriptor, stat.S_IMODE(like.st_mode) & 0o777)
-            os.fsync(descriptor)
+            sync_file(descriptor)
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
         os.unlink(draft, dir_fd=folder)
@@ -172,7 +186,7 @@ def append_in(folder: int, name: str, pieces: Iterator[bytes]) -> None:
     with open(os.open(name, flags, dir_fd=folder), "ab") as file:
         file.writelines(pieces)
         file.flush()
-        os.fsync(file.fileno())
+        sync_file(file.fileno())
 
 
 # The watcher reads a pipe that only we can write to, so it wakes when we die, however we die.

@@ -145,6 +145,7 @@ def test_a_file_is_stopped_by_any_of_its_names_and_by_no_other(environment, home
     ("call", "action", "when", "applies"),
     [
         ("fs.read settings.local", "fs.read", 'path.glob = "**/.env*"', True),
+        ("fs.read sub/chained", "fs.read", 'path.glob = "**/chain*"', True),
         ("fs.read real/key", "fs.read", 'path.prefix = "linked/"', True),
         ("fs.read real/key", "fs.read", 'path.glob = "~/door/link*/**"', True),
         ("fs.read ../outside", "fs.read", 'path.prefix = ".."', True),

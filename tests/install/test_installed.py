@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.home import COMMAND
 from tests.support.providers import Anthropic, Turn
 from tests.support.tmux import Tmux
@@ -66,3 +68,9 @@ def test_the_cage_is_shut(home, server, monkeypatch):
     )
     assert home.json("run", "escape.py")["value"] == ["refused"] * 5
     assert not server.hits and not (home.workspace / "escaped").exists()
+
+
+def test_a_traceback_of_the_installed_command_would_be_noticed(home, tmp_path):
+    (tmp_path / "sqlite3.py").write_text("raise RuntimeError('a broken install')")
+    with pytest.raises(AssertionError, match="a broken install"):
+        home.cli("trace", "ls", env={"PYTHONPATH": str(tmp_path)})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -30,6 +31,11 @@ def eventually(look, seconds=PATIENCE):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+def has_host_traceback(text):
+    """A frame of ours, wherever it is installed. A program's own traceback shows none."""
+    return re.search(r'File "/[^"]*/(anyconsole|anyruntime)/(?!guest/)[^"]*\.py", line', text)
 
 
 class Person(FrontEnd):
@@ -124,7 +130,7 @@ class Home:
             env={**os.environ, **(env or {})},
             timeout=180,
         )
-        assert 'File "' + sys.prefix not in done.stderr, done.stderr
+        assert not has_host_traceback(done.stderr), done.stderr
         return done
 
     def json(self, *args, code=0):
