@@ -1,37 +1,15 @@
-"""The guest's one host function, bound straight to wasmtime's C API.
-
-`LinkerInstance.add_func` looks up the function's type on every call and gives up the GIL a dozen
-times to do it, which costs more than all the rest of a recorded effect.
-"""
+"""The guest's one host function."""
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
 
-from wasmtime import _ffi
 from wasmtime.component import Linker
+
+from anyruntime.drivers.program.cage import c_api
 
 MAX_REQUEST_BYTES = 64 * 2**20
 # A larger reply is first announced as "#<size>", and the guest sends "#" once it has made room.
 LARGEST_UNANNOUNCED_REPLY = 16384
-
-ffi: Any = _ffi
-
-
-class _StringValue(ctypes.Structure):
-    """A wasmtime_component_val_t that holds a string."""
-
-    _fields_ = (("kind", ctypes.c_uint8), ("size", ctypes.c_size_t), ("data", ctypes.c_void_p))
-
-
-_STRING = ffi.WASMTIME_COMPONENT_STRING.value
-_VECTOR_OFFSET = _StringValue.size.offset
-_Callback = ctypes.CFUNCTYPE(ctypes.c_size_t, *[ctypes.c_void_p] * 7)
-_NO_FINALIZER = ctypes.cast(0, ctypes.CFUNCTYPE(None, ctypes.c_void_p))
-# PYFUNCTYPE keeps the GIL, so a busy thread elsewhere cannot stall the call.
-_new_vector = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)(
-    ("wasm_byte_vec_new", ffi.dll)
-)
 
 
 class Crossing:
@@ -43,30 +21,24 @@ class Crossing:
         """What `door` raised (Ctrl-C, say). An exception cannot pass through the guest."""
         self._door = door
         self._announced = b""
-        self._callback = _Callback(self._cross)
-        callback = ctypes.cast(self._callback, ffi.wasmtime_component_func_callback_t)
-        with linker.root() as root:
-            ffi.wasmtime_component_linker_instance_add_func(
-                root.ptr(), b"door", len(b"door"), callback, None, _NO_FINALIZER
-            )
+        self._callback = c_api.define(linker, b"door", self._cross)
 
     def _cross(
         self, data: int, store: int, kind: int, argument: int, count: int, result: int, results: int
     ) -> int:
         try:
-            request = _StringValue.from_address(argument)
+            request = c_api.StringValue.from_address(argument)
             if request.size > MAX_REQUEST_BYTES:
-                return _trap(b"a request was larger than 64 MiB")
+                return c_api.trap(b"a request was larger than 64 MiB")
             if not self.closed:
                 reply = self._answer(ctypes.string_at(request.data, request.size))
                 if reply != b"!":
-                    _StringValue.from_address(result).kind = _STRING
-                    _new_vector(result + _VECTOR_OFFSET, len(reply), reply)
+                    c_api.put_string(result, reply)
                     return 0
         except BaseException as fault:
             self.fault = fault
         self.closed = True
-        return _trap(b"the door is closed")
+        return c_api.trap(b"the door is closed")
 
     def _answer(self, request: bytes) -> bytes:
         if request == b"#" and self._announced:
@@ -77,7 +49,3 @@ class Crossing:
             return reply
         self._announced = reply
         return b"#%d" % len(reply)
-
-
-def _trap(reason: bytes) -> int:
-    return ctypes.addressof(ffi.wasmtime_error_new(reason).contents)

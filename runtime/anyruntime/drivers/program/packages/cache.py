@@ -44,4 +44,4 @@ class PackageCache:
 
     def _lock_file(self, requested: Sequence[str]) -> Path:
         inputs = ascii((list(requested), compiled.ALLOWED)).encode()
-        return self.folder / f"{hashlib.sha256(inputs).hexdigest()[:32]}.lock"
+        return self.folder / f"{hashlib.sha256(inputs).hexdigest()[:32]}.resolved"

@@ -95,7 +95,8 @@ class Fetcher:
 
 @contextmanager
 def fetcher(cache: PackageCache, progress: Progress) -> Iterator[Fetcher]:
-    lock = FileLock(private_folder(cache.root) / "packages.lock")
+    private_folder(cache.root)
+    lock = FileLock(cache.folder / "fetching.lock")
     workshop = cache.folder / "workshop"
     try:
         if not lock.acquire(timeout=0):

@@ -1,0 +1,55 @@
+"""Every private name of wasmtime's that we use. tests/cage/test_c_api.py checks each.
+
+`LinkerInstance.add_func` looks up the function's type on every call and gives up the GIL a dozen
+times to do it, which costs more than all the rest of a recorded effect. So the door is bound
+straight to the C API.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from wasmtime import _ffi
+from wasmtime.component import Linker
+
+ffi: Any = _ffi
+
+Callback = Callable[[int, int, int, int, int, int, int], int]
+"""Takes data, store, type, arguments, their count, results and their count. Gives an error or 0."""
+
+
+class StringValue(ctypes.Structure):
+    """A wasmtime_component_val_t that holds a string."""
+
+    _fields_ = (("kind", ctypes.c_uint8), ("size", ctypes.c_size_t), ("data", ctypes.c_void_p))
+
+
+_STRING = ffi.WASMTIME_COMPONENT_STRING.value
+_VECTOR_OFFSET = StringValue.size.offset
+_CCallback = ctypes.CFUNCTYPE(ctypes.c_size_t, *[ctypes.c_void_p] * 7)
+_NO_FINALIZER = ctypes.cast(0, ctypes.CFUNCTYPE(None, ctypes.c_void_p))
+# PYFUNCTYPE keeps the GIL, so a busy thread elsewhere cannot stall the call.
+_new_vector = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)(
+    ("wasm_byte_vec_new", ffi.dll)
+)
+
+
+def define(linker: Linker, name: bytes, callback: Callback) -> object:
+    """Adds a host function. What this returns must outlive every call into the guest."""
+    bound = _CCallback(callback)
+    pointer = ctypes.cast(bound, ffi.wasmtime_component_func_callback_t)
+    with linker.root() as root:
+        ffi.wasmtime_component_linker_instance_add_func(
+            root.ptr(), name, len(name), pointer, None, _NO_FINALIZER
+        )
+    return bound
+
+
+def put_string(address: int, text: bytes) -> None:
+    StringValue.from_address(address).kind = _STRING
+    _new_vector(address + _VECTOR_OFFSET, len(text), text)
+
+
+def trap(reason: bytes) -> int:
+    """The error for a callback to return."""
+    return ctypes.addressof(ffi.wasmtime_error_new(reason).contents)
