@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
-from anyruntime.broker.call import Call
-from anyruntime.broker.pipeline import Pipeline
+from anyruntime.broker.performer import Performer
+from anyruntime.call import Call
 from benchmarks.floor import seconds_per_crossing
 from benchmarks.measuring import (
     ANYCONSOLE,
@@ -40,17 +40,17 @@ def _replay(home: Home) -> None:
 
 
 def _write_overhead(home: Home, server: Server) -> float:
-    handle, in_handlers = Pipeline.handle, 0.0
+    handle, in_handlers = Performer.execute, 0.0
 
-    def timed_handle(pipeline: Pipeline, call: Call[Any]) -> Any:
+    def timed_handle(performer: Performer, call: Call[Any]) -> Any:
         nonlocal in_handlers
         started = time.perf_counter()
-        output = handle(pipeline, call)
+        output = handle(performer, call)
         in_handlers += time.perf_counter() - started
         return output
 
     source = f"for n in range({STEPS}):\n    http.post(f'{server.url}/{{n}}', json={{'n': n}})"
-    with patch.object(Pipeline, "handle", timed_handle):
+    with patch.object(Performer, "execute", timed_handle):
         return (timed(lambda: home.value(source)) - in_handlers) / STEPS
 
 

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from typing import Any
 
 from anyconsole.cli.output import print_json, tell
 from anyconsole.display import displayable
@@ -10,11 +9,11 @@ from anyconsole.views import labels
 from anyconsole.views.cards import how_to_decide
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.model.front_end import FrontEnd, OnAsk
+from anyruntime.model.holds import PROMPTS, Hold
+from anyruntime.model.record import Record
 from anyruntime.model.result import Result
-from anyruntime.model.values import Object
 from anyruntime.posix import on_termination
 from anyruntime.store.database import Store
-from anyruntime.store.holds import PROMPTS, Hold
 from anyruntime.store.records import Records
 
 
@@ -43,21 +42,21 @@ class Terminal(FrontEnd):
         lines += [f"  see it: anyconsole pending    {how_to_decide(hold)}"]
         self._tell("\n".join(lines))
 
-    def recorded(self, envelope: Object, input: Any, output: Any) -> None:
-        label = labels.call_label(envelope["effect"], input)
-        meta = envelope["meta"]
-        if error := envelope["error"]:
-            verdict = "unknown" if meta.get("uncertain") else "failed"
-            line = f"{verdict}: {label} ({labels.compact(labels.error_text(error))})"
-        elif envelope["effect"] == "bao.status":
+    def recorded(self, record: Record) -> None:
+        input, meta = record.brief_input, record.meta
+        label = labels.call_label(record.name, input)
+        if record.error:
+            verdict = "unknown" if meta.uncertain else "failed"
+            line = f"{verdict}: {label} ({labels.compact(str(record.error))})"
+        elif record.name == "bao.status":
             if not (status := labels.call_parts("", input)[1]):
                 return
             line = f"status: {status}"
-        elif meta.get("dryRun") or meta["mocked"]:
+        elif meta.dry_run or meta.mocked:
             line = f"not sent: {label}"
         else:
-            done = " → ".join(filter(None, (label, labels.result_of(output))))
-            line = f"write: {done} ({labels.approver(meta.get('approval'))})"
+            done = " → ".join(filter(None, (label, labels.result_of(record.brief_output))))
+            line = f"write: {done} ({labels.approver(record.approval)})"
         self._tell(displayable(line))
 
 

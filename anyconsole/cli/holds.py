@@ -13,7 +13,7 @@ from anyruntime.client import Client
 from anyruntime.client.holds import Answer, Approve, Deny, MarkDone
 from anyruntime.client.system import read_text
 from anyruntime.model.errors import UsageError
-from anyruntime.store.holds import Hold
+from anyruntime.model.holds import Hold
 
 
 @click.command("pending")

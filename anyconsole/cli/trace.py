@@ -18,11 +18,13 @@ from anyconsole.views.outline import Outline, heading
 from anyconsole.views.receipt import receipt
 from anyruntime.analysis.exporting import export_lines
 from anyruntime.model.errors import UsageError
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
 from anyruntime.places import Places
 from anyruntime.store.database import Store
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary, find_run
+from anyruntime.store.records import Records
+from anyruntime.store.runs import find_run
 
 _RECEIPT_ENTRIES = 50
 _POLL_SECONDS = 0.1

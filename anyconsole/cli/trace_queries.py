@@ -9,6 +9,7 @@ from anyconsole.cli.output import json_option, print_json, print_table, say, tel
 from anyconsole.views import figures, labels
 from anyruntime.analysis import search, stats
 from anyruntime.model.errors import UsageError
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, parse
 from anyruntime.places import Places
 from anyruntime.store import holds, listing, runs
@@ -44,7 +45,7 @@ def ls_command(terms: tuple[str, ...], limit: int, as_json: bool) -> None:
         tell(f"These are the newest {limit:,}; --limit 0 lists all.")
 
 
-def _run_cells(run: runs.RunSummary, held: set[str]) -> tuple[object, ...]:
+def _run_cells(run: RunSummary, held: set[str]) -> tuple[object, ...]:
     times = (figures.age(run.started_at), figures.duration(run.elapsed_ms))
     totals = (f"{run.totals.effects:,}", f"{run.totals.writes:,}", figures.cost(run.totals))
     state, program = labels.run_state(run, held), labels.program_name(run)

@@ -33,10 +33,11 @@ from anyruntime.config import load_config
 from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.places import Places
 from anyruntime.store import holds, runs
 from anyruntime.store.database import Store
-from anyruntime.store.records import Record
 
 T = TypeVar("T")
 
@@ -150,7 +151,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         if self._driver and not self.is_headless:
             self._driver.write(sequence)
 
-    def open_run(self, run: runs.RunSummary, row: Record | None = None) -> None:
+    def open_run(self, run: RunSummary, row: Record | None = None) -> None:
         self.push_screen((ChatScreen if is_chat(run) else RunScreen)(run, row))
 
     def go_to(self, name: str) -> None:
@@ -165,12 +166,12 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.push_screen(HelpScreen(groups, self.keymap, self.palette))
 
     def launch(self, plan: starts.Start, *, shows: bool = True) -> None:
-        def start(store: Store) -> runs.RunSummary:
+        def start(store: Store) -> RunSummary:
             runner = self.host.claim(plan, self.say)
             self.host.start(runner)
             return runner.run
 
-        def show(run: runs.RunSummary) -> None:
+        def show(run: RunSummary) -> None:
             if shows and not (isinstance(self.screen, RunScreen) and self.screen.run.id == run.id):
                 self.open_run(run)
 

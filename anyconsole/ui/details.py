@@ -9,9 +9,9 @@ from anyconsole.ui.widgets.outline import Node
 from anyconsole.views import figures, labels
 from anyconsole.views.cards import diff_lines
 from anyconsole.views.conversation import Message, conversation
+from anyruntime.model.record import Failure, Record
 from anyruntime.model.values import Object
-from anyruntime.store.chunks import packed_size
-from anyruntime.store.records import Record, Records
+from anyruntime.store.records import Records
 
 _LOADED_AT_ONCE = 512_000
 
@@ -23,7 +23,7 @@ class RecordDetails(Nodes):
         if error := (end or row).error:
             yield from self.error(error)
         parts = [row, *([end] if end else [])]
-        size = sum(packed_size(p) for r in parts for p in (r.input_chunks, r.output_chunks) if p)
+        size = sum(part.input_bytes + part.output_bytes for part in parts)
 
         def contents() -> Iterable[Node]:
             record = records.record(row)
@@ -36,43 +36,43 @@ class RecordDetails(Nodes):
         else:
             yield from contents()
 
-    def error(self, error: Object) -> Iterator[Node]:
-        text = str(error.get("traceback") or labels.error_text(error))
-        style = self.palette.held if error["type"] == "Parked" else self.palette.error
+    def error(self, error: Failure) -> Iterator[Node]:
+        text = error.traceback or str(error)
+        style = self.palette.held if error.type == "Parked" else self.palette.error
         yield self.section("Error", partial(self.text, text, style), value=text)
 
     def _facts(self, row: Record, end: Record | None) -> Iterator[Node]:
         meta, palette = (end or row).meta, self.palette
         if row.kind == "effect":
-            traits = (meta.get("class"), meta.get("capability"), meta.get("action"))
+            traits = (meta.effect_class, meta.capability, meta.action)
             text = " · ".join(dict.fromkeys(str(trait) for trait in traits if trait))
             yield self.fact("effect", text, palette.mutate if row.is_write else palette.read)
         elif end:
             yield self.fact("inside", " · ".join(figures.tally(end.totals.since(row.totals))))
-        if "durMs" in meta:
-            at = f", ending {figures.duration(meta['t'])} into the run" if "t" in meta else ""
-            yield self.fact("took", figures.duration(meta["durMs"]) + at)
-        if approval := meta.get("approval"):
-            waited = approval.get("waitedMs")
+        if meta.dur_ms is not None:
+            at = f", ending {figures.duration(meta.t)} into the run" if meta.t is not None else ""
+            yield self.fact("took", figures.duration(meta.dur_ms) + at)
+        if approval := meta.approval:
+            waited = approval.waited_ms
             after = f", after {figures.duration(waited)}" if waited else ""
             yield self.fact("gate", labels.approver(approval) + after)
-        if usage := meta.get("usage"):
-            tokens = f"{usage.get('in', 0):,} in, {usage.get('out', 0):,} out"
-            cached = f", {usage['cacheRead']:,} cached" if usage.get("cacheRead") else ""
-            price = figures.dollars(usage.get("costUsd"))
-            yield self.fact("model", f"{usage.get('model')} · {tokens}{cached} · {price}")
-        for flag, warning in (
-            ("uncertain", "It may or may not have happened."),
-            ("assumed", "Not sent here. The program was told that it had succeeded."),
-            ("mocked", "Served from a record. Nothing was sent."),
+        if usage := meta.usage:
+            tokens = f"{usage.tokens_in:,} in, {usage.tokens_out:,} out"
+            cached = f", {usage.cache_read:,} cached" if usage.cache_read else ""
+            price = figures.dollars(usage.cost_usd)
+            yield self.fact("model", f"{usage.model} · {tokens}{cached} · {price}")
+        for applies, warning in (
+            ((end or row).outcome == "unknown", "It may or may not have happened."),
+            (meta.assumed, "Not sent here. The program was told that it had succeeded."),
+            (meta.mocked, "Served from a record. Nothing was sent."),
         ):
-            if meta.get(flag):
+            if applies:
                 yield self.fact("note", warning, palette.tones["warning"])
 
     def _contents(self, row: Record, record: Object) -> Iterator[Node]:
         input, output = record.get("input"), record.get("output")
         fields = input if isinstance(input, dict) else {}
-        if edited := row.meta.get("approval", {}).get("edited"):
+        if edited := row.edited:
             yield self._value("Sent, as edited", edited)
         if row.kind == "print":
             yield from self.text(str(record.get("text")))
@@ -83,7 +83,7 @@ class RecordDetails(Nodes):
             digest = output.get("digest", output) if isinstance(output, dict) else output
             if digest is not None:
                 yield self._value("Result", digest)
-        elif row.meta.get("capability") == "llm.chat" and (talk := conversation(record)):
+        elif row.meta.capability == "llm.chat" and (talk := conversation(record)):
             yield self._messages("New in this turn", talk.new, is_open=True)
             yield self._messages("Reply", talk.reply, is_open=True)
             yield self._messages("Earlier", talk.earlier, is_open=False)
@@ -109,7 +109,7 @@ class RecordDetails(Nodes):
                 path = str(output.get("path", ""))
                 yield self.section("Source", partial(self.code, source), path, value=source)
             case _:
-                if isinstance(diff := row.meta.get("diff"), str):
+                if isinstance(diff := row.meta.diff, str):
                     yield self.section("Change", partial(self._diff, diff), value=diff)
                 if input not in (None, {}):
                     yield self._value("Input", input, is_open=not diff)

@@ -7,8 +7,8 @@ from anyconsole.display import displayable
 from anyconsole.ui.screens.address import AddressScreen
 from anyconsole.views.cards import Card, Line, Tone, text_lines
 from anyruntime.client import control
+from anyruntime.model.holds import Hold
 from anyruntime.store.database import Store
-from anyruntime.store.holds import Hold
 from anyruntime.store.runs import get_run, options_of
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from anyconsole.views.cards import Card, Line, describe_hold, reason_lines
 from anyruntime.client import control
 from anyruntime.model.facts import Facts
+from anyruntime.model.holds import PROMPTS, Decision, Hold
 from anyruntime.model.values import Object
 from anyruntime.store import holds
 from anyruntime.store.database import Store
-from anyruntime.store.holds import PROMPTS, Hold
 
 _HEADINGS = {
     "approval": "Held",
@@ -94,7 +94,7 @@ class Review:
                     control.deny(store, hold, "left out of the batch")
                 elif edited := self.edits.get(hold.id):
                     question = edited.question
-                    answer = holds.Decision("approve", None, question.input, question.facts.binding)
+                    answer = Decision("approve", None, question.input, question.facts.binding)
                     holds.decide_first(store, hold.id, answer)
                 else:
                     control.approve(store, hold)

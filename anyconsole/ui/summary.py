@@ -9,10 +9,11 @@ from anyconsole.ui.widgets.outline import Node
 from anyconsole.views import figures, labels
 from anyconsole.views.receipt import receipt
 from anyruntime.analysis.stats import run_stats
+from anyruntime.model.runs import RunSummary
 from anyruntime.store import holds
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
-from anyruntime.store.runs import RunSummary, header_of
+from anyruntime.store.runs import header_of
 
 _SURVEYED_AT_ONCE = 5_000
 

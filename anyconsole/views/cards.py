@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from anyconsole.display import displayable
 from anyconsole.views import figures
+from anyruntime.model.holds import Hold, Question
 from anyruntime.model.values import Object, is_blob_ref
-from anyruntime.store.holds import Hold, Question
 
 Tone = Literal["plain", "strong", "faint", "warning", "added", "removed"]
 

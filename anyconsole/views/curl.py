@@ -7,7 +7,7 @@ import httpx
 
 from anyconsole.display import displayable
 from anyruntime.auth.scrub import MASK
-from anyruntime.broker.call import checked
+from anyruntime.call import checked
 from anyruntime.effects.http.request import Payload, Request, mask
 from anyruntime.model.errors import UsageError
 from anyruntime.model.values import Object, dumps

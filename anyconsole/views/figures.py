@@ -2,7 +2,7 @@
 
 import time
 
-from anyruntime.store.records import Totals
+from anyruntime.model.record import Totals
 
 
 def duration(ms: float) -> str:

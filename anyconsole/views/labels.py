@@ -6,9 +6,9 @@ from collections.abc import Container
 from typing import Any
 
 from anyconsole.views import figures
+from anyruntime.model.record import Approval, Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, dumps, is_blob_ref
-from anyruntime.store.records import REFUSALS, Record
-from anyruntime.store.runs import RunSummary
 
 _LONGEST = 300
 _LONGEST_WORD = 60
@@ -59,11 +59,11 @@ def span_subject(input: Any) -> str:
 def outcome(row: Record) -> str:
     """A few words on how an effect went."""
     if error := row.error:
-        if row.meta.get("uncertain"):
+        if row.meta.uncertain:
             return "outcome unknown"
-        return "denied" if error["type"] == "approval_denied" else str(error["type"])
-    if row.meta.get("assumed"):
-        return "not sent" if row.meta.get("dryRun") else "marked done"
+        return "denied" if error.type == "approval_denied" else error.type
+    if row.meta.assumed:
+        return "not sent" if row.meta.dry_run else "marked done"
     return result_of(row.brief_output)
 
 
@@ -80,22 +80,18 @@ def result_of(output: Any) -> str:
     return ""
 
 
-def is_refused(row: Record) -> bool:
-    return (row.error or {}).get("type") in REFUSALS
-
-
-def approver(approval: Object | None, *, briefly: bool = False) -> str:
+def approver(approval: Approval | None, *, briefly: bool = False) -> str:
     """Who or what let a call through, or stopped it."""
     if not approval:
         return ""
-    if approval.get("by") == "rule":
-        source, _, rule = str(approval.get("rule")).partition(": ")
+    if approval.by == "rule":
+        source, _, rule = str(approval.rule).partition(": ")
         name = "this run's rule" if source == "this run" else f"rule {source}"
         return name if briefly or not rule else f"{name}: {rule}"
     verb = {"allow": "approved", "deny": "denied", "done": "marked done"}
-    words = f"{verb.get(str(approval.get('decision')), 'decided')} by you"
-    words = f"edited and {words}" if approval.get("edited") else words
-    return f"{words}: {approval['reason']}" if approval.get("reason") else words
+    words = f"{verb[approval.decision]} by you"
+    words = f"edited and {words}" if approval.edited else words
+    return f"{words}: {approval.reason}" if approval.reason else words
 
 
 def error_text(error: Object) -> str:
@@ -112,7 +108,7 @@ def row_label(row: Record) -> str:
         result = outcome(row)
         return call_label(row.name, row.brief_input) + (f" → {result}" if result else "")
     if row.error:
-        return compact(error_text(row.error))
+        return compact(str(row.error))
     return "ok" if row.brief_output is None else f"ok → {compact(row.brief_output)}"
 
 

@@ -2,8 +2,9 @@
 
 from anyconsole.display import displayable
 from anyconsole.views import figures, labels
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
+from anyruntime.store.records import Records
 
 _DEEPEST_INDENT = 24
 
@@ -25,7 +26,7 @@ class Outline:
         notes = self._effect_notes(row) if row.kind == "effect" else self._span_notes(row)
         if self._assumed_at:
             notes.append(f"rests on assumed #{self._assumed_at}")
-        elif row.meta.get("assumed"):
+        elif row.meta.assumed:
             self._assumed_at = row.seq
         lead = {"begin": "▾ ", "end": f"└ {row.name} ", "cell": "end: "}.get(row.kind, "")
         indent = "  " * min(row.depth, _DEEPEST_INDENT)
@@ -37,9 +38,9 @@ class Outline:
         meta = row.meta
         return [
             "write" if row.is_write else "",
-            labels.approver(meta.get("approval")),
-            ("mocked" if "mock" in meta else "served") if meta.get("mocked") else "",
-            figures.duration(meta["durMs"]) if meta.get("durMs") else "",
+            labels.approver(meta.approval),
+            ("mocked" if meta.mock is not None else "served") if meta.mocked else "",
+            figures.duration(meta.dur_ms) if meta.dur_ms else "",
         ]
 
     def _span_notes(self, row: Record) -> list[str]:
@@ -48,7 +49,7 @@ class Outline:
         begin, end = (row, other) if row.kind == "begin" else (other, row)
         inside, notes = end.totals.since(begin.totals), []
         if row.kind == "end":
-            notes = [*figures.tally(inside), figures.duration(end.meta.get("durMs", 0))]
-        if inside.writes and "getter" in (begin.meta.get("kind"), end.meta.get("kind")):
+            notes = [*figures.tally(inside), figures.duration(end.meta.dur_ms or 0)]
+        if inside.writes and "getter" in (begin.meta.kind, end.meta.kind):
             notes.append("a getter that writes")
         return notes

@@ -1,65 +1,44 @@
 """What a run did to the world, and who allowed it. All text here is displayable."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from anyconsole.display import displayable
 from anyconsole.views import figures, labels
 from anyconsole.views.cards import Line, Tone, text_lines
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.store import holds, intents
 from anyruntime.store.database import Store
-from anyruntime.store.records import REFUSALS, Record, Records
-from anyruntime.store.runs import RunSummary
+from anyruntime.store.receipts import Section, sections
+from anyruntime.store.records import Records
 
-_Section = Literal["changed", "failed", "unknown", "refused", "not sent", "served"]
-
-_TONES: dict[_Section, Tone] = {
+_TONES: dict[Section, Tone] = {
     "changed": "plain",
     "failed": "removed",
     "refused": "removed",
     "not sent": "faint",
     "unknown": "warning",
 }
-_REFUSED = f"json_extract(envelope, '$.error.type') IN {tuple(sorted(REFUSALS))}"
-
-
-def _flag(name: str) -> str:
-    # The search for the name spares most rows the parsing.
-    return f"(instr(envelope, '\"{name}\":true') AND json_extract(envelope, '$.meta.{name}'))"
-
-
-_SECTION = f"""CASE
-    WHEN is_error AND {_REFUSED} THEN 'refused'
-    WHEN {_flag("mocked")}
-        THEN iif(json_type(envelope, '$.meta.mock') IS NULL, 'served', 'not sent')
-    WHEN {_flag("dryRun")} THEN 'not sent'
-    WHEN {_flag("uncertain")} OR {_flag("assumed")} THEN 'unknown'
-    WHEN is_error AND output GLOB '{{"status":4*' THEN 'failed'
-    WHEN is_error AND output GLOB '{{"status":5*' THEN 'unknown'
-    WHEN NOT is_error OR json_extract(envelope, '$.error') IS NULL THEN 'changed'
-    ELSE 'failed' END"""
-_REFUSED_HERE = f"is_error AND kind = 'effect' AND {_REFUSED} AND NOT {_flag('mocked')}"
 
 
 def receipt(store: Store, run: RunSummary, limit: int = 20) -> list[Line]:
     """At most `limit` entries of each kind, except that every uncertain write is listed."""
-    records = Records(store, run.no)
-    found = _survey(store, run)
+    found = sections(Records(store, run.no), limit)
     lines: list[Line] = []
     for section, tone in _TONES.items():
-        count, first = found.get(section, (0, 0))
-        where = _REFUSED_HERE if section == "refused" else f"is_write AND {_SECTION} = '{section}'"
-        most = count if section == "unknown" else min(count, limit)
-        for row in records.select(f"{where} AND seq >= ?", first, limit=most):
+        count, first = found.get(section, (0, []))
+        for row in first:
             lines += _entry(section, _told(section, row), tone)
-        if count > most:
-            lines.append(Line(f"and {count - most:,} more", "faint", "" if most else section))
+        if count > len(first):
+            lines.append(
+                Line(f"and {count - len(first):,} more", "faint", "" if first else section)
+            )
     unsettled = [] if run.is_live else list(_unsettled(store, run))
     if not (unsettled or found.keys() & {"changed", "unknown"}):
         lines.insert(0, Line("nothing yet" if run.is_live else "nothing", "faint", "changed"))
     lines += unsettled
     if "served" in found:
-        served = figures.counted(found["served"][0], "write")
+        served = figures.counted(found["served"].total, "write")
         lines += _entry("served", f"{served} from another run's record, not sent again", "faint")
     lines += _waiting(store, run, limit)
     if run.origin == "import":
@@ -67,34 +46,17 @@ def receipt(store: Store, run: RunSummary, limit: int = 20) -> list[Line]:
     return lines
 
 
-def _survey(store: Store, run: RunSummary) -> dict[str, tuple[int, int]]:
-    """By section, how many records it has and the seq of the first."""
-    writes = store.execute(
-        f"SELECT {_SECTION}, count(*), min(seq) FROM records INDEXED BY writes "
-        "WHERE run = ? AND is_write GROUP BY 1",
-        (run.no,),
-    )
-    found = {section: (count, first) for section, count, first in writes}
-    # Reads can be refused too.
-    count, first = store.execute(
-        "SELECT count(*), min(seq) FROM records INDEXED BY errors "
-        f"WHERE run = ? AND {_REFUSED_HERE}",
-        (run.no,),
-    ).fetchone()
-    return {**found, "refused": (count, first or 0)}
-
-
 def _entry(label: str, text: str, tone: Tone) -> list[Line]:
     # Escaped first, so that a newline in the data cannot start an entry of its own.
     return text_lines(label, displayable(text), tone)
 
 
-def _told(section: _Section, row: Record) -> str:
-    approval = row.meta.get("approval") or {}
-    call = labels.call_label(row.name, approval.get("edited") or row.brief_input)
+def _told(section: Section, row: Record) -> str:
+    approval = row.approval
+    call = labels.call_label(row.name, row.edited or row.brief_input)
     outcome, who = labels.outcome(row), labels.approver(approval, briefly=section == "changed")
     if section == "not sent":
-        outcome, who = "", "dry run" if row.meta.get("dryRun") else "answered by a mock"
+        outcome, who = "", "dry run" if row.meta.dry_run else "answered by a mock"
     elif section == "refused" and who:
         outcome = ""
     return f"#{row.seq} {call}" + (outcome and f" → {outcome}") + (who and f" · {who}")

@@ -15,13 +15,14 @@ from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.model.errors import Halt, UsageError
 from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.holds import PROMPTS, Decision, Hold
 from anyruntime.model.result import Result
+from anyruntime.model.runs import RunSummary
 from anyruntime.places import Places
 from anyruntime.store import holds
 from anyruntime.store.database import Store
-from anyruntime.store.holds import Decision, Hold
 from anyruntime.store.records import Records
-from anyruntime.store.runs import RunSummary, find_run, names_a_file
+from anyruntime.store.runs import find_run, names_a_file
 
 StrPath = str | os.PathLike[str]
 
@@ -143,7 +144,7 @@ class _Relay(FrontEnd):
         self.events: queue.SimpleQueue[Hold | Result | BaseException] = queue.SimpleQueue()
 
     def held(self, hold: Hold) -> None:
-        if self.on_ask == "wait" and hold.question.reason not in holds.PROMPTS:
+        if self.on_ask == "wait" and hold.question.reason not in PROMPTS:
             self.events.put(hold)
 
     def execute(self, runner: Runner) -> None:

@@ -4,10 +4,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.config import Config
-from anyruntime.gate.rules import covers
-from anyruntime.model.errors import EffectError
-from anyruntime.model.facts import Facts
 from anyruntime.model.options import Options
 from anyruntime.places import Places
 
@@ -25,16 +23,11 @@ class Environment:
         self.workspace = Path(options.workspace)
 
     @cached_property
+    def scrubber(self) -> Scrubber:
+        return Scrubber.for_config(self.config)
+
+    @cached_property
     def catalogs(self) -> "Catalogs":
         from anyruntime.catalogs import Catalogs
 
         return Catalogs.load(self.places, self.config)
-
-    def check_capability(self, facts: Facts) -> None:
-        grants = self.options.grants
-        if grants and not facts.exempt and not any(covers(g, facts.capability) for g in grants):
-            raise EffectError(
-                "capability_denied",
-                f"{facts.action} needs the capability {facts.capability}, which this run lacks; "
-                f"add --grant {facts.capability}",
-            )

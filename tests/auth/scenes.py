@@ -8,7 +8,7 @@ from anyruntime.client import control
 from anyruntime.config import load_config
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.model.front_end import FrontEnd
-from anyruntime.store import holds
+from anyruntime.model.holds import PROMPTS
 from anyruntime.store.database import Store
 
 
@@ -25,7 +25,7 @@ class Console(FrontEnd):
 
     def held(self, hold):
         self.asked.append(hold)
-        if hold.question.reason in holds.PROMPTS:
+        if hold.question.reason in PROMPTS:
             self.answer(self.prompts[hold.id])
         else:
             self.decide(control.approve)

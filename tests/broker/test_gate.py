@@ -162,7 +162,7 @@ def test_a_fault_in_the_gate_sends_nothing_and_cannot_be_caught(home, server, mo
     home.allow("http.post")
     body = "try: http.post(U)\nexcept BaseException: return 'caught'"
     with monkeypatch.context() as patch:
-        patch.setattr("anyruntime.broker.cautions.Cautions.about", lambda _, c, n: c.is_write / 0)
+        patch.setattr("anyruntime.gate.budgets.Budgets.concern", lambda _, c, n: c.is_write / 0)
         assert home.run(program(body, U=server.url)).error["type"] == "HostFault"
     assert not server.hits
     assert home.resume().status == "ok" and len(server.hits) == 1

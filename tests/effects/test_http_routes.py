@@ -1,6 +1,6 @@
 import pytest
 
-from anyruntime.broker.call import Call
+from anyruntime.call import Call
 from anyruntime.config import load_config
 from anyruntime.effects import find_effect
 from anyruntime.environment import Environment

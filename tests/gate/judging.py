@@ -1,4 +1,4 @@
-from anyruntime.broker.call import Call
+from anyruntime.call import Call
 from anyruntime.effects import find_effect
 
 

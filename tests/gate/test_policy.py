@@ -5,7 +5,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from anyruntime.broker.call import Call
+from anyruntime.call import Call
 from anyruntime.client.inspection import offline_environment
 from anyruntime.effects import find_effect
 from anyruntime.effects.rule_checks import EFFECT_FLAGS, check_rules

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from anyruntime.broker.gatekeeper import Gatekeeper
 from anyruntime.client import control
 from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
+from anyruntime.gate.gate import Gate
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.store import intents
@@ -159,10 +159,10 @@ def test_a_store_that_cannot_be_written_stops_the_write(home, server, monkeypatc
     home.allow("http.post")
     plan = home.plan(program("return http.post(U, json=['x' * 999] * 6).status", U=server.url))
     other = sqlite3.connect(home.places.store, isolation_level=None)
-    admit = Gatekeeper.admit
+    admit = Gate.admit
 
     def admit_then_break(gate, call):
-        admit(gate, call)
+        is_admitted = admit(gate, call)
         if call.is_write and trouble == "locked":
             other.execute("BEGIN IMMEDIATE")
         elif call.is_write:
@@ -172,9 +172,10 @@ def test_a_store_that_cannot_be_written_stops_the_write(home, server, monkeypatc
             with pytest.raises(sqlite3.OperationalError, match="full"):
                 for position in range(10_000):
                     execute("INSERT INTO intents VALUES (0, ?, '')", (position,))
+        return is_admitted
 
     with monkeypatch.context() as patch:
-        patch.setattr(Gatekeeper, "admit", admit_then_break)
+        patch.setattr(Gate, "admit", admit_then_break)
         error = home.execute(plan).error
     other.close()
     assert error["type"] == "StoreError" and trouble in error["message"]

@@ -8,10 +8,11 @@ import pytest
 from rich.cells import cell_len
 
 from anyconsole.ui import theming
-from anyruntime.broker.call import Call
+from anyruntime.call import Call
 from anyruntime.config import Config
 from anyruntime.effects import find_effect
 from anyruntime.environment import Environment
+from anyruntime.model.holds import Question
 from anyruntime.model.options import Options
 from anyruntime.store import holds, runs
 from anyruntime.store.journal import Journal
@@ -58,7 +59,7 @@ def fixed_run(home, monkeypatch):
     call = Call(find_effect("http.post"), {"url": f"{URL}/1/comments", "json": {"body": "Hi"}}, "9")
     facts = call.describe(Environment(home.places, Config(), options))
     monkeypatch.setattr(holds.secrets, "token_hex", lambda size: "ab" * size)
-    question = holds.Question("http.post", "approval", call.input, "", facts, spans=["answer"])
+    question = Question("http.post", "approval", call.input, "", facts, spans=["answer"])
     holds.place(store, run.id, call.position, question)
     return run.id
 

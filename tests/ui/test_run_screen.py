@@ -201,7 +201,7 @@ def test_walking_the_tree_in_steps_drops_no_row_whatever_is_folded(home):
             row.seq
             for row in rows
             if not any(span.seq < row.seq <= span.pair for span in folded)
-            and (row.kind != "end" or (row.error or {}).get("type") == "E")
+            and (row.kind != "end" or (row.error and row.error.type == "E"))
         ]
         down, up = [], []
         while page := walk.after(down[-1] if down else None, chance.randint(1, 9)):

@@ -9,8 +9,8 @@ from anyruntime.analysis.exporting import export_lines
 from anyruntime.client import control
 from anyruntime.drivers import starts
 from anyruntime.model.errors import UsageError
+from anyruntime.model.runs import RESUMABLE, RunSummary
 from anyruntime.store.database import Store
-from anyruntime.store.runs import RunSummary
 
 _RUN_ACTIONS = {key.id for key in GROUPS["With a run"]}
 
@@ -25,7 +25,7 @@ class Acting(Page):
             return super().offers(action)
         if (run := self.subject) is None:
             return False
-        can_go_on = run.status in starts.RESUMABLE and run.origin in ("live", "fork")
+        can_go_on = run.status in RESUMABLE and run.origin in ("live", "fork")
         return {
             "message": run.is_live or can_go_on,
             "stop": run.is_live or run.status == "parked",

@@ -10,9 +10,9 @@ from anyconsole.ui.widgets.trace_tree import ERRORS, WRITES, TraceTree
 from anyconsole.views.curl import as_curl
 from anyruntime.analysis import search
 from anyruntime.model.errors import UsageError
+from anyruntime.model.record import OUTPUT_FIELD
 from anyruntime.model.values import Object, blob_refs
 from anyruntime.store.database import Store
-from anyruntime.store.records import OUTPUT_FIELD
 
 _MOST_MATCHES = 2_000
 

@@ -8,9 +8,9 @@ from anyconsole.ui.screens.run import RunScreen
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.composer import Composer
 from anyconsole.ui.widgets.conversation import Conversation
-from anyruntime.store.holds import Hold
-from anyruntime.store.records import Record
-from anyruntime.store.runs import RunSummary
+from anyruntime.model.holds import Hold
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 
 WAITING_LINE = "Waiting for your message"
 

@@ -16,9 +16,10 @@ from anyconsole.ui.widgets.outline import Node, Outline
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
 from anyruntime.analysis.alignment import Step, align, step_differences
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.store.database import Store
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary
+from anyruntime.store.records import Records
 
 _MARKS = {"same": " ", "changed": "≠", "added": "+", "dropped": "-"}
 

@@ -15,7 +15,7 @@ from anyconsole.ui.screens.page import Page
 from anyconsole.ui.widgets.hold_card import HoldCard
 from anyconsole.views import figures
 from anyruntime.client import control
-from anyruntime.store.holds import Hold
+from anyruntime.model.holds import Hold
 
 _CARD_ACTIONS = {
     key.id for group in ("At a hold", "At a key or consent card") for key in GROUPS[group]

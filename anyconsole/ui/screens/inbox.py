@@ -11,9 +11,10 @@ from anyconsole.ui.screens.deciding import Deciding
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
+from anyruntime.model.holds import Hold
+from anyruntime.model.runs import RunSummary
 from anyruntime.store import holds
-from anyruntime.store.holds import Hold
-from anyruntime.store.runs import RunSummary, get_run
+from anyruntime.store.runs import get_run
 
 _LIST_ROWS = 8
 

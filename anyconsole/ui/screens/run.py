@@ -16,9 +16,11 @@ from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.trace_tree import TraceTree
 from anyconsole.views import figures, labels
 from anyruntime.drivers import starts
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.store import holds, intents
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary, select_runs
+from anyruntime.store.records import Records
+from anyruntime.store.runs import select_runs
 
 _TREE_ROWS_KEPT = 3
 _FLOOD_RECORDS = 50
@@ -115,10 +117,11 @@ class RunScreen(Deciding, Acting, Browsing):
     def _status_line(self) -> tuple[Pieces, Pieces]:
         palette, run, last = self.console.palette, self.run, self.trace.walk.latest
         result = self.console.host.results.get(run.id)
-        error = (result and result.error) or (last and last.kind == "cell" and last.error)
+        error = result and result.error and labels.error_text(result.error)
+        error = error or (str(last.error) if last and last.kind == "cell" and last.error else "")
         line = (f" {run.current_status_line}", palette.plain)
         if error and not run.is_live and not self._hold_ids:
-            line = (f" {labels.error_text(error)}", palette.status(run.status)[1])
+            line = (f" {error}", palette.status(run.status)[1])
         if not self._sending or self._hold_ids:
             return [line], []
         if not run.is_live:

@@ -12,8 +12,8 @@ from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.run_list import RunList
 from anyconsole.views import figures, labels
 from anyruntime.model.errors import UsageError
+from anyruntime.model.runs import RunSummary
 from anyruntime.store import listing
-from anyruntime.store.runs import RunSummary
 
 _COUNTED = 1_000
 _HOW_TO_START = (

@@ -9,8 +9,8 @@ from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.markdown import markdown_lines
 from anyconsole.ui.widgets.nodes import highlighted
 from anyconsole.ui.widgets.window import Listed, Window
-from anyconsole.views import labels
-from anyruntime.store.records import Record, Records
+from anyruntime.model.record import Record
+from anyruntime.store.records import Records
 
 _CODE_LINES = 12
 _WRITES = 4
@@ -82,7 +82,7 @@ class Conversation(Window[Said]):
         if len(lines) > _WRITES:
             lines[_WRITES] = [("… and more writes", palette.faint)]
         if end.error:
-            failure = [(f"✗ {labels.error_text(end.error)}", palette.error)]
+            failure = [(f"✗ {end.error}", palette.error)]
             lines.append(drawing.fit(failure, width - 2))
         marked = ([("└ " if line is lines[-1] else "├ ", palette.guide), *line] for line in lines)
         self._lines += (Said(end.seq, part, line) for part, line in enumerate(marked))

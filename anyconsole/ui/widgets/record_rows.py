@@ -5,7 +5,7 @@ from rich.style import Style
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.theming import Palette
 from anyconsole.views import figures, labels
-from anyruntime.store.records import Record, Totals
+from anyruntime.model.record import Record, Totals
 
 _BACKGROUND_EFFECTS = frozenset(
     {"kernel.boot", "runtime.get", "module.resolve", "bao.status", "mailbox.drain", "time.now"}
@@ -19,8 +19,8 @@ def record_pieces(row: Record, palette: Palette) -> Pieces:
     if row.kind == "begin":
         return span_title(row, palette, "▸")
     if row.kind != "effect":
-        status = row.envelope.get("status", "error" if row.error else "ok")
-        mark, style = palette.status(str(status))
+        status = row.status or ("error" if row.error else "ok")
+        mark, style = palette.status(status)
         return [(f"{mark} {labels.row_label(row)}", style)]
     verb, subject = labels.call_parts(row.name, row.brief_input)
     mark, style = _mark(row, palette)
@@ -42,9 +42,9 @@ def narrowed(row: Record, pieces: Pieces, width: int) -> Pieces:
 
 
 def _mark(row: Record, palette: Palette) -> tuple[str, Style]:
-    if labels.is_refused(row):
+    if row.is_refused:
         return "⊘", palette.denied
-    if row.meta.get("uncertain"):
+    if row.outcome == "unknown":
         return "?", palette.held
     if row.is_write:
         return "◆", palette.mutate
@@ -57,22 +57,22 @@ def _mark(row: Record, palette: Palette) -> tuple[str, Style]:
 def effect_notes(row: Record, palette: Palette) -> Pieces:
     """What stands to the right of an effect: who allowed it, what it cost and how it went."""
     notes: Pieces = []
-    approval = row.meta.get("approval") or {}
-    if approval.get("by") == "rule" and row.name not in _BACKGROUND_EFFECTS:
+    approval = row.approval
+    if approval and approval.by == "rule" and row.name not in _BACKGROUND_EFFECTS:
         notes.append((f" {labels.approver(approval, briefly=True)}", palette.faint))
-    elif approval.get("decision") == "allow" and approval.get("by") == "user":
-        notes.append((" edited" if approval.get("edited") else " approved", palette.faint))
-    if "mock" in row.meta and row.meta.get("mocked"):
+    elif approval and approval.decision == "allow" and approval.by == "user":
+        notes.append((" edited" if approval.edited else " approved", palette.faint))
+    if row.meta.mock is not None and row.meta.mocked:
         notes.append((" mocked", palette.faint))
-    if usage := row.meta.get("usage"):
-        price = usage.get("costUsd")
+    if usage := row.meta.usage:
+        price = usage.cost_usd
         notes.append(
             (" cost unknown" if price is None else f" {figures.dollars(price)}", palette.faint)
         )
     if outcome := labels.outcome(row):
         style = palette.error if row.is_error else palette.ok
-        style = palette.denied if labels.is_refused(row) else style
-        is_doubtful = row.meta.get("uncertain") or row.meta.get("assumed")
+        style = palette.denied if row.is_refused else style
+        is_doubtful = row.outcome == "unknown" or row.meta.assumed
         notes.append((f" {outcome}", palette.held if is_doubtful else style))
     return notes
 
@@ -90,7 +90,7 @@ def span_notes(
     row: Record, end: Record | None, inside: Totals, is_folded: bool, palette: Palette
 ) -> Pieces:
     notes: Pieces = []
-    kind = row.meta.get("kind") or (end and end.meta.get("kind"))
+    kind = row.meta.kind or (end and end.meta.kind)
     if kind == "getter" and (inside.writes or inside.denied):
         notes.append((" ! getter writes", palette.held))
     if tally := figures.tally(inside, with_effects=is_folded):

@@ -4,9 +4,10 @@ from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures, labels
+from anyruntime.model.runs import RunSummary
 from anyruntime.store import listing
 from anyruntime.store.database import Store
-from anyruntime.store.runs import RunSummary, select_runs
+from anyruntime.store.runs import select_runs
 
 _FIGURES = {"started": 5, "duration": 10, "effects": 9, "writes": 8, "cost": 9}
 _STATUS_COLUMNS = 14

@@ -9,8 +9,9 @@ from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.tree_walk import Filtered, TreeWalk
 from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
+from anyruntime.store.records import Records
 
 WRITES = "is_write"
 ERRORS = "is_error AND json_extract(envelope, '$.error.type') IS NOT 'unclosed_span'"
@@ -161,15 +162,15 @@ class TraceTree(Window[Record]):
 
     def draw(self, item: Record, width: int) -> Pieces:
         palette, walk, row = self.palette, self.walk, item
-        ended_ms = row.meta.get("t")
-        length_ms = row.meta.get("durMs") if row.kind == "effect" else None
+        ended_ms = row.meta.t
+        length_ms = row.meta.dur_ms if row.kind == "effect" else None
         if row.kind == "begin":
             end, is_folded = walk.end_of(row), walk.is_folded(row.seq)
             mark = "▫" if row.pair == row.seq + 1 else "▸" if is_folded else "▾"
             body = record_rows.span_title(row, palette, mark)
             notes = record_rows.span_notes(row, end, walk.totals_of(row), is_folded, palette)
             if end:
-                ended_ms, length_ms = end.meta.get("t"), end.meta.get("durMs")
+                ended_ms, length_ms = end.meta.t, end.meta.dur_ms
             elif ended_ms is not None:
                 ended_ms, length_ms = self.run.elapsed_ms, max(0, self.run.elapsed_ms - ended_ms)
         else:
@@ -180,7 +181,7 @@ class TraceTree(Window[Record]):
         if width >= 70 and ended_ms is not None:
             bar_width = 6 if width < 84 else width // 8
             # A served record keeps its duration, but took none of this run's time.
-            took_ms = 0 if row.meta.get("mocked") else length_ms or 0
+            took_ms = 0 if row.meta.mocked else length_ms or 0
             lead, bar, trail = record_rows.waterfall(
                 ended_ms - took_ms, took_ms, self.run.elapsed_ms, bar_width
             )

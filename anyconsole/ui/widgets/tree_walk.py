@@ -1,6 +1,7 @@
 """Which records of a run are in sight, given its folds. Each step costs a few indexed reads."""
 
-from anyruntime.store.records import Record, Records, Totals
+from anyruntime.model.record import Record, Totals
+from anyruntime.store.records import Records
 
 
 class TreeWalk:

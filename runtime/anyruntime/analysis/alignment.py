@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from anyruntime.model.differences import differences
+from anyruntime.model.record import OUTPUT_FIELD, Record
 from anyruntime.model.values import Object, canonical, loads
-from anyruntime.store.records import OUTPUT_FIELD, Record, Records
+from anyruntime.store.records import Records
 
 Change = Literal["same", "changed", "added", "dropped"]
 
@@ -63,11 +66,11 @@ def _stored(row: Record) -> tuple[object, ...]:
 
 
 def _verdict(row: Record) -> Object:
-    meta, error = row.meta, row.error
-    approval = meta.get("approval") or {}
+    meta = msgspec.to_builtins(row.meta)
+    approval = meta.get("approval", {})
     return {
-        "ok": row.envelope.get("ok"),
-        "error": error and {"type": error["type"], "message": error.get("message")},
+        "ok": row.ok,
+        "error": row.error and {"type": row.error.type, "message": row.error.message},
         "meta": {
             **{name: meta[name] for name in _TELLING_META if name in meta},
             "approval": {name: approval[name] for name in _TELLING_APPROVAL if name in approval},
@@ -95,7 +98,7 @@ def _walk(
     """Each matched pair of rows, after the unmatched rows that come before it on either side."""
 
     def token(row: Record) -> Hashable:
-        detail = row.output_json if row.kind == "print" else row.envelope.get("key")
+        detail = row.output_json if row.kind == "print" else row.key
         return (row.kind, row.name, exact and detail)
 
     i = j = 0

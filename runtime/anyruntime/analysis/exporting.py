@@ -7,12 +7,16 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
+
 from anyruntime.model.errors import EffectError
+from anyruntime.model.record import OUTPUT_FIELD, Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, loads
 from anyruntime.store import intents
 from anyruntime.store.database import Store
-from anyruntime.store.records import OUTPUT_FIELD, Record, Records
-from anyruntime.store.runs import RunSummary, header_of
+from anyruntime.store.records import Records
+from anyruntime.store.runs import header_of
 
 SPILL_BYTES = 65_536
 PIECE_BYTES = 384 * 1024
@@ -70,7 +74,7 @@ class _Export:
             yield from self._loose_ends()
 
     def _record(self, row: Record) -> Iterator[Object]:
-        record = dict(row.envelope)
+        record: Object = loads(row.envelope_json)
         texts = {
             "input": self._records.input_json(row),
             OUTPUT_FIELD.get(row.kind, "output"): self._records.output_json(row),
@@ -92,7 +96,7 @@ class _Export:
         for position, intent in sorted(intents.open_intents(self._store, self._run.no).items()):
             # Not `edited`: it is as the person typed it, unmasked.
             fields = ("effect", "action", "input", "signature", "approval")
-            shown = {field: getattr(intent, field) for field in fields}
+            shown = msgspec.to_builtins({field: getattr(intent, field) for field in fields})
             yield {"kind": "intent", "position": position, **shown}
 
     def _raw_blobs(self, hashes: Iterable[str]) -> Iterator[Object]:

@@ -14,6 +14,8 @@ from anyruntime.analysis.shapes import RUN_ID_CHARACTERS
 from anyruntime.analysis.trace_file import Stage
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
+from anyruntime.model.holds import Intent
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, canonical, dumps
 from anyruntime.store import intents, pruning, runs
 from anyruntime.store.database import Store
@@ -26,7 +28,7 @@ _BATCH_BYTES = 2 * limits.MIB
 
 
 class Imported(NamedTuple):
-    run: runs.RunSummary
+    run: RunSummary
     warnings: list[str]
 
 
@@ -49,7 +51,7 @@ def import_stream(store: Store, file: IO[bytes], name: str, path: Path | None = 
             return Imported(runs.get_run(store, run.id), stage.warnings)
 
 
-def _same_run(store: Store, stage: Stage) -> runs.RunSummary | None:
+def _same_run(store: Store, stage: Stage) -> RunSummary | None:
     """The run, if it is here already. If another has its id, the staged one is given a new id."""
     about = stage.header["run"]
     first_id, digest = about["id"], None
@@ -76,7 +78,7 @@ def _digest(header: Object, records: Iterable[Object]) -> str:
     return digest.hexdigest()
 
 
-def _add(store: Store, stage: Stage) -> runs.RunSummary:
+def _add(store: Store, stage: Stage) -> RunSummary:
     """The records go in under a number that no run has yet, so the run appears whole or never."""
     with store.transaction():
         run_no = _create(store, stage).no
@@ -92,11 +94,11 @@ def _add(store: Store, stage: Stage) -> runs.RunSummary:
         _add_blobs(store, stage, run_no)
         with store.transaction():
             for line in stage.intents:
-                intent = msgspec.convert({**line, "edited": None}, intents.Intent)
+                intent = msgspec.convert({**line, "edited": None}, Intent)
                 intents.declare(store, run_no, line["position"], intent)
             run, last = _create(store, stage), Records(store, run_no).last()
             closing = stage.closing or {}
-            last_ms = last.meta.get("t", 0) if last else 0
+            last_ms = (last.meta.t or 0) if last else 0
             duration_ms = max(0, int(closing.get("metrics", {}).get("duration_ms", last_ms)))
             runs.update_run(
                 store,
@@ -116,7 +118,7 @@ def _add(store: Store, stage: Stage) -> runs.RunSummary:
     return run
 
 
-def _create(store: Store, stage: Stage) -> runs.RunSummary:
+def _create(store: Store, stage: Stage) -> RunSummary:
     started_at = stage.header["run"].get("startedAt", time.time())
     status = _status(stage.closing)
     return runs.create_run(

@@ -11,8 +11,8 @@ from anyruntime.analysis.timeline import Interval, intervals
 from anyruntime.hosts import origin_of
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
+from anyruntime.model.runs import RunSummary
 from anyruntime.store.database import Store
-from anyruntime.store.runs import RunSummary
 
 try:
     import requests

@@ -15,12 +15,14 @@ import msgspec
 from anyruntime.analysis import search_text
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import dumps
 from anyruntime.places import Places
 from anyruntime.posix import FileLock
 from anyruntime.store.database import Store
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary, select_runs
+from anyruntime.store.records import Records
+from anyruntime.store.runs import select_runs
 
 VALUE_BYTES = 4 * limits.MIB
 """How much of one input or output is indexed, not counting what the run has already shown."""
@@ -185,7 +187,7 @@ def _note_new_runs(store: Store, index: sqlite3.Connection) -> None:
 
 
 def _ending(last: Record) -> str:
-    return f"{last.seq} {zlib.crc32(dumps(last.envelope).encode())}"
+    return f"{last.seq} {zlib.crc32(last.envelope_json.encode())}"
 
 
 def _advance(index: sqlite3.Connection, records: Records, goal: int, deadline: float) -> bool:
@@ -205,7 +207,7 @@ def _advance(index: sqlite3.Connection, records: Records, goal: int, deadline: f
                 break
     ending = last and _ending(last)
     index.execute("REPLACE INTO unfinished VALUES (?, ?, ?)", (no, settled, ending))
-    if last and last.kind == "cell" and last.envelope.get("status") in ("ok", "error"):
+    if last and last.kind == "cell" and last.status in ("ok", "error"):
         index.execute("DELETE FROM unfinished WHERE run = ?", (no,))
     return last is None or last.kind == "cell" or last.seq >= goal
 
@@ -223,14 +225,14 @@ def _remove_after(index: sqlite3.Connection, no: int, seq: int) -> None:
 
 
 def _enter(index: sqlite3.Connection, records: Records, row: Record) -> None:
-    action = row.meta.get("action", row.name)
-    parts = [row.name, str(action) if action != row.name else ""]
+    action = row.meta.action or row.name
+    parts = [row.name, action if action != row.name else ""]
     for text, packed in ((row.input_json, row.input_chunks), (row.output_json, row.output_chunks)):
         if packed:
             parts += map(search_text.unescaped, _unseen(index, records, row, packed))
         elif text not in (None, "null", "{}"):
             parts.append(search_text.unescaped(text or ""))
-    for note in (row.error, row.meta.get("approval")):
+    for note in (row.error, row.approval):
         parts.append(search_text.unescaped(dumps(note)) if note else "")
     passage, id = " ".join(filter(None, parts)), records.run_no * _SEQS + row.seq
     index.execute("INSERT INTO passages VALUES (?, ?)", (id, zlib.compress(passage.encode(), 1)))

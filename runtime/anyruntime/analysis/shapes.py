@@ -11,6 +11,8 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from anyruntime.model import limits
 from anyruntime.model.errors import Status
 from anyruntime.model.options import EDITION
+from anyruntime.model.record import Envelope
+from anyruntime.model.runs import Header
 from anyruntime.model.values import Object, is_blob_ref
 
 SCHEMA = 2
@@ -243,3 +245,7 @@ def check(line: Object) -> None:
             f"({SCHEMA}). Upgrade anyconsole"
         )
     msgspec.convert(line, _End if (kind, line.get("phase")) == ("span", "end") else _SHAPES[kind])
+    if kind == "header":
+        msgspec.convert(line["run"], Header)
+    elif kind != "intent":
+        msgspec.convert(line, Envelope)

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import msgspec
+
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, loads
 from anyruntime.store.database import Store
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary
+from anyruntime.store.records import Records
 
 TOKENS = ("in", "out", "cacheRead", "cacheWrite")
 METERED_FIELDS = frozenset({"turns", "cells", "tokens", "costUsd", "model"})
@@ -72,18 +75,19 @@ class _Meter:
         self._chats.append(row)
 
     def _call(self, row: Record) -> None:
-        if (usage := _field(row.meta, "usage", dict)) is None:
+        if row.meta.usage is None:
             return
+        usage = msgspec.to_builtins(row.meta.usage)
         self._charge(row, usage)
         if not self._chats:
-            self._add("llmMs", _field(row.meta, "durMs", int | float) or 0)
+            self._add("llmMs", row.meta.dur_ms or 0)
         elif not self._chats[-1].parent:
             self._stopped(usage)
 
     def _end(self, row: Record) -> None:
         begin = self._chats.pop()
         if not self._chats:
-            self._add("llmMs", _field(row.meta, "durMs", int | float) or 0)
+            self._add("llmMs", row.meta.dur_ms or 0)
         output = loads(self._records.output_json(row) or "null")
         if not begin.parent:
             self._stopped(output)
@@ -108,7 +112,7 @@ class _Meter:
         for name in TOKENS:
             self._add(name, _field(usage, name, int) or 0)
         # A served record cost nothing this time.
-        if not row.meta.get("mocked"):
+        if not row.meta.mocked:
             self._add("costUsd", _field(usage, "costUsd", int | float))
 
 
@@ -120,7 +124,7 @@ def program_status(run: RunSummary) -> str:
 def run_stats(store: Store, run: RunSummary) -> Object:
     records = Records(store, run.no)
     meter, last = _Meter(records, run), records.last()
-    closing = last.envelope if last and last.kind == "cell" else {}
+    closing = last if last and last.kind == "cell" else None
     about = {
         "id": run.id,
         "program": run.program,
@@ -128,8 +132,8 @@ def run_stats(store: Store, run: RunSummary) -> Object:
         "priced": meter.total["costUsd"] is not None,
         "status": program_status(run),
         "durationMs": run.elapsed_ms,
-        "fuel": _field(closing.get("metrics"), "fuel_used", int),
-        "error": closing.get("error"),
+        "fuel": closing and closing.metrics and closing.metrics.fuel_used,
+        "error": closing and msgspec.to_builtins(closing.error),
     }
     return {"run": about, "turns": meter.turns, "total": meter.total}
 

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
+
 from anyruntime.analysis.exporting import snapshot
+from anyruntime.model.record import Approval, Failure, Record, Usage
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store import intents
 from anyruntime.store.database import Store
-from anyruntime.store.records import Record, Records
-from anyruntime.store.runs import RunSummary, header_of
+from anyruntime.store.records import Records
+from anyruntime.store.runs import header_of
 
 BODY_CHARACTERS = 256 * 1024
 
@@ -42,7 +46,7 @@ class _Timeline:
         self._run = run
         self._bodies = bodies
         self._last = self.records.last()
-        self._end_ms = max(run.duration_ms, self._last.meta.get("t", 0) if self._last else 0)
+        self._end_ms = max(run.duration_ms, (self._last.meta.t or 0) if self._last else 0)
 
     def root(self) -> Interval:
         run, store = self._run, self.records.store
@@ -60,14 +64,14 @@ class _Timeline:
         return self._interval(_ROOT, None, run.program, 0, self._end_ms, attributes, error)
 
     def of(self, row: Record) -> Iterator[Interval]:
-        key, parent, now = str(row.seq), str(row.parent), row.meta.get("t", 0)
+        key, parent, now = str(row.seq), str(row.parent), row.meta.t or 0
         attributes: Object = {"anyconsole.seq": row.seq}
         if row.kind == "effect":
             yield from self._effect(row, attributes)
         elif row.kind == "begin":
             end = self.records.row(row.pair) if row.pair else None
-            until = end.meta.get("t", now + end.meta.get("durMs", 0)) if end else self._end_ms
-            attributes["anyconsole.span.kind"] = (end or row).meta.get("kind")
+            until = (end.meta.t or now + (end.meta.dur_ms or 0)) if end else self._end_ms
+            attributes["anyconsole.span.kind"] = (end or row).meta.kind
             attributes |= self._payloads(row, end)
             error = end.error if end else None
             yield self._interval(key, parent, row.name, now, until, attributes, error)
@@ -77,44 +81,44 @@ class _Timeline:
 
     def _effect(self, row: Record, attributes: Object) -> Iterator[Interval]:
         meta, key = row.meta, str(row.seq)
-        is_served, approval = meta.get("mocked"), meta.get("approval")
-        spent: float = 0 if is_served else meta.get("durMs", 0)
+        is_served, approval = meta.mocked, meta.approval
+        spent: float = 0 if is_served else meta.dur_ms or 0
         # anyrt keeps no times, only durations.
-        end = meta.get("t") or spent
-        waited = approval.get("waitedMs", 0) if approval and not is_served else 0
+        end = meta.t or spent
+        waited = (approval.waited_ms or 0) if approval and not is_served else 0
         start = max(0, end - spent - waited)
-        named = ("class", "capability", "action", "mocked", "assumed", "uncertain")
-        facts = {"name": row.name, "write": row.is_write, "dry_run": meta.get("dryRun")}
-        attributes |= _prefixed("anyconsole.effect", facts | {n: meta.get(n) for n in named})
+        named = ("class", "capability", "action", "outcome", "mocked", "assumed", "uncertain")
+        facts = {"name": row.name, "write": row.is_write, "dry_run": meta.dry_run or None}
+        written = msgspec.to_builtins(meta)
+        attributes |= _prefixed("anyconsole.effect", facts | {n: written.get(n) for n in named})
         attributes |= self._payloads(row, row)
-        name = meta.get("action") or row.name
+        name = meta.action or row.name
         if row.name.startswith("http."):
             attributes |= self._http(row)
-        if "usage" in meta and not is_served:
-            attributes |= _generation(meta["usage"], attributes.get("server.address"))
-            name = f"chat {meta['usage'].get('model') or ''}".rstrip()
+        if meta.usage and not is_served:
+            attributes |= _generation(meta.usage, attributes.get("server.address"))
+            name = f"chat {meta.usage.model or ''}".rstrip()
         decision = self._decision(approval) if approval else {}
         attributes |= decision
         yield self._interval(key, str(row.parent), name, start, end, attributes, row.error)
-        if approval and approval["by"] == "user" and not is_served:
+        if approval and approval.by == "user" and not is_served:
             yield self._interval(f"{key}/approval", key, "approval", start, end - spent, decision)
 
-    def _decision(self, approval: Object) -> Object:
+    def _decision(self, approval: Approval) -> Object:
         shown = ("decision", "by", "rule", "reason") if self._bodies else ("decision", "by", "rule")
-        fields = {name: approval.get(name) for name in shown}
-        fields.update(edited="edited" in approval, waited_ms=approval.get("waitedMs"))
-        if self._bodies and "edited" in approval:
-            fields["sent"] = dumps(approval["edited"])
+        fields = {name: getattr(approval, name) for name in shown}
+        fields.update(edited=approval.edited is not None, waited_ms=approval.waited_ms)
+        if self._bodies and approval.edited is not None:
+            fields["sent"] = dumps(approval.edited)
         return _prefixed("anyconsole.approval", fields)
 
     def _http(self, row: Record) -> Object:
         attributes: Object = {"http.request.method": row.name.removeprefix("http.").upper()}
-        edited = row.meta.get("approval", {}).get("edited")
-        match edited or loads(self.records.input_json(row) or "null"):
+        match row.edited or loads(self.records.input_json(row) or "null"):
             case {"url": str(url)}:
                 attributes |= _address(url, with_query=self._bodies)
         match row.brief_output:
-            case {"status": int(status)} if 100 <= status <= 999 and not row.meta.get("assumed"):
+            case {"status": int(status)} if 100 <= status <= 999 and not row.meta.assumed:
                 attributes["http.response.status_code"] = status
                 attributes["error.type"] = str(status) if status >= 400 else None
         return attributes
@@ -133,14 +137,14 @@ class _Timeline:
         start_ms: float,
         end_ms: float,
         attributes: Object,
-        error: Object | None = None,
+        error: Failure | None = None,
     ) -> Interval:
         if error:
-            attributes = {**attributes, "error.type": error["type"]}
+            attributes = {**attributes, "error.type": error.type}
         kept = {name: _clipped(value) for name, value in attributes.items() if value is not None}
         origin = int(self._run.started_at * 1e9)
         start, end = (origin + int(max(0, ms) * 1e6) for ms in (start_ms, max(start_ms, end_ms)))
-        message = _clipped(error["message"]) if error and self._bodies else None
+        message = _clipped(error.message) if error and self._bodies else None
         return Interval(key, parent, name, start, end, kept, message)
 
 
@@ -164,16 +168,16 @@ def _address(url: str, *, with_query: bool) -> Object:
     return {"url.full": shown.geturl(), "server.address": parts.hostname, "server.port": port}
 
 
-def _generation(usage: Object, host: str | None) -> Object:
-    read, written = usage.get("cacheRead", 0), usage.get("cacheWrite", 0)
+def _generation(usage: Usage, host: str | None) -> Object:
+    read, written = usage.cache_read, usage.cache_write
     return {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(host or "", host),
-        "gen_ai.response.model": usage.get("model"),
+        "gen_ai.response.model": usage.model,
         # The convention counts cached tokens as input; `in` leaves them out.
-        "gen_ai.usage.input_tokens": usage.get("in", 0) + read + written,
-        "gen_ai.usage.output_tokens": usage.get("out", 0),
+        "gen_ai.usage.input_tokens": usage.tokens_in + read + written,
+        "gen_ai.usage.output_tokens": usage.tokens_out,
         "gen_ai.usage.cache_read.input_tokens": read,
         "gen_ai.usage.cache_creation.input_tokens": written,
-        "anyconsole.cost_usd": usage.get("costUsd"),
+        "anyconsole.cost_usd": usage.cost_usd,
     }

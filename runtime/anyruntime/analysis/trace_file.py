@@ -14,9 +14,9 @@ from anyruntime.analysis import shapes
 from anyruntime.analysis.exporting import PIECE_BYTES, blobs_named, is_spill
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
+from anyruntime.model.record import OUTPUT_FIELD
 from anyruntime.model.values import Object, blob_refs, dumps, is_blob_ref, loads, parse
 from anyruntime.store.blobs import HASH
-from anyruntime.store.records import OUTPUT_FIELD
 
 VALUE_BYTES = 256 * limits.MIB
 """The longest line, and the largest spill."""

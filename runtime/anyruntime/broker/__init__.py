@@ -1,1 +1,1 @@
-"""The pipeline that every effect goes through, and the registry of effects."""
+"""The pipeline that every call goes through. It knows nothing of who makes the calls."""

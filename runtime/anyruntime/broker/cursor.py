@@ -1,102 +1,124 @@
 """The strict cursor: serves a program its own records, in order. Resume, replay and fork use it."""
 
-from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from anyruntime.model.differences import differences
 from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.record import Record
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store.chunks import brief
 from anyruntime.store.journal import Journal
-from anyruntime.store.records import Record, Records
+from anyruntime.store.records import Records
 
 _DIFFERENCES_SHOWN = 20
 _NOUNS = {"effect": "the effect", "begin": "the start of span", "end": "the end of span"}
 
 
+class Source(NamedTuple):
+    """Records to serve."""
+
+    records: Records
+    before: int | None = None
+    """A fork serves only the records before this seq."""
+    reloads_sources: bool = False
+    """Modules come from disk, since the program is another than the recorded one."""
+
+
 class Cursor:
+    """Serves `source`. A resumed fork serves its own records, `then` the rest of its parent's."""
+
     def __init__(
-        self,
-        source: Records,
-        journal: Journal,
-        *,
-        goes_live: bool,
-        before: int | None = None,
-        reloads_sources: bool = False,
+        self, source: Source, journal: Journal, *, goes_live: bool, then: Source | None = None
     ) -> None:
-        self.source = source
         self.goes_live = goes_live
-        self.reloads_sources = reloads_sources
         self._journal = journal
-        self.is_resuming = source.run_no == journal.run_no
-        self._last = source.last_before_closing()
-        end = self._last.seq if self._last else 0
-        self._rows: Iterator[Record] = source.rows("seq <= ?", min(end, (before or end + 1) - 1))
+        self._then = then
+        self._taken = 0
+        self._prints_on_record = 0
+        self._open(source)
         self.cut_short = self._how_it_was_cut_short()
+        self._advance()
+
+    def _open(self, source: Source) -> None:
+        self.source, self.reloads_sources = source.records, source.reloads_sources
+        self.is_resuming = self.source.run_no == self._journal.run_no
+        self._last = self.source.last_before_closing()
+        end = self._last.seq if self._last else 0
+        self._records = self.source.up_to(min(end, (source.before or end + 1) - 1))
+
+    def _seek(self) -> None:
         self.upcoming: Record | None = None
         self.prints_due = 0
         self._hosted: list[Record] = []
-        self._advance()
+        for record in self._records:
+            if record.kind == "print":
+                self.prints_due += 1
+            elif record.kind == "effect" and record.meta.hosted:
+                self._hosted.append(record)
+            elif record.kind != "effect" or not self._skips(record):
+                self.upcoming = record
+                return
 
     def _advance(self) -> None:
-        self.upcoming, self.prints_due, self._hosted = None, 0, []
-        for row in self._rows:
-            if row.kind == "print":
-                self.prints_due += 1
-            elif row.kind == "effect" and row.meta.get("hosted"):
-                self._hosted.append(row)
-            elif row.kind != "effect" or not self._skips(row):
-                self.upcoming = row
-                return
-        if self.is_resuming:
-            self._journal.continue_after(self._last)
+        self._seek()
+        if self.upcoming or not self.is_resuming:
+            return
+        self._journal.continue_after(self._last)
+        self._prints_on_record = self.prints_due
+        if self._then:
+            self._open(self._then)
+            for _ in range(self._taken + 1):
+                self._seek()
 
-    def _skips(self, row: Record) -> bool:
-        if row.name == "module.resolve":
+    def _skips(self, record: Record) -> bool:
+        if record.name == "module.resolve":
             return self.reloads_sources
         # A new build must strand no run, and anyrt records a batch besides its items.
-        return row.name in ("kernel.boot", "batch") and not row.error
+        return record.name in ("kernel.boot", "batch") and not record.error
 
     @property
     def is_serving(self) -> bool:
         return self.upcoming is not None or not self.goes_live
 
     def take(self, kind: str, name: str, key: object, input: Any, now_ms: int) -> Record:
-        """The record of this step, copied into the new run if there is one.
+        """The record of this step with its output whole, copied into the new run if there is one.
 
         `key` is the call's key, or `ok` for the end of a span.
         """
-        row = self.upcoming
-        if row is None:
+        record = self.upcoming
+        if record is None:
             raise self._past_the_end(kind, name, input)
-        recorded_key = row.envelope.get("ok" if kind == "end" else "key")
-        if (row.kind, row.name, recorded_key) != (kind, name, key):
-            raise self._divergence(row, kind, name, key, input)
+        if (record.kind, record.name, record.ok if kind == "end" else record.key) != (
+            kind,
+            name,
+            key,
+        ):
+            raise self._divergence(record, kind, name, key, input)
+        record.output_json = self.source.output_json(record)
+        record.output_chunks = None
         if not self.is_resuming:
-            for served in (*self._hosted, row):
-                self._copy(served, now_ms)
+            for served in (*self._hosted, record):
+                self._journal.append_copy(self.source.whole(served), now_ms)
+            record.seq = self._journal.seq if self.goes_live else record.seq
+        elif self._then and not (self._then.reloads_sources and name == "module.resolve"):
+            self._taken += 1
         self._advance()
         if not self.is_serving:
             self._journal.flush()
-        return row
+        return record
 
     def repeat_refusal(self, name: str) -> None:
         """Refuse `name` again if its refusal is next on record: the cause may be gone by now."""
-        row = self.upcoming
-        if row and row.error and (row.kind, row.name) == ("effect", name):
-            raise EffectError(row.error["type"], row.error["message"])
-
-    def _copy(self, row: Record, now_ms: int) -> None:
-        envelope = {**row.envelope, "meta": {**row.meta, "mocked": True, "t": now_ms}}
-        source = self.source
-        self._journal.append(envelope, source.input_json(row), source.output_json(row), defer=True)
+        record = self.upcoming
+        if record and record.error and (record.kind, record.name) == ("effect", name):
+            raise EffectError(record.error.type, record.error.message)
 
     def printed(self) -> bool:
         """Note a print, and say whether this run has it on record already."""
-        was_due = self.prints_due > 0
-        self.prints_due -= was_due
-        return self.is_resuming and (was_due or self.upcoming is not None)
+        self.prints_due -= self.prints_due > 0
+        self._prints_on_record -= 1
+        return self._prints_on_record >= 0 or (self.is_resuming and self.upcoming is not None)
 
     def check_spent(self) -> None:
         """A replay ends where its run was cut short, which may be inside an endless loop."""
@@ -109,21 +131,23 @@ class Cursor:
         if self.goes_live and error and error["type"] in ("FuelExhausted", "MemoryError"):
             return  # A lower limit than last time is no change in the program.
         ending = f"failed ({error['type']}: {error['message']})" if error else "finished"
-        if row := self.upcoming:
-            raise _diverged(row.seq, f"{_step(row.kind, row.name)}, but the program {ending}")
+        if record := self.upcoming:
+            raise _diverged(
+                record.seq, f"{_step(record.kind, record.name)}, but the program {ending}"
+            )
         closing = self.source.last()
         if self.goes_live or self.cut_short or closing is None:
             return
-        if closing.envelope.get("ok") != (error is None):
+        if closing.ok != (error is None):
             expected = "the program to finish" if error else "the program to fail"
             raise _diverged(closing.seq, f"{expected}, but it {ending}")
 
     def _how_it_was_cut_short(self) -> Halt | None:
         closing = self.source.last()
-        error = (closing and closing.kind == "cell" and closing.error) or {}
-        if error.get("type") in ("FuelExhausted", "Timeout"):
-            return Halt("error", error["type"], error["message"])
-        if closing and closing.kind == "cell" and not closing.envelope.get("interrupted"):
+        error = closing.error if closing and closing.kind == "cell" else None
+        if error and error.type in ("FuelExhausted", "Timeout"):
+            return Halt("error", error.type, error.message)
+        if closing and closing.kind == "cell" and not closing.interrupted:
             return None
         return Halt(
             "interrupted", "RecordEnded", "every record matched; the recorded run never finished"
@@ -135,13 +159,13 @@ class Cursor:
             f"the end of the run, but got {_step(kind, name)} {dumps(brief(input))}",
         )
 
-    def _divergence(self, row: Record, kind: str, name: str, key: object, input: Any) -> Halt:
-        expected: Object = {"step": _step(row.kind, row.name)}
+    def _divergence(self, record: Record, kind: str, name: str, key: object, input: Any) -> Halt:
+        expected: Object = {"step": _step(record.kind, record.name)}
         actual: Object = {"step": _step(kind, name)}
-        if row.kind == kind == "end":
-            expected["ok"], actual["ok"] = row.envelope.get("ok"), key
+        if record.kind == kind == "end":
+            expected["ok"], actual["ok"] = record.ok, key
         else:
-            expected["input"] = loads(self.source.input_json(row) or "null")
+            expected["input"] = loads(self.source.input_json(record) or "null")
             actual["input"] = input
         found = [
             {side: brief(value) for side, value in difference.items()}
@@ -151,7 +175,7 @@ class Cursor:
             f"  {each['path']}: expected {_shown(each, 'expected')}, got {_shown(each, 'actual')}"
             for each in found
         ]
-        return _diverged(row.seq, "\n".join([expected["step"], *lines]), differences=found)
+        return _diverged(record.seq, "\n".join([expected["step"], *lines]), differences=found)
 
 
 def _step(kind: str, name: str) -> str:

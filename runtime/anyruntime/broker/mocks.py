@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.record import Failure
 from anyruntime.model.values import Object, key_of, loads
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
@@ -14,11 +15,15 @@ from anyruntime.store.runs import find_run
 
 
 class _Failure(msgspec.Struct):
+    """An inline record's error, as a program writes it."""
+
     type: str
     message: str = ""
 
 
 class _Inline(msgspec.Struct, forbid_unknown_fields=True):
+    """An answer written into a mock."""
+
     effect: str
     input: Any = msgspec.UNSET
     output: Any = msgspec.UNSET
@@ -31,6 +36,8 @@ class _Inline(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _Spec(msgspec.Struct, forbid_unknown_fields=True):
+    """A mock, as a program writes it."""
+
     source: str | list[str] = msgspec.field(default_factory=list, name="from")
     records: list[_Inline] = []
     only: str | list[str] = []
@@ -39,10 +46,12 @@ class _Spec(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Mocked(NamedTuple):
+    """What a mock answers to one call."""
+
     origin: Object
     """The record's `meta.mock`."""
     output: Any = None
-    error: Object | None = None
+    error: Failure | None = None
 
 
 UNMATCHED = Mocked({"unmatched": True})
@@ -53,6 +62,8 @@ def _listed(names: str | list[str]) -> list[str]:
 
 
 class Mock:
+    """The answers that one mock has left."""
+
     def __init__(self, store: Store, written: Any) -> None:
         self._inline: dict[str, deque[tuple[int, _Inline]]] = defaultdict(deque)
         self._recorded: dict[str, deque[tuple[str, Records, int]]] = defaultdict(deque)
@@ -69,8 +80,8 @@ class Mock:
             self._inline[key].append((index, record))
         for run in sources:
             records = Records(store, run.no)
-            for row in records.rows("kind = 'effect'"):
-                self._recorded[row.envelope["key"]].append((run.id, records, row.seq))
+            for row in records.effects():
+                self._recorded[row.key or ""].append((run.id, records, row.seq))
 
     def covers(self, names: list[str]) -> bool:
         """`names` are the effect's and its enclosing spans'."""
@@ -87,7 +98,7 @@ class Mock:
         if found or self._spec.unmatched == "live":
             return found or UNMATCHED
         message = f"the mock has no {name} with this input left; set unmatched to live to send it"
-        return Mocked(UNMATCHED.origin, error={"type": "mock_unmatched", "message": message})
+        return Mocked(UNMATCHED.origin, error=Failure("mock_unmatched", message))
 
     def answer_span(self, name: str, key: str) -> Mocked | None:
         """Only an inline record stands in for a whole span; a run's effects serve one by one."""
@@ -102,7 +113,7 @@ class Mock:
             if record.repeat <= 0:
                 queue.popleft()
         if record.error:
-            return Mocked({"inline": index}, error=msgspec.to_builtins(record.error))
+            return Mocked({"inline": index}, error=Failure(record.error.type, record.error.message))
         return Mocked({"inline": index}, record.output)
 
     def _take_recorded(self, key: str) -> Mocked | None:

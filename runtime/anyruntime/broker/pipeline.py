@@ -1,189 +1,197 @@
-"""The one path that every effect takes."""
+"""The one path that every call takes, whoever makes it."""
 
 import time
-from collections.abc import Callable
+from enum import Enum
+from functools import partial
 from typing import Any
 
-from anyruntime.broker.call import HOP, Call
-from anyruntime.broker.context import Context
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.cursor import Cursor
-from anyruntime.broker.gatekeeper import Gatekeeper
 from anyruntime.broker.mocks import UNMATCHED, Mocked, Mocks
-from anyruntime.broker.registry import Effect
-from anyruntime.model.errors import EffectError, Halt
-from anyruntime.model.values import Object, dumps, loads
+from anyruntime.broker.parts import Parts
+from anyruntime.broker.stop import Stop
+from anyruntime.call import Call
+from anyruntime.gate.gate import Gate
+from anyruntime.model.errors import EffectError
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.outcome import is_bad_news, outcome_without_output
+from anyruntime.model.record import Failure, Outcome, Record
+from anyruntime.model.runs import RunSummary
+from anyruntime.model.values import dumps, loads
+from anyruntime.store import intents
+from anyruntime.store.journal import Journal
+
+CUT = "Interrupted"
+"""The error of a read that was still on its way when the run ended."""
+# What a card shows and an approval binds has no bearing on a verdict, and may be large.
+_UNJUDGED: dict[str, Any] = {"preview": {}, "binding": {}}
+
+
+class Step(Enum):
+    """What a driver does once `begin` has answered."""
+
+    DONE = "served, mocked, skipped or refused: `finish` it as it is"
+    HELD = "wait until `call.hold` is decided, then `begin` again"
+    READY = "execute it, then `finish` it with the result"
 
 
 class Pipeline:
+    """Takes calls from `begin` to `finish`. Any number may be between the two, on one thread."""
+
     def __init__(
-        self,
-        context: Context,
-        find_effect: Callable[[str], Effect[Any]],
-        gate: Gatekeeper,
-        mocks: Mocks,
-        cursor: Cursor | None,
+        self, parts: Parts, mocks: Mocks, cursor: Cursor | None, ahead: dict[str, Record]
     ) -> None:
-        self.context = context
-        self.find_effect = find_effect
-        self.gate = gate
+        self.parts = parts
+        self.gate, self.journal, self.stop = parts.get(Gate), parts.get(Journal), parts.get(Stop)
+        self.front_end, self.scrubber = parts.get(FrontEnd), parts.get(Scrubber)
         self.mocks = mocks
         self.cursor = cursor
+        self.ahead = ahead
+        """By position, reads that were sent early, and whose turn has not come."""
+        self._started_at = parts.get(RunSummary).started_at
 
-    def perform(self, call: Call[Any]) -> None:
-        """Take a call, which making it has normalized and keyed, through to its record."""
-        if self._replay(call):
+    def begin(self, call: Call[Any]) -> Step:
+        try:
+            if call.hold is None:
+                if self._serve(call):
+                    return Step.DONE
+                self.gate.check(call)
+                if self._mock(call) or self._answer_from_ahead(call):
+                    return Step.DONE
+            if not self.gate.admit(call):
+                return Step.HELD
+            if self._assume(call):
+                return Step.DONE
+            self._intend(call)
+        except EffectError as error:
+            self._fail(call, error)
+            return Step.DONE
+        return Step.READY
+
+    def finish(self, call: Call[Any], result: Any = UNSET) -> None:
+        """Record the call. `result` is an output or an EffectError; an error withdraws a hold."""
+        if call.is_recorded:
             return
-        try:
-            self.check(call)
-            if not self._mock(call):
-                self.gate.admit(call)
-                self._intend(call)
-                self._execute(call)
-        except EffectError as error:
-            self._fail(call, error)
-        self._record(call)
+        self.gate.holds.withdraw(call)
+        record = self._record_of(call, result)
+        if call.edit is not None and call.sent != call.shown and call.next_call():
+            where = (self.journal.store, self.journal.run_no, call.position)
+            call.alongside.append(partial(intents.keep_edit, *where, call.edit))
+        judged = None if call.facts is call.effect.facts else replace(call.facts, **_UNJUDGED)
+        self.journal.append(record, judged, call.alongside)
+        call.seq, call.is_recorded = record.seq, True
+        self.gate.note(call, record)
+        if call.facts.mutates or call.error:
+            self.front_end.recorded(record)
 
-    def perform_chain(self, call: Call[Any]) -> Call[Any]:
-        """Perform `call` and each call that its output leads to. Returns the last."""
-        batch = call.meta.get("batch")
-        self.perform(call)
-        while call.effect.follow and not call.error:
-            step = call.effect.follow(call.effect.name, call.sent, call.output)
-            if step is None:
-                break
-            call = Call(self.find_effect(step[0]), step[1], call.position + HOP)
-            call.meta.update({"batch": batch} if batch else {})
-            self.perform(call)
-        return call
+    def set_aside(self, call: Call[Any], result: Any = UNSET) -> None:
+        """The run ends before the turn of a read that was sent, so its closing records it."""
+        call.meta.ahead = call.position
+        self.ahead[call.position] = self._record_of(call, result)
 
-    def perform_hosted(self, name: str, payload: Object, serving: Call[Any], **meta: Any) -> Any:
-        """Make a call of the host's own, recorded ahead of the one that it serves."""
-        call = Call(self.find_effect(name), payload, f"{serving.position}/{name}")
-        call.meta.update(meta, hosted=True)
-        try:
-            call.describe(self.context)
-            self.gate.admit(call)
-            self._execute(call)
-        except EffectError as error:
-            self._fail(call, error)
-        self._record(call)
-        if call.error:
-            raise EffectError(**call.error)
-        return call.output
-
-    @property
-    def is_serving(self) -> bool:
-        return self.cursor is not None and self.cursor.is_serving
+    def elapsed_ms(self) -> int:
+        return int((time.time() - self._started_at) * 1000)
 
     @property
     def serving_cursor(self) -> Cursor | None:
-        return self.cursor if self.is_serving else None
+        return self.cursor if self.cursor and self.cursor.is_serving else None
 
-    def _replay(self, call: Call[Any]) -> bool:
+    def _serve(self, call: Call[Any]) -> bool:
         cursor, name = self.cursor, call.effect.name
-        if cursor is None:
+        if cursor is None or call.meta.hosted:
             return False
         if not cursor.is_serving:
             self.cursor = None
             return False
         if cursor.reloads_sources and name == "module.resolve":
             return False
-        row = cursor.take("effect", name, call.key, call.input, self.context.elapsed_ms())
-        is_fork = cursor.goes_live and not cursor.is_resuming
-        call.error, call.seq = row.error, self.context.journal.seq if is_fork else row.seq
-        call.output_json = cursor.source.output_json(row) or "null"
-        if call.effect.follow:
+        record = cursor.take("effect", name, call.key, call.input, self.elapsed_ms())
+        call.error, call.seq, call.is_recorded = record.error, record.seq, True
+        call.output_json = record.output_json or "null"
+        if call.effect.follow or call.effect.trail:
             call.output = loads(call.output_json)
-        if edited := row.meta.get("approval", {}).get("edited"):
-            call.revise(edited)
-        if "mock" in row.meta:
+        if edited := record.edited:
+            typed = intents.kept_edit(self.journal.store, self.journal.run_no, call.position)
+            call.revise(typed or edited)
+        if record.meta.mock is not None:
             self._ask_mock(call)  # Its queues must stand where they stood when the run goes live.
+        if cursor.goes_live:
+            self.gate.note(call, record)
         return True
 
-    def check(self, call: Call[Any]) -> None:
-        """Work out the call's facts, and check its capability."""
-        intent = self.gate.open_intents.get(call.position)
-        if intent and intent.edited is not None:
-            call.revise(intent.edited)
-        try:
-            self.context.check_capability(call.describe(self.context))
-        except EffectError:
-            # A write that may have happened is for a person to settle, whatever is wrong now.
-            if not intent:
-                self.gate.withdraw_hold(call)
-                raise
-
     def _ask_mock(self, call: Call[Any]) -> Mocked | None:
-        if self.mocks.active and call.effect.mockable:
+        if self.mocks.active and call.effect.mockable and not call.meta.hosted:
             return self.mocks.answer(call.effect.name, call.key)
         return None
 
     def _mock(self, call: Call[Any]) -> bool:
         if (mocked := self._ask_mock(call)) is None:
             return False
-        call.meta["mock"] = mocked.origin
+        call.meta.mock = mocked.origin
         if mocked is UNMATCHED:
             return False
-        call.meta["mocked"] = "unmatched" not in mocked.origin
+        call.meta.mocked = "unmatched" not in mocked.origin
         call.output, call.error = mocked.output, mocked.error
         return True
 
-    def _intend(self, call: Call[Any]) -> None:
-        if call.running or "assumed" in call.meta:
-            return
-        if call.effect.prepare:
-            call.effect.prepare(self.context, call)
-        self.context.stop.check()
-        if call.effect.leaves_process and call.is_write:
-            self.gate.declare_intent(call)
+    def _answer_from_ahead(self, call: Call[Any]) -> bool:
+        earlier = self.ahead.pop(call.position, None)
+        if not earlier or earlier.key != call.key or (earlier.error and earlier.error.type == CUT):
+            return False
+        call.output, call.error = earlier.brief_output, earlier.error
+        call.meta = replace(earlier.meta, ahead=None)
+        return True
 
-    def _execute(self, call: Call[Any]) -> None:
-        if "assumed" in call.meta:
+    def _assume(self, call: Call[Any]) -> bool:
+        if call.meta.assumed:
             call.output = call.effect.assumed(call) if call.effect.assumed else {"ok": True}
-            return
-        try:
-            call.output = call.running.result() if call.running else self.handle(call)
-        except Halt as halt:
-            # No resume will ask about this write's intent, so its record must tell.
-            if call.is_write and halt.error["type"] == "Timeout":
-                message = f"the run timed out during {call.facts.action}, which may have happened"
-                raise EffectError("outcome_unknown", message, uncertain=True) from None
-            raise
+        return call.meta.assumed
 
-    def handle(self, call: Call[Any]) -> Any:
-        started = time.perf_counter()
-        try:
-            return call.effect.handler(self.context, call)
-        finally:
-            call.meta["durMs"] = int((time.perf_counter() - started) * 1000)
+    def _intend(self, call: Call[Any]) -> None:
+        if call.effect.prepare:
+            self.parts.bind(call.effect.prepare)(call)
+        self.stop.check()
+        # No resume would reach the position of the host's own call, to ask about it.
+        if call.effect.leaves_process and call.is_write and not call.meta.hosted:
+            self.gate.declare_intent(call)
 
     def _fail(self, call: Call[Any], error: EffectError) -> None:
         # A message may quote a file name that is not valid Unicode.
         message = error.message.encode(errors="backslashreplace").decode()
         if call.was_cut_off or (error.uncertain and call.facts.mutates):
-            call.meta["uncertain"] = True
+            call.meta.uncertain = True
             message += "" if error.type == "outcome_unknown" else "; the write may have happened"
-        call.error = {"type": error.type, "message": self.context.scrubber.text(message)}
+        call.error = Failure(error.type, self.scrubber.text(message))
 
-    def _record(self, call: Call[Any]) -> None:
-        context, facts = self.context, call.facts
-        if context.scrubber and call.effect.scrubbed:
-            call.output = context.scrubber.value(call.output)
+    def _record_of(self, call: Call[Any], result: Any) -> Record:
+        if isinstance(result, EffectError):
+            self._fail(call, result)
+        elif result is not UNSET:
+            call.output = result
+        if self.scrubber and call.effect.scrubbed:
+            call.output = self.scrubber.value(call.output)
         call.output_json = dumps(call.output)
-        meta = {
-            "class": "mutate" if facts.mutates else "read",
-            "mocked": False,
-            "t": context.elapsed_ms(),
-            "capability": facts.capability,
-            "action": facts.action,
-            **call.meta,
-        }
-        envelope = context.envelope(
-            "effect", effect=call.effect.name, key=call.key, error=call.error, meta=meta
+        meta, facts = call.meta, call.facts
+        meta.effect_class = "mutate" if facts.mutates else "read"
+        meta.mocked, meta.t = bool(meta.mocked), self.elapsed_ms()
+        meta.capability, meta.action = facts.capability, facts.action
+        meta.outcome = self._outcome(call) if call.is_write else None
+        return Record(
+            kind="effect",
+            name=call.effect.name,
+            key=call.key,
+            error=call.error,
+            meta=meta,
+            input_json=dumps(call.input),
+            output_json=call.output_json,
+            outcome=meta.outcome,
+            is_error=is_bad_news(call.output) or meta.outcome == "unknown",
         )
-        context.journal.append(envelope, dumps(call.input), call.output_json, call.alongside)
-        call.seq = context.journal.seq
-        if facts.mutates or call.error:
-            if "uncertain" in meta:
-                self.gate.cautions.note_uncertain(call)
-            context.front_end.recorded(envelope, call.input, call.output)
+
+    def _outcome(self, call: Call[Any]) -> Outcome:
+        if outcome := outcome_without_output(call.error, call.meta):
+            return outcome
+        return self.parts.bind(call.effect.outcome)(call) if call.effect.outcome else "changed"

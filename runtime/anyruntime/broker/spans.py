@@ -4,17 +4,17 @@ from typing import Any
 
 import msgspec
 
-from anyruntime.broker.call import checked
-from anyruntime.broker.context import CELL
-from anyruntime.broker.cursor import Cursor
 from anyruntime.broker.pipeline import Pipeline
+from anyruntime.call import checked
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
-from anyruntime.model.values import Object, dumps, key_of
-from anyruntime.store.records import UNCLOSED_SPAN
+from anyruntime.model.record import UNCLOSED_SPAN, Failure, Meta, Record, SpanAnswer
+from anyruntime.model.values import Object, dumps, key_of, loads
 
 
 class _Begin(msgspec.Struct):
+    """The payload of `span.begin`."""
+
     name: str
     input: Any = {}
     kind: str | None = None
@@ -25,6 +25,8 @@ class _Begin(msgspec.Struct):
 
 
 class _Failure(msgspec.Struct):
+    """Why a span failed, as its program says."""
+
     type: str
     message: str = ""
 
@@ -35,20 +37,25 @@ class _Failure(msgspec.Struct):
 
 
 class _End(msgspec.Struct):
+    """The payload of `span.end`."""
+
     ok: bool
     output: Any = None
     error: _Failure | None = None
 
 
 class _Print(msgspec.Struct):
+    """The payload of `print`."""
+
     text: str
 
 
 class Spans:
+    """Records the spans and prints of a run, or has the cursor serve them."""
+
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._context = pipeline.context
-        self._journal = pipeline.context.journal
+        self._journal = pipeline.journal
         self._begun = 0
         self._open_names: list[str] = []
         self._print_room = limits.PRINT_CHARACTERS
@@ -60,86 +67,64 @@ class Spans:
         key = key_of(span.name, span.input)
         written_mock = span.input.get("mock") if isinstance(span.input, dict) else None
         if cursor := self._pipeline.serving_cursor:
-            reply = self._serve_begin(cursor, span, key, written_mock)
+            cursor.repeat_refusal("span.begin")
+            record = cursor.take("begin", span.name, key, span.input, self._pipeline.elapsed_ms())
+            self._pipeline.mocks.reenter(span.name, key, written_mock)
         else:
-            reply = self._record_begin(span, key, written_mock)
+            record = self._record_begin(span, key, written_mock)
         self._begun += 1
         self._open_names.append(span.name)
-        return reply
+        return {"span": record.span} | ({"mock": record.meta.answer} if record.meta.answer else {})
 
-    def _record_begin(self, span: _Begin, key: str, written_mock: Any) -> Object:
+    def _record_begin(self, span: _Begin, key: str, written_mock: Any) -> Record:
         mocks = self._pipeline.mocks
         mocks.enter(span.name, written_mock)
-        reply: Object = {"span": f"s{self._begun + 1}"}
-        meta: Object = {"t": self._context.elapsed_ms()}
-        if span.kind:
-            meta["kind"] = span.kind
+        meta = Meta(t=self._pipeline.elapsed_ms(), kind=span.kind or None)
         if mocked := mocks.answer_span(span.name, key):
-            reply["mock"] = {"ok": not mocked.error, "output": mocked.output, "error": mocked.error}
-            meta.update(mock=mocked.origin, answer=reply["mock"])
-        envelope = self._context.envelope("span", phase="begin", name=span.name, key=key, meta=meta)
-        envelope.update(parent=envelope.get("span"), span=reply["span"])
-        self._journal.append(envelope, dumps(span.input), None)
-        return reply
+            meta.mock = mocked.origin
+            meta.answer = SpanAnswer(not mocked.error, mocked.output, mocked.error)
+        record = Record(kind="begin", name=span.name, key=key, meta=meta)
+        record.span, record.input_json = f"s{self._begun + 1}", dumps(span.input)
+        self._journal.append(record)
+        return record
 
-    def _serve_begin(self, cursor: Cursor, span: _Begin, key: str, written_mock: Any) -> Object:
-        cursor.repeat_refusal("span.begin")
-        row = cursor.take("begin", span.name, key, span.input, self._context.elapsed_ms())
-        self._pipeline.mocks.reenter(span.name, key, written_mock)
-        answer = {"mock": row.meta["answer"]} if "answer" in row.meta else {}
-        return {"span": row.envelope["span"], **answer}
-
-    def end(self, payload: Any) -> Object:
+    def end(self, payload: Any) -> object:
         span = checked("span.end", payload, _End)
         if not self._open_names:
             raise EffectError("no_open_span", "span.end has no span to end")
         name = self._open_names.pop()
         self._pipeline.mocks.leave()
         if cursor := self._pipeline.serving_cursor:
-            return cursor.take("end", name, span.ok, None, self._context.elapsed_ms()).meta
-        return self._close(span.ok, span.output, msgspec.to_builtins(span.error))
+            record = cursor.take("end", name, span.ok, None, self._pipeline.elapsed_ms())
+            return loads(record.envelope_json).get("meta") or {}
+        error = Failure(span.error.type, span.error.message) if span.error else None
+        return self._close(span.ok, span.output, error)
 
     def close_all(self) -> None:
         while self._journal.open_spans:
-            self._close(False, None, {"type": UNCLOSED_SPAN, "message": "the run ended first"})
+            self._close(False, None, Failure(UNCLOSED_SPAN, "the run ended first"))
 
-    def _close(self, ok: bool, output: Any, error: Object | None) -> Object:
-        opened = self._journal.open_spans[-1]
-        begin, now = opened.envelope, self._context.elapsed_ms()
-        begin_meta, inside = begin.get("meta", {}), self._journal.totals.since(opened.totals)
-        meta: Object = {
-            "durMs": now - begin_meta.get("t", now),
-            "effects": inside.effects,
-            "mutations": inside.mutations,
-            "t": now,
-        }
-        if "kind" in begin_meta:
-            meta["kind"] = begin_meta["kind"]
-        if "answer" in begin_meta:
-            meta.update(mockedSpan=True, mock=begin_meta["mock"])
-        envelope = {
-            "kind": "span",
-            "seq": 0,
-            "phase": "end",
-            "span": begin["span"],
-            "name": begin["name"],
-            "cell": CELL,
-            "ok": ok,
-            "error": error,
-            "meta": meta,
-        }
-        self._journal.append(envelope, None, dumps(output))
+    def _close(self, ok: bool, output: Any, error: Failure | None) -> Meta:
+        begin, now = self._journal.open_spans[-1], self._pipeline.elapsed_ms()
+        inside = self._journal.totals.since(begin.totals)
+        meta = Meta(t=now, kind=begin.meta.kind, effects=inside.effects, mutations=inside.mutations)
+        meta.dur_ms = 0 if begin.meta.t is None else now - begin.meta.t
+        if begin.meta.answer:
+            meta.mocked_span, meta.mock = True, begin.meta.mock
+        end = Record(kind="end", name=begin.name, ok=ok, error=error, meta=meta)
+        end.output_json = dumps(output)
+        self._journal.append(end)
         return meta
 
     def print(self, payload: Any) -> None:
-        text = checked("print", payload, _Print).text
+        text, pipeline = checked("print", payload, _Print).text, self._pipeline
         if self._print_room < 0:
             return
         self._print_room -= len(text) + 1
         if self._print_room < 0:
             text = f"[past {limits.PRINT_CHARACTERS:,} printed characters; the rest is dropped]"
-        if (cursor := self._pipeline.cursor) and cursor.printed():
+        if pipeline.cursor and pipeline.cursor.printed():
             return
-        envelope = self._context.envelope("print", meta={"t": self._context.elapsed_ms()})
-        self._journal.append(envelope, None, dumps(text), defer=self._pipeline.is_serving)
-        self._context.front_end.printed(text)
+        record = Record(kind="print", output_json=dumps(text), meta=Meta(t=pipeline.elapsed_ms()))
+        self._journal.append(record, defer=pipeline.serving_cursor is not None)
+        pipeline.front_end.printed(text)

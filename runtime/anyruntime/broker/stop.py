@@ -10,8 +10,12 @@ from anyruntime.model.errors import Halt
 
 
 class Stop:
+    """The one way to end a run early, and the clock that its time limit is read from."""
+
     def __init__(self) -> None:
         self.halt: Halt | None = None
+        self.is_fault = False
+        """Something went wrong that is no doing of the program's."""
         self.on_halt: Callable[[], None] = lambda: None
         self._changed = threading.Condition()
         self._started = time.monotonic()

@@ -1,19 +1,22 @@
 """Acting on a run from outside it. All of it goes through the store."""
 
-from anyruntime.broker.call import Call
+from anyruntime.call import Call
 from anyruntime.config import load_config
-from anyruntime.drivers.starts import RESUMABLE, why_not_resumable
+from anyruntime.drivers.starts import why_not_resumable
 from anyruntime.effects import find_effect
 from anyruntime.environment import Environment
-from anyruntime.gate.policy import Policy, add_run_rule, run_rules, standing_rules
+from anyruntime.gate.policy import standing_rules
 from anyruntime.gate.rules import Rule
+from anyruntime.gate.verdict import Judge, run_rules
 from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.model.facts import Facts
+from anyruntime.model.holds import PROMPTS, Decision, Hold
+from anyruntime.model.masks import with_masks_as
+from anyruntime.model.runs import RESUMABLE, RunSummary
 from anyruntime.model.values import Object, parse
 from anyruntime.places import Places
 from anyruntime.store import holds, mailbox, runs
 from anyruntime.store.database import Store
-from anyruntime.store.holds import Decision, Hold
 
 
 def approve(store: Store, hold: Hold, edited: Object | None = None) -> None:
@@ -46,7 +49,7 @@ def parse_edit(text: str) -> Object:
 
 def check_edit(store: Store, hold: Hold, edited: Object) -> Facts:
     """Refuse now, while the hold can still be answered, what the run would refuse later."""
-    if hold.question.reason in holds.PROMPTS:
+    if hold.question.reason in PROMPTS:
         raise UsageError(f"{hold.id} asks for a {hold.question.reason}; there is nothing to edit.")
     options = runs.options_of(store, runs.get_run(store, hold.run))
     assert options is not None
@@ -60,15 +63,18 @@ def check_edit(store: Store, hold: Hold, edited: Object) -> Facts:
             f"the edit was not accepted: {effect.name} has no field {unknown[0]!r}. "
             f"It has {', '.join(known)}."
         )
-    try:
-        facts = Call(effect, edited, hold.position).describe(environment)
-        environment.check_capability(facts)
-    except EffectError as error:
-        raise UsageError(f"the edit was not accepted: {error}") from error
+    # The literal is the run's alone, so any value will do for what the masks hide.
+    trial = Call(effect, with_masks_as(hold.question.input, "hidden"), hold.position)
     rules = standing_rules(places, options) + run_rules(store, hold.run)
-    decision, rule = Policy(rules).judge(facts)
-    if decision == "deny" and rule:
-        raise UsageError(f"the edit was not accepted: {facts.action} is denied by {rule.label}")
+    try:
+        trial.revise(edited)
+        trial.check_masks()
+        facts = Call(effect, edited, hold.position).describe(environment)
+        if refusal := Judge(rules, options.grants).verdict(facts).refusal:
+            raise refusal
+    except EffectError as error:
+        reason = error.message if error.type == "policy_denied" else error
+        raise UsageError(f"the edit was not accepted: {reason}") from error
     return facts
 
 
@@ -78,21 +84,21 @@ def allow_pattern(store: Store, hold: Hold, rule: Rule, save_in: Places | None =
         raise UsageError("the pattern must be an allow rule that covers this call.")
     with store.transaction():
         holds.decide_first(store, hold.id, Decision("approve"))
-        add_run_rule(store, hold.run, rule)
+        holds.add_run_rule(store, hold.run, rule)
         if save_in:
             from anyruntime.gate import patterns
 
             patterns.save(save_in.policy_file, rule)
 
 
-def send(store: Store, run: runs.RunSummary, text: str) -> None:
+def send(store: Store, run: RunSummary, text: str) -> None:
     _require_unfinished(run)
     if not run.is_live and (why := why_not_resumable(run, runs.options_of(store, run))):
         raise UsageError(f"{run.id} would never read that: {why}.")
     mailbox.post(store, run.no, {"kind": "inject", "text": text})
 
 
-def stop(store: Store, run: runs.RunSummary, *, hard: bool) -> None:
+def stop(store: Store, run: RunSummary, *, hard: bool) -> None:
     """A soft stop is mail, which the program may heed. A hard one ends the run at once."""
     _require_unfinished(run)
     with store.transaction():
@@ -105,6 +111,6 @@ def stop(store: Store, run: runs.RunSummary, *, hard: bool) -> None:
             runs.update_run(store, run.no, status="interrupted", error_type="Interrupted")
 
 
-def _require_unfinished(run: runs.RunSummary) -> None:
+def _require_unfinished(run: RunSummary) -> None:
     if run.origin == "import" or not (run.is_live or run.status in RESUMABLE):
         raise UsageError(f"{run.id} has finished ({run.status}), so nothing would read that.")

@@ -6,9 +6,9 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.store import runs
-from anyruntime.store.records import Record
-from anyruntime.store.runs import RunSummary
 
 if TYPE_CHECKING:
     from anyruntime.analysis.importing import Imported

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts
+from anyruntime.model.holds import Decision, Hold
 from anyruntime.model.values import Object, parse
 from anyruntime.store import holds, runs
-from anyruntime.store.holds import Decision, Hold
 
 
 class Edit(NamedTuple):

@@ -6,13 +6,14 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Literal
 
-from anyruntime.broker.call import Call
+from anyruntime.call import Call
 from anyruntime.config import load_config
 from anyruntime.effects import find_effect
 from anyruntime.effects.rule_checks import check_rules
 from anyruntime.environment import Environment
-from anyruntime.gate.policy import Policy, snapshot_rules, standing_rules
+from anyruntime.gate.policy import snapshot_rules, standing_rules
 from anyruntime.gate.rules import Ruling
+from anyruntime.gate.verdict import Judge
 from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.model.facts import Facts, Flag
 from anyruntime.model.options import Options
@@ -77,7 +78,7 @@ def inspect_effect(
         invocation = environment.catalogs.resolve(payload["tool"], payload["argv"])
         runnable, asks_help = invocation.runnable, invocation.help
         side_effect = invocation.side_effect
-    decision, rule = Policy(rules).judge(facts)
+    decision, rule, *_ = Judge(rules, ()).verdict(facts)
     return Inspection(
         action=facts.action,
         side_effect=side_effect,

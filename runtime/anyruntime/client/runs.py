@@ -4,9 +4,9 @@ from typing import Any
 
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
-from anyruntime.store import holds, listing, mailbox, runs
+from anyruntime.model.runs import RESUMABLE, RunSummary
+from anyruntime.store import holds, intents, listing, mailbox, runs
 from anyruntime.store.database import Store
-from anyruntime.store.runs import RunSummary
 
 SORTS = tuple(listing.SORTS)
 
@@ -71,7 +71,7 @@ class Runs(Subject):
         runs.notice_crashes(self._store)
 
     def args(self, run: RunSummary) -> Any:
-        return runs.header_of(self._store, run)["run"].get("args")
+        return runs.beginning_of(self._store, run).args
 
     def is_demo(self, run: RunSummary) -> bool:
         options = runs.options_of(self._store, run)
@@ -99,10 +99,11 @@ class Runs(Subject):
             if not hard:
                 mailbox.post(store, run.no, {"kind": "break", "hard": False})
             elif self.get(run.id).is_live:
-                runs.update_run(store, run.no, stop_requested=1)
+                runs.request_stop(store, run.no)
             else:
                 holds.close_all(store, run.id)
-                runs.update_run(store, run.no, status="interrupted", error_type="Interrupted")
+                intents.forget_edits(store, run.no)
+                runs.set_status(store, run.no, "interrupted", "Interrupted")
 
     def prunable(self, *, older_than: float | None, keep: int | None) -> list[RunSummary]:
         """Those that ended over `older_than` seconds ago and are not among the newest `keep`."""
@@ -119,8 +120,6 @@ class Runs(Subject):
 
 def is_unfinished(run: RunSummary) -> bool:
     """It stopped short of its end. `Runs.can_resume` also looks at how it was started."""
-    from anyruntime.drivers.starts import RESUMABLE
-
     return run.status in RESUMABLE
 
 

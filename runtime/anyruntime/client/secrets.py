@@ -8,7 +8,7 @@ from anyruntime.auth.keys import KeyStatus, SecretPrompt
 from anyruntime.auth.vault import keyring_problem
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
-from anyruntime.store.holds import Hold
+from anyruntime.model.holds import Hold
 
 __all__ = ["LONGEST", "SecretPrompt", "Secrets", "parse_hosts"]
 

@@ -13,7 +13,7 @@ from anyruntime.drivers.starts import Start
 from anyruntime.model.errors import Halt
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.result import Result
-from anyruntime.store.runs import RunSummary
+from anyruntime.model.runs import RunSummary
 
 __all__ = ["OwnRun", "Start", "Starts"]
 

@@ -1,68 +1,66 @@
 """The end of a run: its result, its closing records and what becomes of its holds."""
 
-import time
+from dataclasses import replace
 
-from anyruntime.broker.context import CELL, Context
+import msgspec
+
 from anyruntime.broker.cursor import Cursor
-from anyruntime.drivers.program.cage.ending import Ending
-from anyruntime.drivers.program.door import Door
-from anyruntime.drivers.starts import RESUMABLE
+from anyruntime.broker.pipeline import Pipeline
+from anyruntime.broker.spans import Spans
 from anyruntime.model.errors import Halt
+from anyruntime.model.options import Options
+from anyruntime.model.record import Failure, Meta, Metrics, Record
 from anyruntime.model.result import Result
+from anyruntime.model.runs import RESUMABLE, RunSummary
 from anyruntime.model.values import dumps
 from anyruntime.store import holds, intents, runs
 
 
-def close(context: Context, door: Door, cursor: Cursor | None, ending: Ending) -> Result:
-    result, run = _result(context, cursor, ending), context.run
+def close(pipeline: Pipeline, spans: Spans, cursor: Cursor | None, ending: Result) -> Result:
+    """`ending` is how the driver saw the run end. A stop or a divergence overrides it."""
+    store, run = pipeline.journal.store, pipeline.parts.get(RunSummary)
+    result = _result(pipeline, cursor, ending)
     if cursor and cursor.is_resuming and cursor.upcoming:
         # It never got past its own records, so the run stays as it was.
-        runs.update_run(context.store, run.no, status="crashed" if run.is_live else run.status)
+        runs.set_status(store, run.no, "crashed" if run.is_live else run.status, run.error_type)
     # After a fault the journal may be ahead of the store. Left unclosed, it reads as a crash.
-    elif not door.has_failed:
-        with context.store.transaction():
-            door.spans.close_all()
-            _record(context, result)
-        for intent in intents.open_intents(context.store, run.no).values():
-            context.front_end.notice(f"{intent.action} was being sent, and may have happened.")
+    elif not pipeline.stop.is_fault:
+        with store.transaction():
+            for read in pipeline.ahead.values():
+                pipeline.journal.append(read)
+            spans.close_all()
+            _record(pipeline, run, result)
+        for intent in intents.open_intents(store, run.no).values():
+            pipeline.front_end.notice(f"{intent.action} was being sent, and may have happened.")
     return result
 
 
-def _result(context: Context, cursor: Cursor | None, ending: Ending) -> Result:
-    run_id, fuel = context.run.id, ending.fuel_used
+def _result(pipeline: Pipeline, cursor: Cursor | None, ending: Result) -> Result:
     try:
         if ending.error:
-            context.stop.check()
+            pipeline.stop.check()
         if cursor:
             cursor.check_ending(ending.error)
     except Halt as halt:
-        return Result(halt.status, run_id, 0, fuel, None, halt.error)
-    return Result("error" if ending.error else "ok", run_id, 0, fuel, ending.value, ending.error)
+        return replace(ending, status=halt.status, value=None, error=halt.error)
+    return ending
 
 
-def _record(context: Context, result: Result) -> None:
-    store, run, options = context.store, context.run, context.options
-    elapsed_ms, is_resumable = context.elapsed_ms(), result.status in RESUMABLE
-    envelope = {
-        "kind": "cell",
-        "seq": 0,
-        "cell": CELL,
-        "ok": result.status == "ok",
-        "error": result.error,
-        "interrupted": is_resumable,
-        "metrics": {"duration_ms": elapsed_ms, "fuel_used": result.fuel_used},
-        "status": result.status,
-        "meta": {"t": elapsed_ms},
-    }
-    context.journal.append(envelope, None, dumps(result.value))
-    runs.update_run(
-        store,
-        run.no,
+def _record(pipeline: Pipeline, run: RunSummary, result: Result) -> None:
+    store, options = pipeline.journal.store, pipeline.parts.get(Options)
+    elapsed_ms, is_resumable = pipeline.elapsed_ms(), result.status in RESUMABLE
+    closing = Record(
+        kind="cell",
+        ok=result.status == "ok",
         status=result.status,
-        error_type=result.error["type"] if result.error else None,
-        ended_at=time.time(),
-        duration_ms=elapsed_ms,
-        **context.journal.totals._asdict(),
+        error=msgspec.convert(result.error, Failure | None),
+        interrupted=is_resumable,
+        metrics=Metrics(elapsed_ms, result.fuel_used),
+        meta=Meta(t=elapsed_ms),
+        output_json=dumps(result.value),
     )
+    pipeline.journal.append(closing)
+    runs.end(store, run.no, closing)
     if not is_resumable or options.dry_run or options.demo:
         holds.close_all(store, run.id)
+        intents.forget_edits(store, run.no)

@@ -1,21 +1,27 @@
-"""The start of a run: its lock, its row and its first record."""
+"""The start of a run: its lock, its row and the records that it is served."""
 
 import secrets
 import time
 from pathlib import Path
 
-from anyruntime.broker.context import Context
-from anyruntime.drivers.starts import RESUMABLE, Start
+import msgspec
+from msgspec.structs import replace
+
+from anyruntime.broker.cursor import Cursor, Source
+from anyruntime.drivers.starts import Start, rest_of_fork
 from anyruntime.model.errors import UsageError
-from anyruntime.model.values import Object, dumps, key_of
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RESUMABLE, Header, RunSummary
 from anyruntime.posix import FileLock
 from anyruntime.store import runs
 from anyruntime.store.database import Store
+from anyruntime.store.journal import Journal
+from anyruntime.store.records import Records
 
 TRACE_SCHEMA = 2
 
 
-def claim(store: Store, start: Start) -> tuple[runs.RunSummary, FileLock]:
+def claim(store: Store, start: Start) -> tuple[RunSummary, FileLock]:
     """The run as it stood, now marked as running, and the lock that the caller must release."""
     resumed = start.source if start.mode == "resume" else None
     run_id = resumed.id if resumed else runs.new_run_id()
@@ -30,42 +36,44 @@ def claim(store: Store, start: Start) -> tuple[runs.RunSummary, FileLock]:
         raise
 
 
-def _reopen(store: Store, start: Start, run_id: str) -> runs.RunSummary:
+def _reopen(store: Store, start: Start, run_id: str) -> RunSummary:
     with store.transaction():
         run = runs.get_run(store, run_id)
         if run.status not in (*RESUMABLE, "running"):
             raise UsageError(f"{run.id} has finished in the meantime ({run.status}).")
-        options = dumps(start.options)
-        runs.update_run(store, run.no, status="running", stop_requested=0, options=options)
+        runs.reopen(store, run.no, start.options)
     return run
 
 
-def _create(store: Store, start: Start, run_id: str) -> runs.RunSummary:
+def _create(store: Store, start: Start, run_id: str) -> RunSummary:
     assert start.mode != "resume"
     options, source, now = start.options, start.source, time.time()
-    about: Object = {"id": run_id, "program": options.program, "host": "anyconsole"}
-    about.update(startedAt=now, seed=secrets.token_hex(32), args=options.args)
-    about.update(edition=options.edition, argsGiven=options.args_given, argv=options.argv)
-    if options.mock and start.mode != "replay":
-        about["mock"] = {"from": options.mock, "unmatched": options.unmatched}
-    if source:
-        recorded = runs.header_of(store, source)["run"]
-        about["seed"] = recorded.get("seed", "0" * 64)
-        about["clock"] = recorded.get("clock", source.started_at)
-        if start.mode == "fork":
-            about.update(forkOf=source.id, forkAt=start.before)
-        else:
-            about["replayOf"] = source.id
-    header = {"kind": "header", "schema": TRACE_SCHEMA, "run": about}
-    parent = source.id if source else None
-    return runs.create_run(
-        store,
-        header,
-        options,
-        origin=start.mode,
+    about = Header(
+        id=run_id,
+        program=options.program,
+        host="anyconsole",
         started_at=now,
-        parent=parent,
-        title=_title(start),
+        seed=secrets.token_hex(32),
+        args=options.args,
+        args_given=options.args_given,
+        argv=options.argv,
+        edition=options.edition,
+        reloads_sources=start.reloads_sources,
+    )
+    if options.mock and start.mode != "replay":
+        about = replace(about, mock={"from": options.mock, "unmatched": options.unmatched})
+    if source:
+        recorded = runs.beginning_of(store, source)
+        clock = source.started_at if recorded.clock is None else recorded.clock
+        about = replace(about, seed=recorded.seed or "0" * 64, clock=clock)
+        if start.mode == "fork":
+            about = replace(about, fork_of=source.id, fork_at=start.before)
+        else:
+            about = replace(about, replay_of=source.id)
+    header = {"kind": "header", "schema": TRACE_SCHEMA, "run": msgspec.to_builtins(about)}
+    parent, title = source.id if source else None, _title(start)
+    return runs.create_run(
+        store, header, options, origin=start.mode, started_at=now, parent=parent, title=title
     )
 
 
@@ -81,10 +89,21 @@ def _title(start: Start) -> str | None:
     return " · ".join(mark for mark in marks if mark) or None
 
 
-def record_boot(context: Context, kernel_sha256: str) -> None:
-    name = "kernel.boot"
-    boot = {"kernel_sha256": kernel_sha256, "hashseed": "0", "trace_schema": TRACE_SCHEMA}
-    meta = {"class": "read", "mocked": False, "t": 0, "capability": name, "action": name}
-    key = key_of(name, boot)
-    envelope = context.envelope("effect", effect=name, key=key, error=None, meta=meta)
-    context.journal.append(envelope, dumps(boot), dumps(boot))
+def open_cursor(journal: Journal, start: Start) -> Cursor | None:
+    if start.source is None:
+        return None
+    source = Source(Records(journal.store, start.source.no), start.before, start.reloads_sources)
+    then = rest_of_fork(journal.store, start.source) if start.mode == "resume" else None
+    return Cursor(source, journal, goes_live=start.mode != "replay", then=then)
+
+
+def reads_ahead(store: Store, run: RunSummary) -> dict[str, Record]:
+    """By position, the reads that were sent early and are among the run's closing records."""
+    records = Records(store, run.no)
+    last = records.last_before_closing()
+    closing = records.rows(after=last.seq if last else 0)
+    return {each.meta.ahead: records.whole(each) for each in closing if each.meta.ahead}
+
+
+def is_empty(store: Store, run: RunSummary) -> bool:
+    return Records(store, run.no).last() is None

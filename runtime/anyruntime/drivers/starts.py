@@ -6,21 +6,27 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from anyruntime.broker.cursor import Source
 from anyruntime.effects.modules import SPEC
 from anyruntime.gate.policy import snapshot_rules
 from anyruntime.gate.rules import is_pattern
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
 from anyruntime.model.options import EDITION, Options
+from anyruntime.model.runs import RESUMABLE, RunSummary
 from anyruntime.model.values import canonical
+from anyruntime.store import holds, intents, runs
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
-from anyruntime.store.runs import RunSummary, find_run, header_of, options_of
+from anyruntime.store.runs import find_run, options_of
 
-RESUMABLE = ("parked", "interrupted", "crashed")
+_ENTRY_EFFECT = 3
+"""Every run opens with `kernel.boot`, `runtime.get` and its entry file's `module.resolve`."""
 
 
 class Start(msgspec.Struct, frozen=True):
+    """A run that is about to begin or go on: its options, and the run that serves it, if any."""
+
     mode: Literal["live", "resume", "replay", "fork"]
     options: Options
     source: RunSummary | None = None
@@ -44,7 +50,29 @@ def resume(store: Store, run: RunSummary, **settings: Any) -> Start:
     if why := why_not_resumable(run, options):
         raise UsageError(f"{run.id} cannot be resumed: {why}.")
     assert options is not None
+    rest_of_fork(store, run)
     return Start("resume", _amended(store, options, settings), run)
+
+
+def rest_of_fork(store: Store, run: RunSummary) -> Source | None:
+    """The parent's records, for a fork that was stopped before it went live."""
+    if run.origin != "fork" or holds.unclosed(store, run.id) or intents.open_intents(store, run.no):
+        return None
+    header = runs.beginning_of(store, run)
+    reloads_sources = header.reloads_sources
+    for record in Records(store, run.no).effects():
+        if record.meta.mocked or record.name == "kernel.boot":
+            continue
+        if record.name != "module.resolve":
+            return None
+        # 0.1.0 has no word of --program in the header: the entry file's record tells.
+        reloads_sources = reloads_sources or record.totals.effects == _ENTRY_EFFECT
+    if not (parents := runs.ancestors(store, run)):
+        raise UsageError(
+            f"{run.id} cannot be resumed: it was still being served from {run.parent}, "
+            "which has been pruned."
+        )
+    return Source(Records(store, parents[-1].no), header.fork_at, reloads_sources)
 
 
 def why_not_resumable(run: RunSummary, options: Options | None) -> str | None:
@@ -85,15 +113,15 @@ def _inherited(store: Store, run: RunSummary, program: str | None) -> Options:
         raise UsageError(f"{run.id} is still running. Wait for it to end, or stop it.")
     options = options_of(store, run)
     if options is None:
-        about = header_of(store, run)["run"]
+        about = runs.beginning_of(store, run)
         options = Options(
             program=run.program,
             workspace=str(Path.cwd()),
             title=run.title,
-            args=about.get("args", {}),
-            args_given=about.get("argsGiven", False),
-            argv=about.get("argv", []),
-            edition=about.get("edition", 1),
+            args=about.args,
+            args_given=about.args_given,
+            argv=about.argv,
+            edition=about.edition,
         )
     return replace(options, entry=_entry(program) if program else options.entry)
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from anyruntime.broker.stop import Stop
 from anyruntime.model.errors import Halt, UsageError
 from anyruntime.places import Places
+from anyruntime.store import runs
 from anyruntime.store.database import Store
 
 _SECONDS_BETWEEN_LOOKS = 0.1
@@ -25,6 +26,5 @@ def watch(
             # The run's own thread reports a store that fails; the clock must go on regardless.
             with suppress(sqlite3.Error, UsageError):
                 store = store or stack.enter_context(Store(places))
-                query = "SELECT 1 FROM runs WHERE no = ? AND stop_requested"
-                if store.execute(query, (run_no,)).fetchone():
+                if runs.is_stop_requested(store, run_no):
                     stop.request(Halt("interrupted", "Interrupted", "stopped by the user"))

@@ -3,7 +3,8 @@
 import importlib
 from typing import Any, NoReturn
 
-from anyruntime.broker.registry import REGISTRY, Effect
+from anyruntime.call import Effect
+from anyruntime.effects.registry import REGISTRY
 from anyruntime.model.errors import EffectError
 
 _FAMILY_OF = {

@@ -19,11 +19,13 @@ from anyruntime.auth.providers import (
 )
 from anyruntime.auth.tokens import Grant
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.stop import Background
-from anyruntime.effects.prompts import wait_for
+from anyruntime.broker.performer import Performer
+from anyruntime.broker.stop import Background, Stop
+from anyruntime.call import Call
+from anyruntime.effects.prompts import Prompts
+from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.values import Object
 
 if TYPE_CHECKING:
@@ -45,10 +47,23 @@ def as_effect_errors() -> Iterator[None]:
 
 
 class RunAccounts:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    """The OAuth accounts as one run uses them."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        front_end: FrontEnd,
+        stop: Stop,
+        performer: Performer,
+        person: Prompts,
+    ) -> None:
+        self._config, self._scrubber = environment.config, environment.scrubber
+        self._front_end = front_end
+        self._stop = stop
+        self._performer = performer
+        self._person = person
         self._accounts = Accounts(
-            context.places, context.config, uses_keyring=not context.options.demo
+            environment.places, environment.config, uses_keyring=not environment.options.demo
         )
         self._grants = self._accounts.grants
         self._prompts: dict[str, ConsentPrompt] = {}
@@ -59,12 +74,12 @@ class RunAccounts:
             prompt.cancel()
 
     def _stoppable(self, work: Callable[[], T]) -> T:
-        result: T = Background(self._context.stop, work).result()
+        result: T = Background(self._stop, work).result()
         return result
 
     def _to_the_end(self, work: Callable[[], T]) -> T:
         """A stop ends the run at once, but the process stays until `work` is done."""
-        stop, future = self._context.stop, Future[T]()
+        stop, future = self._stop, Future[T]()
 
         def run() -> None:
             try:
@@ -79,7 +94,7 @@ class RunAccounts:
 
     def _shielded(self, grant: Grant) -> Grant:
         for secret in grant.secrets:
-            self._context.scrubber.add(secret)
+            self._scrubber.add(secret)
         return grant
 
     def grant(self, ref: str) -> Grant | None:
@@ -92,7 +107,7 @@ class RunAccounts:
     def access_token(self, call: Call[Any], ref: str) -> str:
         provider, account = parse_ref(ref)
         payload: Object = {"provider": provider} | ({"account": account} if account else {})
-        hosted = partial(self._context.pipeline.perform_hosted, credential={"ref": ref})
+        hosted = partial(self._performer.perform_hosted, ref=ref)
         fix = f"Run {connect_command(provider, account)}."
         if (grant := self.grant(ref)) is None:
             raise EffectError("not_connected", f"{ref} is not connected. {fix}")
@@ -108,7 +123,7 @@ class RunAccounts:
                 return grant.access_token
             if error.type != _RECONSENT:
                 raise
-            if not self._context.front_end.takes_secrets or ref in self._declined:
+            if not self._front_end.takes_secrets or ref in self._declined:
                 raise EffectError(_RECONSENT, f"{error.message} {fix}") from None
             try:
                 again = {"scopes": grant.asked_scopes, "client_id": grant.client.id}
@@ -137,9 +152,7 @@ class RunAccounts:
 
     def _warn(self, ref: str, problem: KeyringProblem | None) -> None:
         if problem:
-            self._context.front_end.notice(
-                f"{ref} was not saved, and ends with this run. {problem}"
-            )
+            self._front_end.notice(f"{ref} was not saved, and ends with this run. {problem}")
 
     def connect(
         self,
@@ -161,7 +174,7 @@ class RunAccounts:
                 for earlier in self._prompts.values():
                     if earlier.provider == provider:
                         earlier.cancel()
-                offers_memory = self._context.front_end.takes_secrets or terminal.is_terminal()
+                offers_memory = self._front_end.takes_secrets or terminal.is_terminal()
                 begin = partial(self._accounts.begin, provider, account, scopes=scopes, **client)
                 prompt = self._prompts[ref] = self._stoppable(
                     partial(begin, timeout=timeout, offers_memory=offers_memory)
@@ -173,7 +186,7 @@ class RunAccounts:
         return self._shielded(grant)
 
     def _covering(self, ref: str, scopes: list[str], client_id: str | None) -> Grant | None:
-        provider = find_provider(self._context.config, parse_ref(ref)[0])
+        provider = find_provider(self._config, parse_ref(ref)[0])
         # Beginning consent reports what is wrong with the keyring.
         with suppress(KeyringUnusable):
             grant = self.grant(ref)
@@ -184,11 +197,10 @@ class RunAccounts:
 
     def _attend(self, call: Call[Any], prompt: "ConsentPrompt") -> bool:
         """False when another terminal says that the keyring is worth another look."""
-        front_end = self._context.front_end
+        front_end = self._front_end
         dialogue = None if front_end.takes_secrets else terminal.Dialogue(prompt, front_end.notice)
         preview: Object = {"provider": prompt.provider, "scopes": prompt.scopes}
-        answer = wait_for(
-            self._context,
+        answer = self._person.wait_for(
             call,
             "consent",
             prompt,

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import msgspec
 
-from anyruntime.broker.call import Call, checked
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import effect
+from anyruntime.call import Call, checked
+from anyruntime.effects.registry import effect
 from anyruntime.model import limits
 from anyruntime.model.values import Object
+from anyruntime.store.blobs import Blobs
+from anyruntime.store.journal import Journal
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
@@ -36,25 +37,25 @@ def _as_reference(payload: Object) -> Object:
 
 
 @effect("blob.put", Put, housekeeping=True, mockable=False, mask=_as_reference)
-def put(context: Context, call: Call[Put]) -> Object:
-    return context.store.blobs.put([call.payload.data], call.payload.mime)
+def put(call: Call[Put], blobs: Blobs) -> Object:
+    return blobs.put([call.payload.data], call.payload.mime)
 
 
-def _slice(context: Context, read: Read) -> bytes:
+def _slice(read: Read, blobs: Blobs) -> bytes:
     most = limits.BLOB_READ_BYTES
-    with context.store.blobs.path(read.hash).open("rb") as file:
+    with blobs.path(read.hash).open("rb") as file:
         file.seek(read.offset)
         return file.read(most if read.length is None else min(read.length, most))
 
 
-def _deliver(context: Context, payload: Object) -> Object:
-    wanted = checked("blob.read", payload, Read)
-    data = _slice(context, wanted)
+def _deliver(call: Call[Read], blobs: Blobs, journal: Journal) -> Object:
+    wanted = checked("blob.read", call.sent, Read)
+    data = _slice(wanted, blobs)
     # It may be another run's blob, which this run now needs in order to replay.
-    context.journal.keep_blobs([wanted.hash])
+    journal.keep_blobs([wanted.hash])
     return {"data": base64.b64encode(data).decode(), "bytes": len(data)}
 
 
 @effect("blob.read", Read, housekeeping=True, mockable=False, deliver=_deliver)
-def read(context: Context, call: Call[Read]) -> Object:
-    return {"bytes": len(_slice(context, call.payload))}
+def read(call: Call[Read], blobs: Blobs) -> Object:
+    return {"bytes": len(_slice(call.payload, blobs))}

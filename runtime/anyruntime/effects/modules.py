@@ -9,9 +9,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import effect
+from anyruntime.call import Call
+from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
@@ -127,9 +126,11 @@ def read_source(file: Path) -> str:
         raise EffectError("ValueError", f"cannot read {file}: {error}") from None
 
 
-class _Resolved(set[str]):
-    def __init__(self, context: Context) -> None:
-        super().__init__()
+class _Resolved:
+    """The modules that this run has loaded."""
+
+    def __init__(self) -> None:
+        self.ids: set[str] = set()
 
 
 def _describe(environment: Environment, payload: Resolve, facts: Facts) -> Facts:
@@ -139,11 +140,11 @@ def _describe(environment: Environment, payload: Resolve, facts: Facts) -> Facts
 @effect(
     "module.resolve", Resolve, housekeeping=True, mockable=False, scrubbed=False, describe=_describe
 )
-def resolve(context: Context, call: Call[Resolve]) -> Object:
-    found = locate(context, call.payload.spec, call.payload.frm)
-    source, resolved = read_source(found.file), context.service(_Resolved)
-    cache = "hit" if found.object_id in resolved else "miss"
-    resolved.add(found.object_id)
+def resolve(call: Call[Resolve], environment: Environment, resolved: _Resolved) -> Object:
+    found = locate(environment, call.payload.spec, call.payload.frm)
+    source = read_source(found.file)
+    cache = "hit" if found.object_id in resolved.ids else "miss"
+    resolved.ids.add(found.object_id)
     return {
         "spaceId": "local",
         "objectId": found.object_id,

@@ -7,17 +7,18 @@ from msgspec.structs import replace
 
 from anyruntime.auth.accounts import clean_scopes
 from anyruntime.auth.providers import Provider, find_provider, ref_of
-from anyruntime.auth.scrub import MASK
+from anyruntime.auth.scrub import MASK, Scrubber
 from anyruntime.auth.vault import KeyringUnusable
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import effect
+from anyruntime.call import Call
 from anyruntime.effects.accounts import RunAccounts, as_effect_errors
+from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
 from anyruntime.store import intents
+from anyruntime.store.database import Store
 
 _DEFAULT_SECONDS = 120
 _LONGEST_SECONDS = 300
@@ -81,11 +82,13 @@ def _disconnected(call: Call[Which], revoked: bool = False) -> Object:
     assumed=_assume_connected,
 )
 @as_effect_errors()
-def connect(context: Context, call: Call[Connect]) -> Object:
+def connect(
+    call: Call[Connect], accounts: RunAccounts, scrubber: Scrubber, store: Store, run: RunSummary
+) -> Object:
     asked = call.payload
-    context.scrubber.add(asked.client_secret or "")
+    scrubber.add(asked.client_secret or "")
     try:
-        grant = context.service(RunAccounts).connect(
+        grant = accounts.connect(
             call,
             asked.provider,
             asked.account,
@@ -96,15 +99,15 @@ def connect(context: Context, call: Call[Connect]) -> Object:
         )
     except Halt:
         # Nothing is uncertain: on resume, a grant is either in the keyring or asked for again.
-        intents.settle(context.store, context.run.no, call.position)
+        intents.settle(store, run.no, call.position)
         raise
     return _connected(asked.provider, grant.scopes, grant.identity)
 
 
 @effect("oauth.status", Which, describe=_describe, mask=_mask)
 @as_effect_errors()
-def status(context: Context, call: Call[Which]) -> Object:
-    accounts, ref = context.service(RunAccounts), call.payload.ref
+def status(call: Call[Which], accounts: RunAccounts) -> Object:
+    ref = call.payload.ref
     # In this order, so that consent which ends meanwhile never reads as neither.
     is_pending, grant = accounts.is_pending(ref), accounts.grant(ref)
     return {
@@ -126,8 +129,8 @@ def status(context: Context, call: Call[Which]) -> Object:
     assumed=_disconnected,
 )
 @as_effect_errors()
-def disconnect(context: Context, call: Call[Which]) -> Object:
-    accounts, which = context.service(RunAccounts), call.payload
+def disconnect(call: Call[Which], accounts: RunAccounts) -> Object:
+    which = call.payload
     try:
         return _disconnected(call, accounts.disconnect(which.provider, which.account))
     except KeyringUnusable as error:
@@ -136,10 +139,10 @@ def disconnect(context: Context, call: Call[Which]) -> Object:
 
 @effect("oauth.refresh", Which, mutates=True, housekeeping=True, mask=_mask)
 @as_effect_errors()
-def refresh(context: Context, call: Call[Which]) -> Object:
-    if not call.meta.get("hosted"):
+def refresh(call: Call[Which], accounts: RunAccounts, environment: Environment) -> Object:
+    if not call.meta.hosted:
         raise EffectError("host_only", "the host refreshes a token by itself, when a call needs it")
     which = call.payload
-    grant, rotated = context.service(RunAccounts).refresh(_provider(context, which), which.ref)
+    grant, rotated = accounts.refresh(_provider(environment, which), which.ref)
     scope = " ".join(grant.scopes)
     return {"ok": True, "expiresAt": grant.expires_at, "scope": scope, "rotated": rotated}

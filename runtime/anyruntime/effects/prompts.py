@@ -6,41 +6,54 @@ from typing import Any
 from msgspec.structs import replace
 
 from anyruntime.auth import keys
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
+from anyruntime.broker.performer import Performer
+from anyruntime.call import Call
 from anyruntime.config import load_config
+from anyruntime.gate.holds import RunHolds
+from anyruntime.gate.verdict import Concern
 from anyruntime.model.errors import UsageError
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.holds import Decision, Hold, Reason
 from anyruntime.model.values import Object
 from anyruntime.store import holds
 from anyruntime.store.database import Store
-from anyruntime.store.holds import Decision, Hold, Reason
 
 
-def wait_for(
-    context: Context,
-    call: Call[Any],
-    reason: Reason,
-    prompt: object,
-    *,
-    note: str,
-    preview: Object,
-    is_over: Callable[[], bool],
-) -> Decision | None:
-    """The answer given through the store, if that came before `is_over`."""
-    gate, prompts, facts = context.pipeline.gate, context.front_end.prompts, call.facts
-    call.facts = replace(facts, preview=preview)
-    try:
-        # A console that sees the hold must find its prompt.
-        with context.store.transaction():
-            hold = gate.place(call, reason, note)
-            prompts[hold.id] = prompt
-    finally:
-        call.facts = facts
-    try:
-        return gate.wait(hold, is_over)
-    finally:
-        holds.close(context.store, hold.id)
-        del prompts[hold.id]
+class Prompts:
+    """Asks the person, in the middle of a call, for something that the call needs."""
+
+    def __init__(
+        self, store: Store, run_holds: RunHolds, front_end: FrontEnd, performer: Performer
+    ) -> None:
+        self._store = store
+        self._holds = run_holds
+        self._prompts = front_end.prompts
+        self._performer = performer
+
+    def wait_for(
+        self,
+        call: Call[Any],
+        reason: Reason,
+        prompt: object,
+        *,
+        note: str,
+        preview: Object,
+        is_over: Callable[[], bool],
+    ) -> Decision | None:
+        """The answer given through the store, if that came before `is_over`."""
+        facts, call.facts = call.facts, replace(call.facts, preview=preview)
+        try:
+            # A console that sees the hold must find its prompt.
+            with self._store.transaction():
+                hold = self._holds.place(call, Concern(reason, note))
+                self._prompts[hold.id] = prompt
+        finally:
+            call.facts = facts
+        try:
+            return self._performer.wait(hold, is_over)
+        finally:
+            holds.close(self._store, hold.id)
+            del self._prompts[hold.id]
 
 
 def supply_secret(store: Store, hold: Hold, value: str, hosts: Iterable[str] | None = None) -> None:

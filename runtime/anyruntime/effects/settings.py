@@ -1,19 +1,22 @@
 """What a program may know of its setting: agent config, runtime wiring, the environment."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from anyruntime.auth.refs import secret_variables
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import effect
+from anyruntime.call import Call
+from anyruntime.config import Config
+from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts, Flag
-from anyruntime.model.values import Object, dumps, loads
+from anyruntime.model.values import Object
+from anyruntime.store import agent_config
+from anyruntime.store.database import Store
 
 _SECRET_NAMESPACES = ("llm.key.", "connector.key.", "connector.oauth.", "mcp.key.", "local.key.")
 
@@ -44,20 +47,17 @@ def _mask_secret(payload: Object) -> Object:
 
 
 @effect("config.get", Key, describe=_describe_config)
-def config_get(context: Context, call: Call[Key]) -> Object:
+def config_get(call: Call[Key], store: Store) -> Object:
     key = call.payload.key
-    row = context.store.execute("SELECT value FROM agent_config WHERE key = ?", (key,)).fetchone()
-    if row is None:
-        raise EffectError("ConfigError", f"{key} is not set")
-    return {"value": loads(row[0])}
+    try:
+        return {"value": agent_config.get(store, key)}
+    except KeyError:
+        raise EffectError("ConfigError", f"{key} is not set") from None
 
 
 @effect("config.set", Assignment, mutates=True, describe=_describe_config, mask=_mask_secret)
-def config_set(context: Context, call: Call[Assignment]) -> Object:
-    row = (call.payload.key, dumps(call.payload.value))
-    call.alongside.append(
-        lambda: context.store.execute("INSERT OR REPLACE INTO agent_config VALUES (?, ?)", row)
-    )
+def config_set(call: Call[Assignment], store: Store) -> Object:
+    call.alongside.append(partial(agent_config.put, store, call.payload.key, call.payload.value))
     return {"ok": True}
 
 
@@ -67,12 +67,12 @@ def _describe_runtime(environment: Environment, payload: Key, facts: Facts) -> F
 
 
 @effect("runtime.get", Key, housekeeping=True, mockable=False, describe=_describe_runtime)
-def runtime_get(context: Context, call: Call[Key]) -> Object:
-    key, config = call.payload.key, context.config
+def runtime_get(call: Call[Key], environment: Environment) -> Object:
+    key, config, options = call.payload.key, environment.config, environment.options
     if key == "shell":
         # The files' wiring rides along, so that every run opens with the same effects.
-        files = {"files": _files(context)} if context.options.has_files else {}
-        return {"value": _shell(context) if context.options.shell else None, **files}
+        files = {"files": _files(environment)} if options.has_files else {}
+        return {"value": _shell(environment) if options.shell else None, **files}
     known = {
         "any.base_url": config.any.base_url,
         "bao.space": config.any.space,
@@ -86,23 +86,23 @@ def runtime_get(context: Context, call: Call[Key]) -> Object:
     return {"value": known[key]}
 
 
-def _files(context: Context) -> Object:
-    cwd = os.path.realpath(context.workspace)
-    return {"cwd": cwd, "home": str(Path.home()), "program": context.options.entry}
+def _files(environment: Environment) -> Object:
+    cwd = os.path.realpath(environment.workspace)
+    return {"cwd": cwd, "home": str(Path.home()), "program": environment.options.entry}
 
 
-def _shell(context: Context) -> Object:
+def _shell(environment: Environment) -> Object:
     import platform
     import shutil
 
     system = platform.system().lower().replace("darwin", "macos")
-    home, cwd = str(Path.home()), str(context.workspace)
+    home, cwd = str(Path.home()), str(environment.workspace)
     return {"cwd": cwd, "home": home, "shell": shutil.which("bash") or "bash", "os": system}
 
 
 @effect("env.get", Name)
-def env_get(context: Context, call: Call[Name]) -> Object:
-    name, config = call.payload.name, context.config
+def env_get(call: Call[Name], config: Config) -> Object:
+    name = call.payload.name
     if name in secret_variables(config) or name not in config.env.allow or name not in os.environ:
         return {"present": False, "value": None}
     return {"present": True, "value": os.fsencode(os.environ[name]).decode(errors="replace")}

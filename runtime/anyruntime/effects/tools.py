@@ -5,12 +5,14 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime.broker.call import Call, checked
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import Nothing, effect
+from anyruntime.call import Call, checked
 from anyruntime.catalogs import Invocation
-from anyruntime.effects.http import exchange, routes
+from anyruntime.effects.http import routes
+from anyruntime.effects.http.exchange import Exchange, assumed
+from anyruntime.effects.http.outcomes import outcome
+from anyruntime.effects.http.redirects import trail
 from anyruntime.effects.http.request import Payload, Request
+from anyruntime.effects.registry import Nothing, effect
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
@@ -43,10 +45,10 @@ def _describe(environment: Environment, command: Command, declared: Facts) -> Fa
     return replace(facts, binding=binding)
 
 
-def _prepare(context: Context, call: Call[Command]) -> None:
-    invocation, request = _resolve(context, call.payload)
+def _prepare(call: Call[Command], environment: Environment, exchange: Exchange) -> None:
+    invocation, request = _resolve(environment, call.payload)
     if request:
-        exchange.prepare(context, call, request)
+        exchange.prepare(call, request)
     elif call.facts.exempt:
         call.attached = invocation.usage or ""
     else:
@@ -61,14 +63,16 @@ def _prepare(context: Context, call: Call[Command]) -> None:
     prepare=_prepare,
     leaves_process=True,
     concurrent=True,
-    assumed=exchange.assumed,
+    assumed=assumed,
+    outcome=outcome,
+    trail=trail,
 )
-def run(context: Context, call: Call[Command]) -> Object:
+def run(call: Call[Command], exchange: Exchange) -> Object:
     if isinstance(call.attached, str):
         return {"usage": call.attached}
-    return exchange.send(context, call)
+    return exchange.send(call)
 
 
 @effect("tool.list", Nothing)
-def list_tools(context: Context, call: Call[Nothing]) -> Object:
-    return {"tools": context.catalogs.listing()}
+def list_tools(call: Call[Nothing], environment: Environment) -> Object:
+    return {"tools": environment.catalogs.listing()}

@@ -1,7 +1,6 @@
 """A program reading the trace: of its own run, or of a past one."""
 
 import re
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -9,13 +8,16 @@ import msgspec
 from anyruntime.analysis.query import QueryError, run_query
 from anyruntime.analysis.query.execution import RESULT_ROWS
 from anyruntime.analysis.stats import run_stats
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import CELL, Context
-from anyruntime.broker.registry import effect
+from anyruntime.broker.stop import Stop
+from anyruntime.call import Call
+from anyruntime.effects.registry import effect
 from anyruntime.model.errors import EffectError
+from anyruntime.model.record import CELL, Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, loads
 from anyruntime.store import runs
-from anyruntime.store.records import Record, Records
+from anyruntime.store.journal import Journal
+from anyruntime.store.records import Records
 
 MOST_RUNS = 1000
 
@@ -50,32 +52,48 @@ class Query(msgspec.Struct):
     coll: str | None = None
 
 
-def _find(context: Context, run_id: str | None) -> runs.RunSummary:
-    run_id = context.run.id if run_id is None else run_id
-    if not _RUN_ID.fullmatch(run_id):
-        raise EffectError("ValueError", f"{run_id[:80]!r} is not a run id; effects.runs() has them")
-    _settle(context)
-    for run in runs.select_runs(context.store, "id = ?", run_id):
-        return run
-    raise EffectError("KeyError", f"no run is called {run_id[:80]}")
+class _Traces:
+    """The store as a program reads it, with its own run up to date."""
 
+    def __init__(self, journal: Journal, run: RunSummary, stop: Stop) -> None:
+        self._journal = journal
+        self._run_id = run.id
+        self._stop = stop
+        self.store = journal.store
 
-def _settle(context: Context) -> None:
-    context.journal.flush()
-    runs.notice_crashes(context.store)
+    def _settle(self) -> None:
+        self._journal.flush()
+        runs.notice_crashes(self.store)
+
+    def find(self, run_id: str | None) -> RunSummary:
+        run_id = self._run_id if run_id is None else run_id
+        if not _RUN_ID.fullmatch(run_id):
+            message = f"{run_id[:80]!r} is not a run id; effects.runs() has them"
+            raise EffectError("ValueError", message)
+        self._settle()
+        if run := runs.run_called(self.store, run_id):
+            return run
+        raise EffectError("KeyError", f"no run is called {run_id[:80]}")
+
+    def query(self, pipeline: Any, collection: str) -> list[Object]:
+        self._settle()
+        try:
+            return run_query(self.store.places, pipeline, collection, check_stop=self._stop.check)
+        except QueryError as error:
+            raise EffectError("ValueError", str(error)) from error
 
 
 @effect("trace.effects_of", Scope, mockable=False)
-def effects_of(context: Context, call: Call[Scope]) -> Object:
+def effects_of(call: Call[Scope], traces: _Traces, stop: Stop) -> Object:
     scope = call.payload
-    records = Records(context.store, _find(context, scope.run).no)
+    records = Records(traces.store, traces.find(scope.run).no)
     shows_reads = scope.all or scope.cell is not None or scope.span is not None
     found: list[Object] = []
-    for row in _children(records, _begin_of(records, scope)):
-        context.stop.check()
+    for row in records.children(_begin_of(records, scope)):
+        stop.check()
         if row.kind == "end":
             found.append(_span_row(records, row))
-        elif shows_reads or row.error or row.meta.get("class") == "mutate":
+        elif shows_reads or row.error or row.meta.effect_class == "mutate":
             found.append(_effect_row(row))
         if len(found) > RESULT_ROWS:
             raise EffectError(
@@ -87,14 +105,13 @@ def effects_of(context: Context, call: Call[Scope]) -> Object:
 def _begin_of(records: Records, scope: Scope) -> Record | None:
     """None for the top of the run. Of two cells with one id, the later."""
     if scope.span is not None:
-        named = "kind = 'begin' AND json_extract(envelope, '$.span') = ?"
-        for row in records.select(named, scope.span, limit=1):
-            return row
+        if begin := records.span_with_id(scope.span):
+            return begin
         raise EffectError("KeyError", f"the run has no span {scope.span[:80]!r}")
     if scope.cell is None or scope.cell == CELL:
         return None
     found = None
-    for row in records.rows("kind = 'begin' AND name = ?", "cell"):
+    for row in records.spans_named("cell"):
         input = loads(records.input_json(row) or "null")
         if isinstance(input, dict) and input.get("cell") == scope.cell:
             found = row
@@ -103,59 +120,48 @@ def _begin_of(records: Records, scope: Scope) -> Record | None:
     return found
 
 
-def _children(records: Records, begin: Record | None) -> Iterator[Record]:
-    seq, end = (begin.seq, begin.pair) if begin else (0, None)
-    where = "parent = ? AND kind IN ('effect', 'end') AND seq < ?"
-    return records.rows(where, seq, end or 2**62, after=seq)
-
-
 def _effect_row(row: Record) -> Object:
-    mock = row.meta.get("mock")
+    mock = row.meta.mock
     return {
         "seq": row.seq,
         "effect": row.name,
-        "class": row.meta.get("class"),
-        "mocked": bool(row.meta.get("mocked")),
+        "class": row.meta.effect_class,
+        "mocked": bool(row.meta.mocked),
         "unmatched": isinstance(mock, dict) and "unmatched" in mock,
-        "error": (row.error or {}).get("type"),
-        "span": row.envelope.get("span"),
+        "error": row.error and row.error.type,
+        "span": row.span,
     }
 
 
 def _span_row(records: Records, end: Record) -> Object:
     begin = records.row(end.pair or 0) or end
     inside = end.totals.since(begin.totals)
-    (mocked,) = records.store.execute(
-        "SELECT count(*) FROM records WHERE run = ? AND seq BETWEEN ? AND ? AND kind = 'effect' "
-        "AND json_extract(envelope, '$.meta.mocked')",
-        (records.run_no, begin.seq, end.seq),
-    ).fetchone()
     return {
         "seq": end.seq,
-        "span": end.envelope.get("span"),
+        "span": end.span,
         "name": end.name,
-        "kind": end.meta.get("kind"),
+        "kind": end.meta.kind,
         "class": "mutate" if inside.mutations else "read",
-        "ok": end.envelope.get("ok"),
+        "ok": end.ok,
         "mutations": inside.mutations,
         "effects": inside.effects,
-        "mocked": mocked,
-        "mockedSpan": bool(end.meta.get("mockedSpan")),
-        "error": (end.error or {}).get("type"),
+        "mocked": records.count_mocked(begin.seq, end.seq),
+        "mockedSpan": end.meta.mocked_span,
+        "error": end.error and end.error.type,
     }
 
 
 @effect("trace.effect_get", Position, mockable=False)
-def effect_get(context: Context, call: Call[Position]) -> Object:
-    run, seq = _find(context, call.payload.run), call.payload.seq
-    records = Records(context.store, run.no)
+def effect_get(call: Call[Position], traces: _Traces) -> Object:
+    run, seq = traces.find(call.payload.run), call.payload.seq
+    records = Records(traces.store, run.no)
     if not 0 < seq < 2**63 or (row := records.row(seq)) is None:
         raise EffectError("KeyError", f"{run.id} has no record {seq}")
     return records.record(row)
 
 
 @effect("trace.runs", Finder, mockable=False)
-def find_runs(context: Context, call: Call[Finder]) -> Object:
+def find_runs(call: Call[Finder], traces: _Traces) -> Object:
     finder = call.payload
     pipeline: list[Object] = []
     if finder.program:
@@ -165,22 +171,14 @@ def find_runs(context: Context, call: Call[Finder]) -> Object:
     if finder.sort:
         pipeline.append({"$sort": [finder.sort] if isinstance(finder.sort, str) else finder.sort})
     limit = 50 if finder.limit is None else min(finder.limit or MOST_RUNS, MOST_RUNS)
-    return {"runs": _query(context, [*pipeline, {"$limit": limit}], "runs")}
+    return {"runs": traces.query([*pipeline, {"$limit": limit}], "runs")}
 
 
 @effect("trace.stats", Subject, mockable=False)
-def stats(context: Context, call: Call[Subject]) -> Object:
-    return run_stats(context.store, _find(context, call.payload.run))
+def stats(call: Call[Subject], traces: _Traces) -> Object:
+    return run_stats(traces.store, traces.find(call.payload.run))
 
 
 @effect("trace.query", Query, mockable=False)
-def query(context: Context, call: Call[Query]) -> Object:
-    return {"records": _query(context, call.payload.pipeline, call.payload.coll or "records")}
-
-
-def _query(context: Context, pipeline: Any, collection: str) -> list[Object]:
-    _settle(context)
-    try:
-        return run_query(context.places, pipeline, collection, check_stop=context.stop.check)
-    except QueryError as error:
-        raise EffectError("ValueError", str(error)) from error
+def query(call: Call[Query], traces: _Traces) -> Object:
+    return {"records": traces.query(call.payload.pipeline, call.payload.coll or "records")}

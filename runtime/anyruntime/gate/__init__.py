@@ -1,1 +1,1 @@
-"""Judgments: policy, and the holds that wait for a person."""
+"""Judgments: rules, safeguards, and the holds that wait for a person."""

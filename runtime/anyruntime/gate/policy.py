@@ -12,10 +12,9 @@ from anyruntime.gate.rules import Rule, Ruling, parse_rule
 from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts
 from anyruntime.model.options import Options
-from anyruntime.model.values import Object, dumps
+from anyruntime.model.record import UPKEEP_MUTATES
+from anyruntime.model.values import Object
 from anyruntime.places import Places
-from anyruntime.store.database import Store
-from anyruntime.store.records import UPKEEP_MUTATES
 
 BUILT_IN = tuple(Rule(action, "allow", source="built-in") for action in sorted(UPKEEP_MUTATES))
 
@@ -101,12 +100,3 @@ def rules_from_first_release(options: Options) -> list[Rule]:
 
 def standing_rules(places: Places, options: Options) -> list[Rule]:
     return user_rules(places) + msgspec.convert(options.rules, list[Rule])
-
-
-def run_rules(store: Store, run_id: str) -> list[Rule]:
-    rows = store.execute("SELECT rule FROM run_rules WHERE run = ?", (run_id,))
-    return [msgspec.json.decode(text, type=Rule) for (text,) in rows]
-
-
-def add_run_rule(store: Store, run_id: str, rule: Rule) -> None:
-    store.execute("INSERT INTO run_rules VALUES (?, ?)", (run_id, dumps(rule)))

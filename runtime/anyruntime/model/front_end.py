@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from anyruntime.model.values import Object
-from anyruntime.store.holds import Hold
+from anyruntime.model.holds import Hold
+from anyruntime.model.record import Record
 
 OnAsk = Literal["park", "wait", "deny"]
 
@@ -25,7 +25,7 @@ class FrontEnd:
     def printed(self, text: str) -> None:
         """The program printed `text`."""
 
-    def recorded(self, envelope: Object, input: Any, output: Any) -> None:
+    def recorded(self, record: Record) -> None:
         """A mutate or a failed effect is on record."""
 
     def notice(self, text: str) -> None:

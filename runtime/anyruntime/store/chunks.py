@@ -67,10 +67,6 @@ class ChunkWriter:
         return self._known[digest]
 
 
-def packed_size(packed: bytes) -> int:
-    return _unpack(packed)[0]
-
-
 def unpack(store: Store, packed: bytes) -> str:
     rows = store.execute(
         "SELECT data FROM json_each(?) AS wanted CROSS JOIN chunks ON chunks.id = wanted.value "

@@ -16,6 +16,8 @@ BUSY_SECONDS = 20.0
 
 
 class Store:
+    """One connection to the store, for one thread."""
+
     def __init__(self, places: Places) -> None:
         self.places = places
         self.blobs = Blobs(places.blobs)
@@ -86,6 +88,14 @@ class Store:
 
     def remember(self, key: str, value: Any) -> None:
         self.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, dumps(value)))
+
+    def forget(self, key: str) -> bool:
+        return self.execute("DELETE FROM settings WHERE key = ?", (key,)).rowcount > 0
+
+    def settings_under(self, prefix: str) -> list[str]:
+        """What follows `prefix` in each key that starts with it."""
+        rows = self.execute("SELECT key FROM settings WHERE instr(key, ?) = 1", (prefix,))
+        return [key.removeprefix(prefix) for (key,) in rows]
 
     def close(self) -> None:
         self.connection.close()

@@ -5,64 +5,14 @@ A hold is `pending`, then `decided`, then `closed` once its run has acted on the
 
 import secrets
 import time
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import Facts
-from anyruntime.model.values import Object, dumps
+from anyruntime.model.holds import Decision, Hold, Question
+from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store.database import Store
-
-Reason = Literal["approval", "outcome_unknown", "budget", "secret", "consent"]
-
-PROMPTS = ("secret", "consent")
-"""Reasons that ask for something other than a judgment, and last only as long as the process."""
-
-
-class Question(msgspec.Struct, frozen=True):
-    effect: str
-    reason: Reason
-    input: Any
-    """Masked. `digest` binds the literal."""
-    digest: str
-    facts: Facts
-    note: str = ""
-    """Why it asks, when that is not just because it writes."""
-    spans: list[str] = []
-    batch: str | None = None
-
-
-class Decision(msgspec.Struct, frozen=True):
-    decision: Literal["approve", "deny", "done"]
-    reason: str | None = None
-    edited: Object | None = None
-    edited_binding: Object | None = None
-    rule: str | None = None
-    """Set when a rule or an option answered, not a person."""
-    at: float = msgspec.field(default_factory=time.time)
-
-
-class Hold(msgspec.Struct, frozen=True):
-    id: str
-    run: str
-    position: str
-    created_at: float
-    question: Question
-    answer: Decision | None = None
-
-    def as_json(self) -> Object:
-        question = self.question
-        return {
-            "id": self.id,
-            "run": self.run,
-            "effect": question.effect,
-            "action": question.facts.action,
-            "input": question.input,
-            "reason": question.reason,
-            "note": question.note,
-            "createdAt": self.created_at,
-        }
 
 
 def place(store: Store, run_id: str, position: str, question: Question) -> Hold:
@@ -155,3 +105,13 @@ def close(store: Store, hold_id: str) -> None:
 
 def close_all(store: Store, run_id: str) -> None:
     store.execute(_CLOSE + "state IN ('pending', 'decided') AND run = ?", (run_id,))
+
+
+def run_rules(store: Store, run_id: str) -> list[Object]:
+    """The patterns that were allowed at this run's holds."""
+    rows = store.execute("SELECT rule FROM run_rules WHERE run = ?", (run_id,))
+    return [loads(text) for (text,) in rows]
+
+
+def add_run_rule(store: Store, run_id: str, rule: object) -> None:
+    store.execute("INSERT INTO run_rules VALUES (?, ?)", (run_id, dumps(rule)))

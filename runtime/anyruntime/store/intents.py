@@ -1,22 +1,10 @@
 """Writes about to be sent. An intent that no record has closed means: outcome unknown."""
 
-from typing import Any
-
 import msgspec
 
-from anyruntime.model.values import Object, dumps
+from anyruntime.model.holds import Intent
+from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store.database import Store
-
-
-class Intent(msgspec.Struct, frozen=True):
-    effect: str
-    action: str
-    input: Any
-    """The program's payload, masked and cut down to a brief."""
-    signature: str
-    approval: Object | None
-    edited: Object | None
-    """What was sent in its place, as the person typed it, so that it can be sent again."""
 
 
 def declare(store: Store, run_no: int, position: str, intent: Intent) -> None:
@@ -32,3 +20,18 @@ def settle(store: Store, run_no: int, position: str) -> None:
 def open_intents(store: Store, run_no: int) -> dict[str, Intent]:
     rows = store.execute("SELECT position, intent FROM intents WHERE run = ?", (run_no,))
     return {position: msgspec.json.decode(text, type=Intent) for position, text in rows}
+
+
+def keep_edit(store: Store, run_no: int, position: str, edit: Object) -> None:
+    """A record masks a secret that an edit typed, but the redirects that follow need it."""
+    store.execute("INSERT OR REPLACE INTO edits VALUES (?, ?, ?)", (run_no, position, dumps(edit)))
+
+
+def kept_edit(store: Store, run_no: int, position: str) -> Object | None:
+    query = "SELECT edit FROM edits WHERE run = ? AND position = ?"
+    row = store.execute(query, (run_no, position)).fetchone()
+    return loads(row[0]) if row else None
+
+
+def forget_edits(store: Store, run_no: int) -> None:
+    store.execute("DELETE FROM edits WHERE run = ?", (run_no,))

@@ -1,104 +1,121 @@
 """Appending a run's records, with the tree position and running totals of each."""
 
-import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
+
+from anyruntime.model.facts import Facts
+from anyruntime.model.outcome import derived_outcome, is_bad_news
+from anyruntime.model.record import OUTPUT_FIELD, Envelope, Record, Totals
 from anyruntime.model.values import Object, blob_refs, dumps, loads
 from anyruntime.store import chunks
 from anyruntime.store.blobs import HASH
 from anyruntime.store.database import Store
-from anyruntime.store.records import (
-    COLUMNS,
-    OUTPUT_FIELD,
-    REFUSALS,
-    UPKEEP_MUTATES,
-    Record,
-    Records,
-    Totals,
-)
+from anyruntime.store.records import COLUMNS, Records
 
-_INSERT = f"INSERT INTO records (run, {COLUMNS}) VALUES ({', '.join('?' * 21)})"
-# An HTTP status from 400 or a command's failure: data to the program, an error to a reader.
-_BAD_NEWS = re.compile(r'\{"status":[45]\d\d,|\{"pid":\d+,"exit":(?!0,)')
-_DEFERRED_ROWS = 512
+_INSERT = f"INSERT INTO records (run, {COLUMNS}, facts) VALUES ({', '.join('?' * 23)})"
+_DEFERRED_RECORDS = 512
 
-
-class OpenSpan(NamedTuple):
-    seq: int
-    envelope: Object
-    totals: Totals
+Alongside = Sequence[Callable[[], object]]
+"""Store writes that commit with a record, or not at all."""
 
 
 class Journal:
+    """The one writer of a run's records."""
+
     def __init__(self, store: Store, run_no: int) -> None:
         self.store = store
         self.run_no = run_no
         self.seq = 0
         self.totals = Totals()
-        self.open_spans: list[OpenSpan] = []
+        self.open_spans: list[Record] = []
         self._chunks = chunks.ChunkWriter(store, run_no)
-        self._deferred: list[tuple[tuple[Any, ...], str | None, str | None, Sequence[str]]] = []
+        self._deferred: list[tuple[Record, str | None, Sequence[str]]] = []
 
-    def continue_after(self, row: Record | None) -> None:
-        """Go on from `row`, dropping the closing records that followed it."""
-        spans = Records(self.store, self.run_no).open_spans_after(row)
-        self.open_spans = [OpenSpan(span.seq, span.envelope, span.totals) for span in spans]
-        self.seq, self.totals = (row.seq, row.totals) if row else (0, Totals())
+    def continue_after(self, record: Record | None) -> None:
+        """Go on from `record`, dropping the closing records that followed it."""
+        self.open_spans = Records(self.store, self.run_no).open_spans_after(record)
+        self.seq, self.totals = (record.seq, record.totals) if record else (0, Totals())
         with self.store.transaction():
             self.store.execute(
                 "DELETE FROM records WHERE run = ? AND seq > ?", (self.run_no, self.seq)
             )
-            for span in spans:
+            for span in self.open_spans:
                 self._pair(span.seq, None)
-
-    def append_record(self, record: Object) -> None:
-        """Append a whole record in the trace format, giving it the next seq."""
-        envelope = dict(record)
-        input_json, output_json = (
-            dumps(envelope.pop(field)) if field in envelope else None
-            for field in ("input", OUTPUT_FIELD.get(record["kind"], "output"))
-        )
-        self.append(envelope, input_json, output_json)
 
     def append(
         self,
-        envelope: Object,
-        input_json: str | None,
-        output_json: str | None,
-        alongside: Sequence[Callable[[], object]] = (),
+        record: Record,
+        facts: Facts | None = None,
+        alongside: Alongside = (),
         *,
         defer: bool = False,
     ) -> None:
-        """Commit one record, and in the same transaction whatever `alongside` writes.
+        """Commit a new record. One that is safe elsewhere may `defer` that until the next."""
+        around = self.open_spans[-1].span if self.open_spans else None
+        if record.kind in ("effect", "print", "end"):
+            record.span = around
+        self._add(
+            record, _envelope(record, around), dumps(facts) if facts else None, alongside, defer
+        )
 
-        A copy of a record that is safe elsewhere may `defer` its commit until the next one.
-        """
-        texts = f"{input_json}{output_json}"
-        blobs = self._blobs_in(input_json, output_json) if '"__blob"' in texts else ()
+    def append_copy(self, record: Record, now_ms: int) -> None:
+        """Another run's record, with its input and output whole, as served to this one."""
+        envelope = loads(record.envelope_json)
+        envelope["meta"] = {**(envelope.get("meta") or {}), "mocked": True, "t": now_ms}
+        meta = msgspec.structs.replace(record.meta, mocked=True, t=now_ms)
+        self._add(msgspec.structs.replace(record, meta=meta), envelope, None, (), True)
+
+    def append_record(self, line: Object) -> None:
+        """A record in the trace format. Its fields are kept as they are, unknown ones too."""
+        envelope, output_field = dict(line), OUTPUT_FIELD.get(line["kind"], "output")
+        input_json, output_json = (
+            dumps(envelope.pop(field)) if field in envelope else None
+            for field in ("input", output_field)
+        )
+        kind = line["phase"] if line["kind"] == "span" else line["kind"]
+        record = Record(
+            **msgspec.structs.asdict(msgspec.convert(envelope, Envelope)),
+            kind=kind,
+            name="" if kind in OUTPUT_FIELD else line["effect" if kind == "effect" else "name"],
+            input_json=input_json,
+            output_json=output_json,
+            is_error=kind == "effect" and is_bad_news(line.get("output")),
+        )
+        if record.is_write:
+            record.outcome = derived_outcome(record, line.get("output"))
+        self._add(record, envelope, None, (), False)
+
+    def _add(
+        self, record: Record, envelope: Object, facts: str | None, alongside: Alongside, defer: bool
+    ) -> None:
+        texts = (record.input_json or "", record.output_json or "")
+        blobs = _blobs_in(texts) if '"__blob"' in texts[0] or '"__blob"' in texts[1] else ()
         if blobs:
             envelope.setdefault("blobs", blobs)
-        head = self._place(envelope, output_json)
-        is_small = len(texts) <= chunks.INLINE_CHARACTERS
-        if is_small and not (defer or alongside or blobs or self._deferred or head[2] == "end"):
-            self.store.execute(_INSERT, (*head, input_json, output_json, None, None))
+        self._place(record)
+        envelope["seq"] = record.seq
+        record.envelope_json = dumps(envelope)
+        is_small = max(len(texts[0]), len(texts[1]), len(facts or "")) <= chunks.INLINE_CHARACTERS
+        if is_small and not (defer or alongside or blobs or self._deferred or record.pair):
+            self._insert(record, facts)
             return
-        self._deferred.append((head, input_json, output_json, blobs))
-        if not (defer and is_small) or len(self._deferred) >= _DEFERRED_ROWS:
+        self._deferred.append((record, facts, blobs))
+        if not (defer and is_small) or len(self._deferred) >= _DEFERRED_RECORDS:
             self.flush(alongside)
 
-    def flush(self, alongside: Sequence[Callable[[], object]] = ()) -> None:
+    def flush(self, alongside: Alongside = ()) -> None:
         if not self._deferred:
             return
         with self.store.transaction():
-            for head, input_json, output_json, blobs in self._deferred:
-                input_json, input_chunks = self._stow(input_json)
-                output_json, output_chunks = self._stow(output_json)
-                self.store.execute(
-                    _INSERT, (*head, input_json, output_json, input_chunks, output_chunks)
-                )
-                if head[2] == "end":
-                    self._pair(head[6], head[1])
+            for record, facts, blobs in self._deferred:
+                record.input_json, record.input_chunks = self._stow(record.input_json)
+                record.output_json, record.output_chunks = self._stow(record.output_json)
+                is_large = facts is not None and len(facts) > chunks.INLINE_CHARACTERS
+                self._insert(record, self._chunks.pack(facts) if facts and is_large else facts)
+                if record.pair:
+                    self._pair(record.pair, record.seq)
                 self.keep_blobs(blobs)
             for write in alongside:
                 write()
@@ -108,45 +125,48 @@ class Journal:
         for hash in hashes:
             self.store.execute("INSERT OR IGNORE INTO run_blobs VALUES (?, ?)", (self.run_no, hash))
 
-    def _place(self, envelope: Object, output_json: str | None) -> tuple[Any, ...]:
-        """Advance past the record, and return its columns up to the envelope."""
-        self.seq = envelope["seq"] = self.seq + 1
-        kind, spans = envelope["kind"], self.open_spans
-        name, pair, is_write, is_error = "", None, False, bool(envelope.get("error"))
-        if kind == "effect":
-            name = envelope["effect"]
-            is_write = self._count(envelope)
-            is_error = is_error or bool(_BAD_NEWS.match(output_json or ""))
-        elif kind == "span":
-            kind, name = envelope["phase"], envelope["name"]
-            if kind == "end":
-                pair = spans.pop().seq
-        parent, depth = spans[-1].seq if spans else 0, len(spans)
-        if kind == "begin":
-            spans.append(OpenSpan(self.seq, envelope, self.totals))
-        position = (self.run_no, self.seq, kind, name, parent, depth, pair)
-        return (*position, int(is_write), int(is_error), *self.totals, dumps(envelope))
+    def _insert(self, record: Record, facts: str | bytes | None) -> None:
+        self.store.execute(
+            _INSERT,
+            (
+                *(self.run_no, record.seq, record.kind, record.name),
+                *(record.parent, record.depth, record.pair),
+                *(int(record.is_write), int(record.is_error), *record.totals),
+                *(record.envelope_json, record.input_json, record.output_json),
+                *(record.input_chunks, record.output_chunks, record.outcome, facts),
+            ),
+        )
 
-    def _count(self, envelope: Object) -> bool:
-        meta, error = envelope["meta"], envelope.get("error")
-        mutates = meta.get("class") == "mutate"
-        is_write = mutates and envelope["effect"] not in UPKEEP_MUTATES
-        refused = bool(error) and envelope["error"]["type"] in REFUSALS
+    def _place(self, record: Record) -> None:
+        """Advance past the record, and give it its place in the tree and its totals."""
+        spans = self.open_spans
+        self.seq = record.seq = self.seq + 1
+        record.is_error = record.is_error or record.error is not None
+        record.pair = spans.pop().seq if record.kind == "end" else None
+        record.parent, record.depth = spans[-1].seq if spans else 0, len(spans)
+        record.input_chunks = record.output_chunks = None
+        if record.kind == "effect":
+            self._count(record)
+        elif record.kind == "begin":
+            spans.append(record)
+        record.totals = self.totals
+
+    def _count(self, record: Record) -> None:
+        meta, is_refused = record.meta, record.is_refused
         effects, mutations, writes, denied, errors, cost, unpriced = self.totals
         # A served record cost nothing this time.
-        if "usage" in meta and not meta.get("mocked"):
-            price = meta["usage"].get("costUsd")
+        if meta.usage and not meta.mocked:
+            price = meta.usage.cost_usd
             cost, unpriced = cost + (price or 0), unpriced + (price is None)
         self.totals = Totals(
             effects + 1,
-            mutations + mutates,
-            writes + (is_write and not refused),
-            denied + refused,
-            errors + (bool(error) and not refused),
+            mutations + (meta.effect_class == "mutate"),
+            writes + (record.outcome not in (None, "refused")),
+            denied + is_refused,
+            errors + (record.error is not None and not is_refused),
             cost,
             unpriced,
         )
-        return is_write
 
     def _stow(self, text: str | None) -> tuple[str | None, bytes | None]:
         if text is None or len(text) <= chunks.INLINE_CHARACTERS:
@@ -158,7 +178,28 @@ class Journal:
             "UPDATE records SET pair = ? WHERE run = ? AND seq = ?", (end, self.run_no, begin)
         )
 
-    @staticmethod
-    def _blobs_in(*texts: str | None) -> list[str]:
-        hashes = (ref["__blob"] for text in texts for ref in blob_refs(loads(text or "null")))
-        return list(dict.fromkeys(hash for hash in hashes if HASH.fullmatch(hash)))
+
+def _envelope(record: Record, span_around: str | None) -> Object:
+    """The record in the trace format, less its input and output."""
+    fields: dict[str, Any] = {"kind": record.kind, "seq": 0, "cell": record.cell}
+    match record.kind:
+        case "effect":
+            fields.update(effect=record.name, key=record.key, error=record.error)
+        case "begin":
+            fields.update(kind="span", phase="begin", name=record.name)
+            fields.update(key=record.key, parent=span_around)
+        case "end":
+            fields.update(kind="span", phase="end", name=record.name)
+            fields.update(ok=record.ok, error=record.error)
+        case "cell":
+            fields.update(ok=record.ok, error=record.error, interrupted=record.interrupted)
+            fields.update(metrics=record.metrics, status=record.status)
+    fields["meta"] = record.meta
+    if record.span:
+        fields["span"] = record.span
+    return fields
+
+
+def _blobs_in(texts: Sequence[str]) -> list[str]:
+    hashes = (ref["__blob"] for text in texts for ref in blob_refs(loads(text or "null")))
+    return list(dict.fromkeys(hash for hash in hashes if HASH.fullmatch(hash)))

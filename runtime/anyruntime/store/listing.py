@@ -5,8 +5,9 @@ import time
 from typing import Any, NamedTuple, get_args
 
 from anyruntime.model.errors import UsageError
+from anyruntime.model.runs import Origin, RunSummary
 from anyruntime.store.database import Store
-from anyruntime.store.runs import Origin, RunSummary, select_runs
+from anyruntime.store.runs import select_runs
 
 SORTS = {
     "started": "started_at",

@@ -5,10 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from anyruntime.analysis import search
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import dumps
 from anyruntime.posix import FileLock
 from anyruntime.store.database import Store
-from anyruntime.store.runs import RunSummary, notice_crashes, run_lock, select_runs
+from anyruntime.store.runs import notice_crashes, run_lock, select_runs
 
 _RECORDS_AT_ONCE = 10_000
 _RUNS_AT_ONCE = 500
@@ -97,7 +98,7 @@ def sweep(store: Store) -> None:
     while run_no := store.execute(next_run, (run_no,)).fetchone()[0]:
         if not store.execute("SELECT 1 FROM runs WHERE no = ?", (run_no,)).fetchone():
             _delete_records(store, run_no)
-    for table in ("run_chunks", "run_blobs", "intents", "mail"):
+    for table in ("run_chunks", "run_blobs", "intents", "edits", "mail"):
         store.execute(f"DELETE FROM {table} WHERE run NOT IN (SELECT no FROM runs)")
     store.execute("DELETE FROM chunks WHERE id NOT IN (SELECT chunk FROM run_chunks)")
     _sweep_blobs(store)

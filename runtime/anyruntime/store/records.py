@@ -1,99 +1,48 @@
-"""Reading a run's records: light rows for trees, whole records on demand."""
+"""Reading a run's records. A large input or output is fetched only on demand."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import msgspec
 
+from anyruntime.model.facts import Facts
+from anyruntime.model.outcome import derived_outcome
+from anyruntime.model.record import OUTPUT_FIELD, Envelope, Record, Totals
 from anyruntime.model.values import Object, loads
 from anyruntime.store import chunks
 from anyruntime.store.database import Store
 
-Kind = Literal["effect", "begin", "end", "print", "cell"]
-
-OUTPUT_FIELD = {"print": "text", "cell": "value"}
-"""The field that the `output` column holds, where it is not called `output`."""
-
-REFUSALS = frozenset({"approval_denied", "capability_denied", "policy_denied"})
-UPKEEP_MUTATES = frozenset({"bao.status", "oauth.refresh", "sh.poll"})
-"""Mutates by class that no person would call a write."""
-UNCLOSED_SPAN = "unclosed_span"
-
 _PAGE = 256
-
-
-class Totals(NamedTuple):
-    """Counts from the run's start. A span's own are its last row's less its first row's."""
-
-    effects: int = 0
-    mutations: int = 0
-    writes: int = 0
-    denied: int = 0
-    errors: int = 0
-    cost: float = 0.0
-    unpriced: int = 0
-
-    def since(self, earlier: "Totals") -> "Totals":
-        return Totals._make(now - then for now, then in zip(self, earlier, strict=True))
-
-
-class Record(msgspec.Struct):
-    seq: int
-    kind: Kind
-    name: str
-    parent: int
-    """The seq of the enclosing span's begin row, or 0."""
-    depth: int
-    pair: int | None
-    """A begin row's end, once there is one; an end row's begin."""
-    is_write: bool
-    is_error: bool
-    """It has an error, or its output is bad news, such as a 503."""
-    totals: Totals
-    envelope: Object
-    """The record without its input and output."""
-    input_json: str | None
-    output_json: str | None
-    input_chunks: bytes | None
-    output_chunks: bytes | None
-
-    @property
-    def meta(self) -> Object:
-        return self.envelope.get("meta") or {}
-
-    @property
-    def error(self) -> Object | None:
-        return self.envelope.get("error")
-
-    @property
-    def is_forced_end(self) -> bool:
-        """The host closed this span, because the run ended first."""
-        return self.kind == "end" and (self.error or {}).get("type") == UNCLOSED_SPAN
-
-    @property
-    def brief_input(self) -> Any:
-        """The input, or a cut-down likeness of a large one."""
-        return loads(self.input_json or "null")
-
-    @property
-    def brief_output(self) -> Any:
-        return loads(self.output_json or "null")
-
-    @property
-    def output_bytes(self) -> int:
-        packed = self.output_chunks
-        return chunks.packed_size(packed) if packed else len(self.output_json or "")
-
-
 COLUMNS = (
     "seq, kind, name, parent, depth, pair, is_write, is_error, "
-    f"{', '.join(Totals._fields)}, envelope, input, output, input_chunks, output_chunks"
+    f"{', '.join(Totals._fields)}, envelope, input, output, input_chunks, output_chunks, outcome"
 )
+decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
-def _row(columns: tuple[Any, ...]) -> Record:
-    head: Any = columns[:8]
-    return Record(*head, Totals._make(columns[8:15]), loads(columns[15]), *columns[16:])  # type: ignore[call-arg]
+def _record(columns: tuple[Any, ...]) -> Record:
+    seq, kind, name, parent, depth, pair, is_write, is_error = columns[:8]
+    envelope, input, output, input_chunks, output_chunks, outcome = columns[15:]
+    record = Record(
+        **msgspec.structs.asdict(decode_envelope(envelope)),
+        seq=seq,
+        kind=kind,
+        name=name,
+        parent=parent,
+        depth=depth,
+        pair=pair,
+        is_error=bool(is_error),
+        outcome=outcome,
+        totals=Totals._make(columns[8:15]),
+        envelope_json=envelope,
+        input_json=input,
+        output_json=output,
+        input_chunks=input_chunks,
+        output_chunks=output_chunks,
+    )
+    if is_write and not outcome:
+        record.outcome = derived_outcome(record, record.brief_output)
+    return record
 
 
 class Records:
@@ -112,7 +61,7 @@ class Records:
             f"ORDER BY seq {'DESC' if backwards else 'ASC'} LIMIT ?",
             (self.run_no, *parameters, limit),
         )
-        return [_row(columns) for columns in found]
+        return [_record(columns) for columns in found]
 
     def row(self, seq: int) -> Record | None:
         return next(iter(self.select("seq = ?", seq, limit=1)), None)
@@ -125,6 +74,43 @@ class Records:
         while page := self.select(f"{where} AND seq > ?", *parameters, after, limit=_PAGE):
             yield from page
             after = page[-1].seq
+
+    def up_to(self, seq: int) -> Iterator[Record]:
+        return self.rows("seq <= ?", seq)
+
+    def effects(self) -> Iterator[Record]:
+        return self.rows("kind = 'effect'")
+
+    def writes(self) -> Iterator[Record]:
+        return self.rows("is_write")
+
+    def spans_named(self, name: str) -> Iterator[Record]:
+        return self.rows("kind = 'begin' AND name = ?", name)
+
+    def span_with_id(self, span: str) -> Record | None:
+        named = "kind = 'begin' AND json_extract(envelope, '$.span') = ?"
+        return next(iter(self.select(named, span, limit=1)), None)
+
+    def children(self, begin: Record | None) -> Iterator[Record]:
+        """The effects and ended spans right inside a span, or at the top of the run."""
+        seq, end = (begin.seq, begin.pair) if begin else (0, None)
+        where = "parent = ? AND kind IN ('effect', 'end') AND seq < ?"
+        return self.rows(where, seq, end or 2**62, after=seq)
+
+    def count_mocked(self, first: int, last: int) -> int:
+        count: int = self.store.execute(
+            "SELECT count(*) FROM records WHERE run = ? AND seq BETWEEN ? AND ? "
+            "AND kind = 'effect' AND json_extract(envelope, '$.meta.mocked')",
+            (self.run_no, first, last),
+        ).fetchone()[0]
+        return count
+
+    def facts(self, record: Record) -> Facts | None:
+        """What the gate judged the call on. Imports, copies and 0.1.0's records have none."""
+        query = "SELECT facts FROM records WHERE run = ? AND seq = ?"
+        (kept,) = self.store.execute(query, (self.run_no, record.seq)).fetchone()
+        text = chunks.unpack(self.store, kept) if isinstance(kept, bytes) else kept
+        return msgspec.json.decode(text, type=Facts) if text else None
 
     def ancestors(self, row: Record) -> list[Record]:
         """The begin rows of the spans around `row`, outermost first."""
@@ -146,7 +132,7 @@ class Records:
         if row is None or row.kind != "cell":
             return row
         row = self.row(row.seq - 1)
-        while row and row.is_forced_end:
+        while row and (row.is_forced_end or row.meta.ahead):
             row = self.row(row.seq - 1)
         return row
 
@@ -157,9 +143,14 @@ class Records:
         packed = row.output_chunks
         return chunks.unpack(self.store, packed) if packed else row.output_json
 
+    def whole(self, record: Record) -> Record:
+        """With its input and output in place of their likenesses."""
+        texts = {"input_json": self.input_json(record), "output_json": self.output_json(record)}
+        return msgspec.structs.replace(record, **texts, input_chunks=None, output_chunks=None)
+
     def record(self, row: Record) -> Object:
         """The whole record, in the trace format."""
-        record = dict(row.envelope)
+        record: Object = loads(row.envelope_json)
         if (text := self.input_json(row)) is not None:
             record["input"] = loads(text)
         if (text := self.output_json(row)) is not None:

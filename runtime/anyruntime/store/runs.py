@@ -2,52 +2,18 @@
 
 import secrets
 import time
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from anyruntime.model.errors import UsageError
 from anyruntime.model.options import Options
+from anyruntime.model.record import Record, Totals
+from anyruntime.model.runs import Header, Origin, RunSummary
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.posix import FileLock
 from anyruntime.store.database import Store
-from anyruntime.store.records import Records, Totals
-
-Origin = Literal["live", "fork", "replay", "import"]
-
-STATUS_LINE_SECONDS = 90
-
-
-class RunSummary(msgspec.Struct):
-    totals: Totals
-    no: int
-    id: str
-    program: str
-    title: str | None
-    origin: Origin
-    parent: str | None
-    status: str
-    """running, ok, error, parked, interrupted, diverged, crashed, or (imported) incomplete."""
-    error_type: str | None
-    started_at: float
-    ended_at: float | None
-    duration_ms: int
-    status_line: str
-    status_at: float
-
-    @property
-    def is_live(self) -> bool:
-        return self.status == "running"
-
-    @property
-    def elapsed_ms(self) -> int:
-        return int((time.time() - self.started_at) * 1000) if self.is_live else self.duration_ms
-
-    @property
-    def current_status_line(self) -> str:
-        is_stale = self.is_live and time.time() - self.status_at > STATUS_LINE_SECONDS
-        return "" if is_stale else self.status_line
-
+from anyruntime.store.records import Records
 
 _COLUMNS = ", ".join((*Totals._fields, *RunSummary.__struct_fields__[1:]))
 
@@ -108,11 +74,14 @@ def select_runs(
     return runs
 
 
+def run_called(store: Store, run_id: str) -> RunSummary | None:
+    return next(iter(select_runs(store, "id = ?", run_id)), None)
+
+
 def get_run(store: Store, run_id: str) -> RunSummary:
-    found = select_runs(store, "id = ?", run_id)
-    if not found:
+    if not (found := run_called(store, run_id)):
         raise UsageError(f"no run is called {run_id}. `anyconsole trace ls` lists them.")
-    return found[0]
+    return found
 
 
 def names_a_file(reference: str) -> bool:
@@ -144,6 +113,54 @@ def header_of(store: Store, run: RunSummary) -> Object:
     return header
 
 
+def beginning_of(store: Store, run: RunSummary) -> Header:
+    return msgspec.convert(header_of(store, run)["run"], Header)
+
+
+def ancestors(store: Store, run: RunSummary) -> list[RunSummary]:
+    """The runs that it was forked or replayed from, as far as they are stored, oldest first."""
+    parents = select_runs(store, "id = ? AND no < ?", run.parent, run.no)
+    return [*ancestors(store, parents[0]), parents[0]] if parents else []
+
+
+def reopen(store: Store, run_no: int, options: Options) -> None:
+    update_run(store, run_no, status="running", stop_requested=0, options=dumps(options))
+
+
+def set_status(store: Store, run_no: int, status: str, error_type: str | None) -> None:
+    update_run(store, run_no, status=status, error_type=error_type)
+
+
+def end(store: Store, run_no: int, closing: Record) -> None:
+    update_run(
+        store,
+        run_no,
+        status=closing.status,
+        error_type=closing.error and closing.error.type,
+        ended_at=time.time(),
+        duration_ms=closing.meta.t,
+        **closing.totals._asdict(),
+    )
+
+
+def set_status_line(store: Store, run_no: int, line: str, at: float) -> None:
+    """The first line also names a run that has no title."""
+    store.execute(
+        "UPDATE runs SET status_line = ?1, status_at = ?2, "
+        "title = coalesce(title, nullif(?1, '')) WHERE no = ?3",
+        (line, at, run_no),
+    )
+
+
+def request_stop(store: Store, run_no: int) -> None:
+    update_run(store, run_no, stop_requested=1)
+
+
+def is_stop_requested(store: Store, run_no: int) -> bool:
+    query = "SELECT 1 FROM runs WHERE no = ? AND stop_requested"
+    return store.execute(query, (run_no,)).fetchone() is not None
+
+
 def options_of(store: Store, run: RunSummary) -> Options | None:
     """None for an imported run, which brings no options with it."""
     (text,) = store.execute("SELECT options FROM runs WHERE no = ?", (run.no,)).fetchone()
@@ -163,7 +180,7 @@ def notice_crashes(store: Store) -> None:
     with store.transaction():
         for run in abandoned():
             last = Records(store, run.no).last()
-            duration_ms = last.meta.get("t", 0) if last else 0
+            duration_ms = int(last.meta.t or 0) if last else 0
             update_run(
                 store, run.no, status="crashed", duration_ms=duration_ms, **run.totals._asdict()
             )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-VERSION = 1
+VERSION = 2
 
 _FIRST_TABLES = """
 CREATE TABLE runs (
@@ -108,7 +108,17 @@ def first_tables(db: "Database") -> None:
     db.execute("PRAGMA user_version = 1")
 
 
-_STEPS = (first_tables,)
+def outcomes_and_facts(db: "Database") -> None:
+    """Only adds, so no record is rewritten: an older write's outcome is derived as it is read."""
+    records = db.table("records")
+    records.add_column("outcome", str)
+    # JSON, or its list of chunks when that is large.
+    records.add_column("facts", bytes)
+    db.table("edits").create({"run": int, "position": str, "edit": str}, pk=("run", "position"))
+    db.execute("PRAGMA user_version = 2")
+
+
+_STEPS = (first_tables, outcomes_and_facts)
 
 
 def migrate(connection: sqlite3.Connection) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from anyruntime.analysis.query.filters import is_operators
 from anyruntime.analysis.query.statement import Lazy, Statement, unsupported
 from anyruntime.analysis.stats import METERED_FIELDS
-from anyruntime.store.records import OUTPUT_FIELD
+from anyruntime.model.record import OUTPUT_FIELD
 
 _LISTED_VALUES = 1000
 _SIGNS = {"$eq": "=", "$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}

@@ -1,36 +1,51 @@
 """The cage's one door. A request is `name\\npayload`; a reply is `+output`, `-error` or `!`."""
 
-import sqlite3
-import traceback
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
 from anyruntime.broker.batch import Batch
-from anyruntime.broker.call import Call
-from anyruntime.broker.pipeline import Pipeline
+from anyruntime.broker.performer import Performer
 from anyruntime.broker.spans import Spans
+from anyruntime.call import Call, checked
+from anyruntime.drivers.faults import fault
+from anyruntime.effects import find_effect
+from anyruntime.effects.registry import REGISTRY
 from anyruntime.model import limits
-from anyruntime.model.errors import EffectError, Halt, UsageError
-from anyruntime.model.values import Object, dumps, parse
+from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.record import Failure
+from anyruntime.model.values import dumps, parse
+
+
+class _BatchRequest(msgspec.Struct):
+    """The payload of `batch`."""
+
+    name: str
+    payloads: list[Any]
+
+    def __post_init__(self) -> None:
+        if len(self.payloads) > limits.BATCH_ITEMS:
+            raise ValueError(f"a batch holds at most {limits.BATCH_ITEMS:,} items; split it")
 
 
 class Door:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._context = pipeline.context
-        self.spans = Spans(pipeline)
-        self._declarations = {
-            "span.begin": self.spans.begin,
-            "span.end": self.spans.end,
-            "print": self.spans.print,
+    """Turns each message from the cage into calls, and their results into its reply."""
+
+    def __init__(self, performer: Performer, spans: Spans) -> None:
+        self._performer = performer
+        self._pipeline = performer.pipeline
+        self._declarations: dict[str, Callable[[Any], object]] = {
+            "span.begin": spans.begin,
+            "span.end": spans.end,
+            "print": spans.print,
         }
         self._calls = 0
-        self.has_failed = False
-        """Something went wrong that is no doing of the program's."""
 
     def cross(self, request: str) -> str:
         """Never raises: whatever goes wrong on our side ends the run with the gate shut."""
-        stop = self._context.stop
+        stop = self._pipeline.stop
         try:
             stop.check()
             reply = self._answer(request)
@@ -41,8 +56,8 @@ class Door:
         except Halt as halt:
             stop.request(halt)
         except Exception as error:
-            self.has_failed = True
-            stop.request(fault(error, self._context.scrubber.text))
+            stop.is_fault = True
+            stop.request(fault(error, self._pipeline.scrubber.text))
         return "!"
 
     def _answer(self, request: str) -> str:
@@ -53,32 +68,40 @@ class Door:
             if name in self._declarations:
                 return "+" + dumps(self._declarations[name](payload))
             if name == "batch":
-                self._calls += 1
-                slots = Batch(self._pipeline, payload, self._calls).perform()
-                return f'+{{"results":[{",".join(map(self._slot, slots))}]}}'
+                slots = map(self._slot, self._batch(payload).perform())
+                return f'+{{"results":[{",".join(slots)}]}}'
         except EffectError as error:
             # No mask has been applied, so only the size may be recorded.
             flaw, payload = error, {"refusedCharacters": len(text)}
         self._calls += 1
-        effect = self._pipeline.find_effect(name[: limits.NAME_CHARACTERS])
-        call = Call(effect, payload, str(self._calls))
+        call = Call(find_effect(name[: limits.NAME_CHARACTERS]), payload, str(self._calls))
         call.flaw = flaw
-        output, failure = self._received(self._pipeline.perform_chain(call))
+        output, failure = self._received(self._performer.perform(call))
         return "-" + dumps(failure) if failure else "+" + output
+
+    def _batch(self, payload: Any) -> Batch:
+        self._calls += 1
+        request = checked("batch", payload, _BatchRequest)
+        effect = find_effect(request.name)
+        if request.name not in REGISTRY:
+            raise EffectError("unknown_effect", f"a batch cannot hold {request.name[:80]!r}")
+        items = enumerate(request.payloads)
+        calls = [Call(effect, item, f"{self._calls}.{index}") for index, item in items]
+        return Batch(self._performer, calls, f"b{self._calls}")
 
     def _slot(self, call: Call[Any]) -> str:
         output, failure = self._received(call)
         return dumps({"error": failure}) if failure else output
 
-    def _received(self, call: Call[Any]) -> tuple[str, Object | None]:
+    def _received(self, call: Call[Any]) -> tuple[str, Failure | None]:
         if call.error:
-            return "", {**call.error, "seq": call.seq}
+            return "", replace(call.error, seq=call.seq)
         if not call.effect.deliver:
             return call.output_json, None
         try:
-            return dumps(call.effect.deliver(self._context, call.sent)), None
+            return dumps(self._pipeline.parts.bind(call.effect.deliver)(call)), None
         except EffectError as error:
-            return "", {**error.as_json(), "seq": call.seq}
+            return "", Failure(error.type, error.message, seq=call.seq)
 
 
 def _parse(name: str, text: str) -> Any:
@@ -88,18 +111,3 @@ def _parse(name: str, text: str) -> Any:
         return parse(text)
     except ValueError as error:
         raise EffectError("ValueError", f"bad payload for {name[:80]}: {error}") from None
-
-
-def fault(error: Exception, scrub: Callable[[str], str]) -> Halt:
-    if isinstance(error, UsageError):
-        return Halt("error", "ConfigError", str(error))
-    if isinstance(error, sqlite3.Error | OSError):
-        return Halt(
-            "error",
-            "StoreError",
-            f"the store cannot be written ({error}), so nothing more was sent. "
-            "Free the disk or the lock, then resume the run.",
-        )
-    where = "".join(traceback.format_exception(error))
-    message = f"anyconsole itself failed ({error!r}), so nothing more was sent"
-    return Halt("error", "HostFault", scrub(message), traceback=scrub(where))

@@ -13,17 +13,19 @@ from typing import IO, Annotated, Literal
 import msgspec
 
 from anyruntime import posix
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import effect
+from anyruntime.broker.stop import Stop
+from anyruntime.call import Call
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
 from anyruntime.effects.fs.lookalikes import naming_lookalike
+from anyruntime.effects.registry import effect
 from anyruntime.effects.workspace import OffLimits, is_unicode, locate, os_errors
 from anyruntime.environment import Environment
 from anyruntime.gate.rules import globs_by_segment
 from anyruntime.model import limits
 from anyruntime.model.facts import Facts
 from anyruntime.model.values import Object
+from anyruntime.places import Places
+from anyruntime.store.blobs import Blobs
 
 TEXT_BYTES = limits.MIB
 ENTRIES = 5000
@@ -53,16 +55,16 @@ def _describe(environment: Environment, payload: Read | List, facts: Facts) -> F
 
 
 @effect("fs.read", Read, describe=_describe)
-def read(context: Context, call: Call[Read]) -> Object:
+def read(call: Call[Read], blobs: Blobs, stop: Stop) -> Object:
     payload, path = call.payload, Path(call.facts.binding["path"])
     with naming_lookalike(path), regular_file(path) as file:
         size = os.fstat(file.fileno()).st_size
-        pieces = _pieces(context, file)
+        pieces = _pieces(file, stop)
         if payload.encoding == "blob" or (payload.encoding == "auto" and not _is_short_text(file)):
             # A new table knows only the built-in types, so that every machine agrees.
             guessed = mimetypes.MimeTypes().guess_type(path.name)[0]
             mime = payload.mime or guessed or "application/octet-stream"
-            return {"path": str(path), "size": size, "blob": context.store.blobs.put(pieces, mime)}
+            return {"path": str(path), "size": size, "blob": blobs.put(pieces, mime)}
         first = payload.offset or 1
         content, lines = _select_lines(pieces, first - 1, payload.limit)
     is_cut = len(content) > TEXT_BYTES
@@ -82,9 +84,9 @@ def _is_short_text(file: IO[bytes]) -> bool:
     return is_text and len(content) <= TEXT_BYTES // 2
 
 
-def _pieces(context: Context, file: IO[bytes]) -> Iterator[bytes]:
+def _pieces(file: IO[bytes], stop: Stop) -> Iterator[bytes]:
     while piece := file.read(limits.MIB):
-        context.stop.check()
+        stop.check()
         yield piece
 
 
@@ -107,13 +109,13 @@ def _after_lines(piece: bytes, count: int) -> int:
 
 
 @effect("fs.list", List, describe=_describe)
-def list_folder(context: Context, call: Call[List]) -> Object:
+def list_folder(call: Call[List], places: Places, stop: Stop) -> Object:
     payload, root = call.payload, Path(call.facts.binding["path"])
-    off_limits, glob = OffLimits(context.places), (payload.glob or "*").removeprefix("./")
+    off_limits, glob = OffLimits(places), (payload.glob or "*").removeprefix("./")
     levels = DEPTH if "**/" in glob else max(payload.depth or 1, glob.count("/") + 1)
 
     def walk(folder: Path, depth: int) -> Iterator[Object]:
-        context.stop.check()
+        stop.check()
         for name, status in posix.folder_entries(folder):
             if off_limits.is_root(status) or not is_unicode(name):
                 continue

@@ -10,13 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from anyruntime import posix
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import REGISTRY, effect
+from anyruntime.auth.scrub import Scrubber
+from anyruntime.call import Call
 from anyruntime.effects.fs import line_endings
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
 from anyruntime.effects.fs.diffs import hunks
 from anyruntime.effects.fs.lookalikes import about_lookalike, naming_lookalike
+from anyruntime.effects.registry import REGISTRY, effect
 from anyruntime.effects.workspace import locate, os_errors
 from anyruntime.environment import Environment
 from anyruntime.model import limits
@@ -182,9 +182,9 @@ def _describe(environment: Environment, payload: Write | Edit, declared: Facts) 
     return replace(facts, binding=binding, preview=preview)
 
 
-def _apply(context: Context, call: Call[Any]) -> Object:
+def _apply(call: Call[Any], environment: Environment, blobs: Blobs) -> Object:
     payload, shown = call.payload, call.facts.binding
-    path = locate(context, payload.path).path
+    path = locate(environment, payload.path).path
     stale = EffectError("approval_stale", f"{shown['path']} changed just now; nothing was done")
     if str(path) != shown["path"]:
         raise stale
@@ -192,12 +192,12 @@ def _apply(context: Context, call: Call[Any]) -> Object:
     if (prior.hash if prior else None) != shown["prior"]:
         raise stale
     with naming_lookalike(path):
-        content, output = _plan(context, payload, path, prior)
+        content, output = _plan(environment, payload, path, prior)
     if call.facts.futile:
         raise stale
     creates_folders = isinstance(payload, Write) and bool(payload.mkdirs)
     if isinstance(content, Path):
-        pieces = context.store.blobs.pieces(payload.content["__blob"])
+        pieces = blobs.pieces(payload.content["__blob"])
     else:
         pieces = iter([content])
     with os_errors(path), posix.opened_folder(path.parent, create=creates_folders) as folder:
@@ -206,16 +206,16 @@ def _apply(context: Context, call: Call[Any]) -> Object:
         else:
             mode = payload.mode if isinstance(payload, Write) else None
             posix.replace_in(folder, path.name, pieces, prior.status if prior else None, mode)
-    _record_diff(context, call)
+    _record_diff(call, environment.scrubber)
     return output
 
 
-def _record_diff(context: Context, call: Call[Any]) -> None:
-    diff = context.scrubber.text(call.facts.preview["diff"])
+def _record_diff(call: Call[Any], scrubber: Scrubber) -> None:
+    diff = scrubber.text(call.facts.preview["diff"])
     if len(diff) > RECORDED_DIFF_CHARACTERS:
         left_out = len(diff) - RECORDED_DIFF_CHARACTERS
         diff = f"{diff[:RECORDED_DIFF_CHARACTERS]}\n\\ {left_out:,} more characters\n"
-    call.meta["diff"] = diff
+    call.meta.diff = diff
 
 
 def _assumed(call: Call[Write | Edit]) -> Object:
@@ -227,7 +227,7 @@ def _assumed(call: Call[Write | Edit]) -> Object:
     size = len(content.encode()) if isinstance(content, str) else content["bytes"]
     # open(), which always says whether it appends, must know: the rest of a dry run is to see the
     # file as written. Other callers get the output of a real write.
-    skipped = {"skipped": True} if call.meta.get("dryRun") and payload.append is not None else {}
+    skipped = {"skipped": True} if call.meta.dry_run and payload.append is not None else {}
     return {"path": path, "bytes": size, "created": not binding.get("prior"), **skipped}
 
 

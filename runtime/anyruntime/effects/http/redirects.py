@@ -1,9 +1,15 @@
 """The next hop of a redirect. It is a call of its own, with its own gate and record."""
 
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
+import httpx
+
+from anyruntime.call import NextCall, Trail
 from anyruntime.hosts import origin_of
+from anyruntime.model.errors import EffectError
+from anyruntime.model.masks import MASK
 from anyruntime.model.values import Object
 
 _DEFAULT_HOPS = 5
@@ -12,25 +18,40 @@ _MOST_HOPS = 30
 _PORTABLE_HEADERS = ("accept", "accept-language", "content-type", "range", "user-agent")
 
 
-def next_hop(name: str, payload: Object, output: Any) -> tuple[str, Object] | None:
-    """Depends on the record alone, so that a replay takes the same hops."""
+def _location(output: Any) -> str | None:
     match output:
         case {
-            "status": 301 | 302 | 303 | 307 | 308 as status,
+            "status": 301 | 302 | 303 | 307 | 308,
             "headers": {"location": str(location)},
             "url": str(origin),
         }:
-            pass
-        case _:
-            return None
+            with suppress(ValueError):
+                return urljoin(origin, location)
+    return None
+
+
+def trail(payload: Any, output: Any) -> Trail:
+    # Of a request that failed, only the payload has the address.
+    urls = (each.get("url") for each in (output, payload) if isinstance(each, dict))
+    return Trail(_address(next(urls, None)), _address(_location(output)))
+
+
+def _address(url: Any) -> str | None:
+    try:
+        return str(httpx.URL(url).copy_with(fragment=None, userinfo=b"")) if url else None
+    except (httpx.InvalidURL, TypeError, ValueError):
+        return None
+
+
+def next_hop(name: str, payload: Object, output: Any) -> NextCall | None:
+    """Depends on the record alone, so that a replay takes the same hops."""
+    if (url := _location(output)) is None:
+        return None
+    status, origin = output["status"], output["url"]
     has_credential = payload.get("credential") is not None
     hops = payload.get("redirects")
     if not isinstance(hops, int):
         hops = 0 if has_credential else _DEFAULT_HOPS
-    try:
-        url = urljoin(origin, location)
-    except ValueError:
-        return None
     is_same_origin = origin_of(url) == origin_of(origin)
     if hops <= 0 or not url.lower().startswith(("http://", "https://")):
         return None
@@ -47,4 +68,7 @@ def next_hop(name: str, payload: Object, output: Any) -> tuple[str, Object] | No
         headers = {key: value for key, value in headers.items() if key.lower() != "content-type"}
     if "headers" in hop:
         hop["headers"] = headers
-    return name, hop
+    if MASK in url and MASK not in str(payload.get("url")):
+        message = "the server redirected to an address that holds a secret, which is not followed"
+        return NextCall(name, hop, EffectError("URLError", message))
+    return NextCall(name, hop)

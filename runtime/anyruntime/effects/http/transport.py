@@ -12,13 +12,13 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx
 
 from anyruntime.auth.scrub import Scrubber
-from anyruntime.broker.context import Context
-from anyruntime.broker.stop import Background
+from anyruntime.broker.stop import Background, Stop
 from anyruntime.effects.http.compression import decompressed
 from anyruntime.effects.http.request import Request
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
+from anyruntime.store.blobs import Blobs
 
 _TEXT_APPLICATIONS = frozenset(
     f"application/{name}"
@@ -38,8 +38,10 @@ _NEVER_LEFT = (
 class Transport:
     """A run's pooled connections. Safe to use from several threads."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, blobs: Blobs, scrubber: Scrubber, stop: Stop) -> None:
+        self._blobs = blobs
+        self._scrubber = scrubber
+        self._stop = stop
         self._clients: dict[bool, httpx.Client] = {}
         self._lock = threading.Lock()
 
@@ -62,7 +64,7 @@ class Transport:
         # A proxy would read a credential that travels in the clear.
         client = self.client(through_proxy=not secret_headers or request.url.scheme == "https")
         outgoing = self._outgoing(client, request, secret_headers)
-        sending = Background(self._context.stop, partial(self._send, client, outgoing, request))
+        sending = Background(self._stop, partial(self._send, client, outgoing, request))
         try:
             output: Object = sending.result(request.total_seconds)
         except (TimeoutError, httpx.TimeoutException) as error:
@@ -78,7 +80,7 @@ class Transport:
     def _outgoing(
         self, client: httpx.Client, request: Request, secret_headers: dict[str, str]
     ) -> httpx.Request:
-        blobs, headers = self._context.store.blobs, request.headers.copy()
+        blobs, headers = self._blobs, request.headers.copy()
         headers.update(secret_headers)
         content: Iterable[bytes] | bytes | None = request.content(blobs)
         if content is None and request.blob_body:
@@ -93,7 +95,7 @@ class Transport:
 
     def _send(self, client: httpx.Client, outgoing: httpx.Request, request: Request) -> Object:
         deadline = time.monotonic() + request.total_seconds
-        scrubber = self._context.scrubber.including(request.literal_secrets())
+        scrubber = self._scrubber.including(request.literal_secrets())
         response = client.send(outgoing, stream=True)
         try:
             body = self._body(response, request, scrubber, deadline)
@@ -130,7 +132,7 @@ class Transport:
                     return text
         everything = itertools.chain([bytes(start)], pieces)
         mime = mime or "application/octet-stream"
-        return self._context.store.blobs.put(scrubber.stream(everything), mime)
+        return self._blobs.put(scrubber.stream(everything), mime)
 
     def _pieces(self, response: httpx.Response, deadline: float) -> Iterator[bytes]:
         declared = response.headers.get("content-length", "")
@@ -139,7 +141,7 @@ class Transport:
             raise _too_large(limits.RESPONSE_BYTES, "at all")
         size, codings = 0, response.headers.get_list("content-encoding", split_commas=True)
         for piece in decompressed(response.iter_raw(), codings):
-            self._context.stop.check()
+            self._stop.check()
             size += len(piece)
             if size > limits.RESPONSE_BYTES:
                 raise _too_large(limits.RESPONSE_BYTES, "at all")

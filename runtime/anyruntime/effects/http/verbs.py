@@ -1,24 +1,28 @@
 """Declares `http.get` and its siblings."""
 
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import effect
-from anyruntime.effects.http import exchange
-from anyruntime.effects.http.redirects import next_hop
+import msgspec
+
+from anyruntime.auth.scrub import Scrubber
+from anyruntime.call import Call
+from anyruntime.effects.http.exchange import Exchange, assumed
+from anyruntime.effects.http.outcomes import outcome
+from anyruntime.effects.http.redirects import next_hop, trail
 from anyruntime.effects.http.request import Payload, Request, mask
 from anyruntime.effects.http.routes import classify
 from anyruntime.effects.http.usage import documents_in, usage_of
+from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model.facts import Facts
+from anyruntime.model.record import Usage
 from anyruntime.model.values import Object
 
 
-def _send(context: Context, call: Call[Payload]) -> Object:
-    output = exchange.send(context, call)
+def _send(call: Call[Payload], exchange: Exchange, scrubber: Scrubber) -> Object:
+    output = exchange.send(call)
     if call.facts.capability == "llm.chat" and output["status"] // 100 == 2:
         request = call.payload.json or next(iter(documents_in(call.payload.body)), None)
         usage = usage_of(output["url"], request, output["body"])
-        call.meta["usage"] = context.scrubber.value(usage)
+        call.meta.usage = msgspec.convert(scrubber.value(usage), Usage)
     return output
 
 
@@ -26,8 +30,8 @@ def _declare(method: str) -> None:
     def describe(environment: Environment, payload: Payload, declared: Facts) -> Facts:
         return classify(environment, Request(method, payload))
 
-    def prepare(context: Context, call: Call[Payload]) -> None:
-        exchange.prepare(context, call, Request(method, call.payload))
+    def prepare(call: Call[Payload], exchange: Exchange) -> None:
+        exchange.prepare(call, Request(method, call.payload))
 
     effect(
         f"http.{method.lower()}",
@@ -38,7 +42,9 @@ def _declare(method: str) -> None:
         prepare=prepare,
         leaves_process=True,
         concurrent=True,
-        assumed=exchange.assumed,
+        assumed=assumed,
+        outcome=outcome,
+        trail=trail,
         follow=next_hop,
     )(_send)
 

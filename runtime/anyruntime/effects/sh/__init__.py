@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime.broker.call import Call
-from anyruntime.broker.context import Context
-from anyruntime.broker.registry import effect
+from anyruntime.broker.stop import Stop
+from anyruntime.call import Call
+from anyruntime.effects.registry import effect
 from anyruntime.effects.sh.confinement import confinement_problem
 from anyruntime.effects.sh.processes import Processes
 from anyruntime.effects.sh.words import plain_argv
@@ -18,6 +18,8 @@ from anyruntime.effects.workspace import OUTSIDE, locate, require_shell
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.outcome import outcome_of_output
+from anyruntime.model.record import Outcome
 from anyruntime.model.values import Object
 
 __all__ = ["confinement_problem"]
@@ -94,19 +96,23 @@ _STARTS: dict[str, Any] = {
 }
 
 
+def _outcome(call: Call[Run]) -> Outcome:
+    return outcome_of_output(call.output)
+
+
 def _assumed_run(call: Call[Run]) -> Object:
     return {"pid": None, "exit": 0, **_SILENCE, "durationMs": 0, "timedOut": False}
 
 
-@effect("sh.run", Run, assumed=_assumed_run, **_STARTS)
-def run(context: Context, call: Call[Run]) -> Object:
+@effect("sh.run", Run, assumed=_assumed_run, outcome=_outcome, **_STARTS)
+def run(call: Call[Run], processes: Processes, stop: Stop) -> Object:
     payload, started = call.payload, time.monotonic()
     seconds = payload.timeout_s or DEFAULT_SECONDS
-    process = context.service(Processes).start(
+    process = processes.start(
         payload.cmd, Path(call.facts.binding["cwd"]), payload.env or {}, payload.stdin or ""
     )
     try:
-        in_time = context.stop.wait_until(lambda: process.has_ended, min(seconds, LONGEST_SECONDS))
+        in_time = stop.wait_until(lambda: process.has_ended, min(seconds, LONGEST_SECONDS))
     finally:
         process.kill()
     output = {"pid": process.pid, "exit": None, **process.take(), "timedOut": not in_time}
@@ -119,20 +125,20 @@ def run(context: Context, call: Call[Run]) -> Object:
 
 
 @effect("sh.spawn", Spawn, assumed=lambda call: {"handle": _ASSUMED_HANDLE}, **_STARTS)
-def spawn(context: Context, call: Call[Spawn]) -> Object:
+def spawn(call: Call[Spawn], processes: Processes) -> Object:
     payload, cwd = call.payload, Path(call.facts.binding["cwd"])
-    return {"handle": context.service(Processes).spawn(payload.cmd, cwd, payload.env or {})}
+    return {"handle": processes.spawn(payload.cmd, cwd, payload.env or {})}
 
 
 @effect("sh.poll", Poll, mutates=True, housekeeping=True, describe=_describe_handle)
-def poll(context: Context, call: Call[Poll]) -> Object:
+def poll(call: Call[Poll], processes: Processes, stop: Stop) -> Object:
     if call.payload.handle == _ASSUMED_HANDLE:
         return {"running": False, "exit": 0, **_SILENCE}
-    process = context.service(Processes).background.get(call.payload.handle)
+    process = processes.background.get(call.payload.handle)
     if process is None:
         return {"running": False, "exit": None, "gone": True, **_SILENCE}
     seconds = min(call.payload.wait_s or 0, limits.SLEEP_SECONDS)
-    context.stop.wait_until(lambda: process.has_ended, seconds)
+    stop.wait_until(lambda: process.has_ended, seconds)
     taken = process.take()
     return {"running": "exit" not in taken, **taken}
 
@@ -145,8 +151,8 @@ def poll(context: Context, call: Call[Poll]) -> Object:
     leaves_process=True,
     assumed=lambda call: {"killed": True},
 )
-def kill(context: Context, call: Call[Handle]) -> Object:
-    process = context.service(Processes).background.get(call.payload.handle)
+def kill(call: Call[Handle], processes: Processes) -> Object:
+    process = processes.background.get(call.payload.handle)
     if process is None:
         return {"killed": False, "gone": True}
     was_running = not process.has_ended

@@ -13,9 +13,10 @@ from typing import IO
 
 from anyruntime import posix
 from anyruntime.auth.refs import secret_variables
-from anyruntime.broker.context import Context
+from anyruntime.broker.stop import Stop
 from anyruntime.effects.sh import confinement
 from anyruntime.effects.workspace import os_errors
+from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
@@ -90,12 +91,15 @@ class Process:
 
 
 class Processes:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    """The commands that one run has started."""
+
+    def __init__(self, environment: Environment, stop: Stop) -> None:
+        self._environment = environment
+        self._stop = stop
         self.background: dict[str, Process] = {}
 
     def start(self, command: str, cwd: Path, own_env: dict[str, str], stdin: str = "") -> Process:
-        context, bash = self._context, confinement.system_program("bash")
+        environment, bash = self._environment, confinement.system_program("bash")
         if bash is None:
             raise EffectError("FileNotFoundError", "commands need bash, which is not installed")
         argv = [shutil.which("bash") or bash, "-c", "--", command]
@@ -105,7 +109,7 @@ class Processes:
             if bwrap := confinement.bubblewrap():
                 # The variables are set inside: out here LD_PRELOAD would act on bubblewrap itself.
                 # They travel in a file, where `ps` does not show them.
-                words = confinement.options(context.places, context.workspace, variables)
+                words = confinement.options(environment.places, environment.workspace, variables)
                 _fill(options, "".join(f"{word}\0" for word in [*words, "--chdir", cwd]))
                 argv, variables = [bwrap, "--args", str(options.fileno()), "--", *argv], {}
             group = posix.ProcessGroup(
@@ -119,7 +123,7 @@ class Processes:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )
-        return Process(group, context.stop.wake)
+        return Process(group, self._stop.wake)
 
     def spawn(self, command: str, cwd: Path, own_env: dict[str, str]) -> str:
         if sum(not it.has_ended for it in self.background.values()) >= BACKGROUND_COMMANDS:
@@ -131,7 +135,7 @@ class Processes:
         return handle
 
     def _variables(self) -> dict[str, str]:
-        config = self._context.config
+        config = self._environment.config
         names = {*_INHERITED, *config.env.allow} - secret_variables(config).keys()
         kept = {k: v for k, v in os.environ.items() if k in names or k.startswith("LC_")}
         return {"TERM": "dumb", **kept}

@@ -1,0 +1,40 @@
+"""`--max-mutations` and `--max-cost`."""
+
+from typing import Any
+
+from anyruntime.call import Call
+from anyruntime.gate.verdict import Concern
+from anyruntime.model.options import Options
+from anyruntime.model.record import Record
+from anyruntime.store.journal import Journal
+
+_RAISING = "Approving allows this one call; `resume --max-cost` sets a new limit."
+
+
+class Budgets:
+    """Asks about each write or model call past its limit."""
+
+    def __init__(self, options: Options, journal: Journal) -> None:
+        self._options = options
+        self._journal = journal
+
+    def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
+        totals, most, cost = (
+            self._journal.totals,
+            self._options.max_mutations,
+            self._options.max_cost,
+        )
+        if call.is_write:
+            if most is not None and totals.writes + writes_ahead >= most:
+                return Concern("budget", f"This write is past --max-mutations {most}.")
+        elif cost is not None and call.facts.capability == "llm.chat":
+            budget = f"--max-cost ${cost:g}"
+            if totals.cost >= cost:
+                spent = f"${totals.cost:.4f} is spent, which uses up {budget}. {_RAISING}"
+                return Concern("budget", spent)
+            if totals.unpriced:
+                return Concern("budget", f"The cost so far is unknown, so {budget} cannot be kept.")
+        return None
+
+    def note(self, call: Call[Any], record: Record) -> None:
+        """The journal keeps the totals."""

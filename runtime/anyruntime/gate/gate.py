@@ -1,0 +1,229 @@
+"""The gate of a run: acts on each call's verdict, and on what a person decides about it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from anyruntime.call import Call
+from anyruntime.environment import Environment
+from anyruntime.gate.budgets import Budgets
+from anyruntime.gate.holds import RunHolds
+from anyruntime.gate.repeats import Repeats, signature
+from anyruntime.gate.rules import Rule
+from anyruntime.gate.verdict import Concern, Judge, Safeguard, Verdict, run_rules
+from anyruntime.model.errors import EffectError
+from anyruntime.model.front_end import OnAsk
+from anyruntime.model.holds import Decision, Hold, Intent
+from anyruntime.model.record import Approval, Record
+from anyruntime.model.runs import RunSummary
+from anyruntime.model.values import Object, dumps, loads
+from anyruntime.store import holds, intents
+from anyruntime.store.chunks import brief
+from anyruntime.store.database import Store
+from anyruntime.store.journal import Journal
+
+_CUT_OFF = Concern(
+    "outcome_unknown",
+    "The run ended while this was being sent, so it may or may not have happened.",
+)
+
+
+class Gate:
+    """Lets a call through, refuses it or holds it. It never waits: its caller does."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        run: RunSummary,
+        journal: Journal,
+        rules: list[Rule],
+        on_ask: OnAsk,
+    ) -> None:
+        self._environment = environment
+        self._options = environment.options
+        self._store: Store = journal.store
+        self._run = run
+        self._rules = rules
+        self._on_ask = on_ask
+        self._safeguards: list[Safeguard] = [
+            Repeats(self._store, run),
+            Budgets(self._options, journal),
+        ]
+        self._judge = self._new_judge()
+        self._cut_off = intents.open_intents(self._store, run.no)
+        self._in_flight: set[str] = set()
+        self.holds = RunHolds(self._store, run, journal)
+
+    def _new_judge(self) -> Judge:
+        rules = self._rules + run_rules(self._store, self._run.id)
+        return Judge(rules, self._options.grants, self._safeguards)
+
+    def _verdict(self, call: Call[Any], writes_ahead: int = 0) -> Verdict:
+        return self._judge.verdict(call.facts, call, writes_ahead + len(self._in_flight))
+
+    def check(self, call: Call[Any]) -> None:
+        """Work out the call's facts, and check its capability."""
+        intent = self._cut_off.get(call.position)
+        if intent and intent.edited is not None:
+            call.revise(intent.edited)
+        try:
+            call.describe(self._environment)
+            if refusal := self._judge.lacking_capability(call.facts, call):
+                raise refusal
+        except EffectError:
+            # A write that may have happened is for a person to settle, whatever is wrong now.
+            if not intent:
+                self.holds.withdraw(call)
+                raise
+
+    def admit(self, call: Call[Any]) -> bool:
+        """False while the call is held; ask again once its hold is decided. Raises a refusal."""
+        hold = call.hold = call.hold or self._hold_for(call)
+        if hold is None:
+            return True
+        if self._on_ask == "deny":
+            refusal = Decision("deny", "nobody is there to approve it", rule="--on-ask deny")
+            holds.decide(self._store, hold.id, refusal)
+        if decision := self.holds.decision(hold):
+            self._act_on(call, hold, decision)
+        return decision is not None
+
+    def _hold_for(self, call: Call[Any]) -> Hold | None:
+        earlier = self.holds.placed_for(call)
+        if self._cut_off.pop(call.position, None):
+            call.was_cut_off = True
+            call.alongside.append(partial(self._settle, call))
+            return earlier or self.holds.place(call, _CUT_OFF)
+        if earlier and self.holds.decision(earlier):
+            return earlier
+        verdict = self._verdict(call)
+        if verdict.refusal:
+            self.holds.withdraw(call)
+            raise _refused(call, verdict)
+        if self._skips(call):
+            return None
+        if verdict.decision == "ask":
+            return earlier or self.holds.place(call, verdict.concern)
+        rule = verdict.rule and verdict.rule.label
+        if earlier:
+            # A new rule covers it. Deciding, not closing, lets a person who was faster win.
+            holds.decide(self._store, earlier.id, Decision("approve", rule=rule or "reads pass"))
+        elif rule:
+            call.meta.approval = Approval("allow", "rule", rule)
+        return earlier
+
+    def _skips(self, call: Call[Any]) -> bool:
+        if call.is_write and self._options.dry_run:
+            call.meta.assumed = call.meta.dry_run = True
+        return call.meta.dry_run
+
+    def _act_on(self, call: Call[Any], hold: Hold, decision: Decision) -> None:
+        self.holds.open.pop(call.position, None)
+        self._judge = self._new_judge()
+        call.alongside.append(partial(holds.close, self._store, hold.id))
+        call.meta.approval = approval = _approval(hold, decision)
+        try:
+            if decision.decision == "approve":
+                self._check_approved(call, hold, decision)
+            elif decision.decision == "done":
+                call.meta.assumed = True
+            else:
+                raise _denial(hold, decision)
+        finally:
+            approval.edited = None if call.edit is None else call.shown
+
+    def _check_approved(self, call: Call[Any], hold: Hold, decision: Decision) -> None:
+        self._check_unchanged(call, hold.question.facts.binding)
+        if decision.edited is not None:
+            call.revise(decision.edited)
+            call.check_masks()
+            call.describe(self._environment)
+        # The rules have yet to see an edit, and have not been asked about a second sending.
+        if (decision.edited is not None or call.was_cut_off) and (
+            verdict := self._verdict(call)
+        ).refusal:
+            raise _refused(call, verdict)
+        if decision.edited_binding is not None:
+            self._check_unchanged(call, decision.edited_binding)
+        self._skips(call)
+
+    def _check_unchanged(self, call: Call[Any], shown: Object) -> None:
+        now = call.describe(self._environment).binding
+        # Compared as JSON, which is how a hold outlives its process.
+        if loads(dumps(now)) != loads(dumps(shown)):
+            what = f"the file {now['path']}" if "path" in now else "what it acts on"
+            raise EffectError(
+                "approval_stale", f"{what} changed while the call was held; nothing was done"
+            )
+
+    def would_pass(self, call: Call[Any]) -> bool:
+        """Whether a checked call would go through at once."""
+        return not self._is_known(call) and self._verdict(call).decision == "allow"
+
+    def _is_known(self, call: Call[Any]) -> bool:
+        return call.position in self.holds.open or call.position in self._cut_off
+
+    def hold_together(self, calls: Sequence[Call[Any]], batch: str) -> None:
+        """Place the holds of a batch's checked calls now, so that they can be read as a list."""
+        if self._on_ask == "deny" or self._options.dry_run:
+            return
+        paths, writes_ahead = set(), 0
+        with self._store.transaction():
+            for call in calls:
+                verdict = self._verdict(call, writes_ahead)
+                if verdict.refusal:
+                    continue
+                writes_ahead += call.is_write
+                # An earlier item changes that file, so this one's diff is not known yet.
+                path = call.facts.binding.get("path")
+                if verdict.decision == "ask" and not self._is_known(call) and path not in paths:
+                    self.holds.place(call, verdict.concern, batch)
+                paths.update([path] if path else [])
+
+    def declare_intent(self, call: Call[Any]) -> None:
+        """Use up the decision and put the intent on disk, as one step."""
+        name, shown = call.effect.name, call.shown
+        same = signature(name, shown)
+        intent = Intent(name, call.facts.action, brief(shown), same, call.meta.approval, call.edit)
+        with self._store.transaction(durable=True):
+            if call.hold:
+                holds.close(self._store, call.hold.id)
+            intents.declare(self._store, self._run.no, call.position, intent)
+        self._in_flight.add(call.position)
+        call.alongside.append(partial(self._settle, call))
+
+    def _settle(self, call: Call[Any]) -> None:
+        intents.settle(self._store, self._run.no, call.position)
+
+    def note(self, call: Call[Any], record: Record) -> None:
+        """The call is on record, or was served from one."""
+        self._in_flight.discard(call.position)
+        for safeguard in self._safeguards:
+            safeguard.note(call, record)
+
+
+def _refused(call: Call[Any], verdict: Verdict) -> EffectError:
+    assert verdict.refusal is not None
+    if verdict.rule:
+        approval = call.meta.approval = call.meta.approval or Approval("deny", "rule")
+        approval.decision, approval.by, approval.rule = "deny", "rule", verdict.rule.label
+    return verdict.refusal
+
+
+def _approval(hold: Hold, decision: Decision) -> Approval:
+    return Approval(
+        "allow" if decision.decision == "approve" else decision.decision,
+        "rule" if decision.rule else "user",
+        decision.rule,
+        decision.reason,
+        waited_ms=max(0, int((decision.at - hold.created_at) * 1000)),
+    )
+
+
+def _denial(hold: Hold, decision: Decision) -> EffectError:
+    action = hold.question.facts.action
+    reason = f": {decision.reason}" if decision.reason else ""
+    if hold.question.reason == "outcome_unknown":
+        message = f"{action} may or may not have happened, and was not sent again{reason}"
+        return EffectError("outcome_unknown", message, uncertain=True)
+    return EffectError("approval_denied", f"{action} was denied{reason}")

@@ -1,0 +1,60 @@
+"""Placing a run's holds, each bound to its position and its payload."""
+
+import hmac
+from typing import Any
+
+from anyruntime.call import Call
+from anyruntime.gate.verdict import Concern
+from anyruntime.model.holds import PROMPTS, Decision, Hold, Question
+from anyruntime.model.runs import RunSummary
+from anyruntime.model.values import canonical
+from anyruntime.store import holds
+from anyruntime.store.database import Store
+from anyruntime.store.journal import Journal
+
+
+class RunHolds:
+    """The open holds of one run, by position. Some date from before a resume, and some wait for
+    their turn in a batch."""
+
+    def __init__(self, store: Store, run: RunSummary, journal: Journal) -> None:
+        self._store = store
+        self._run_id = run.id
+        self._journal = journal
+        self.open: dict[str, Hold] = {}
+        for hold in holds.unclosed(store, run.id):
+            if hold.question.reason in PROMPTS:
+                holds.close(store, hold.id)
+            else:
+                self.open[hold.position] = hold
+
+    def place(self, call: Call[Any], concern: Concern, batch: str | None = None) -> Hold:
+        spans = [span.name for span in self._journal.open_spans]
+        name, (reason, note) = call.effect.name, concern
+        question = Question(
+            name, reason, call.shown, self.digest(call), call.facts, note, spans, batch
+        )
+        hold = holds.place(self._store, self._run_id, call.position, question)
+        if reason not in PROMPTS:
+            self.open[call.position] = hold
+        return hold
+
+    def placed_for(self, call: Call[Any]) -> Hold | None:
+        """The hold at this position, if it is for this very payload."""
+        hold = self.open.get(call.position)
+        if hold and hold.question.digest != self.digest(call):
+            self.withdraw(call)
+            return None
+        return hold
+
+    def decision(self, hold: Hold) -> Decision | None:
+        return holds.answer_to(self._store, hold.id)
+
+    def withdraw(self, call: Call[Any]) -> None:
+        if hold := self.open.pop(call.position, None):
+            holds.close(self._store, hold.id)
+
+    def digest(self, call: Call[Any]) -> str:
+        """Keyed, since the payload may hold a secret that a plain hash would let one guess."""
+        key = bytes.fromhex(self._store.setting("digest_key"))
+        return hmac.new(key, canonical([call.effect.name, call.sent]), "sha256").hexdigest()

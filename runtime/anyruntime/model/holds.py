@@ -1,0 +1,79 @@
+"""What waits for a person, what they answer, and the writes that are on their way."""
+
+import time
+from typing import Any, Literal
+
+import msgspec
+
+from anyruntime.model.facts import Facts
+from anyruntime.model.record import Approval
+from anyruntime.model.values import Object
+
+Reason = Literal["approval", "outcome_unknown", "budget", "secret", "consent"]
+
+PROMPTS = ("secret", "consent")
+"""Reasons that ask for something other than a judgment, and last only as long as the process."""
+
+
+class Question(msgspec.Struct, frozen=True):
+    """What a hold asks, with all that a person needs in order to answer."""
+
+    effect: str
+    reason: Reason
+    input: Any
+    """Masked. `digest` binds the literal."""
+    digest: str
+    facts: Facts
+    note: str = ""
+    """Why it asks, when that is not just because it writes."""
+    spans: list[str] = []
+    batch: str | None = None
+
+
+class Decision(msgspec.Struct, frozen=True):
+    """The answer to a hold. `done` says that an uncertain write did happen."""
+
+    decision: Literal["approve", "deny", "done"]
+    reason: str | None = None
+    edited: Object | None = None
+    edited_binding: Object | None = None
+    rule: str | None = None
+    """Set when a rule or an option answered, not a person."""
+    at: float = msgspec.field(default_factory=time.time)
+
+
+class Hold(msgspec.Struct, frozen=True):
+    """A call that waits for a person, bound to one position of one run."""
+
+    id: str
+    run: str
+    position: str
+    created_at: float
+    question: Question
+    answer: Decision | None = None
+
+    def as_json(self) -> Object:
+        question = self.question
+        return {
+            "id": self.id,
+            "run": self.run,
+            "effect": question.effect,
+            "action": question.facts.action,
+            "input": question.input,
+            "reason": question.reason,
+            "note": question.note,
+            "createdAt": self.created_at,
+        }
+
+
+class Intent(msgspec.Struct, frozen=True):
+    """A write that is about to be sent. Until a record settles it, its outcome is unknown."""
+
+    effect: str
+    action: str
+    input: Any
+    """The program's payload, masked and cut down to a brief."""
+    signature: str
+    approval: Approval | None
+    edited: Object | None
+    """What was sent in its place, as the person typed it, so that it can be sent again."""

@@ -1,0 +1,47 @@
+"""Reading what became of a write from its error or its output."""
+
+from typing import Any
+
+from anyruntime.model.record import REFUSALS, Envelope, Failure, Meta, Outcome
+
+
+def outcome_without_output(error: Failure | None, meta: Meta) -> Outcome | None:
+    """None when the write was sent and answered, so that only the answer can tell."""
+    if meta.uncertain:
+        return "unknown"
+    if error and error.type in REFUSALS:
+        return "refused"
+    if meta.assumed or (meta.mocked and meta.mock is not None):
+        return "assumed"
+    return "failed" if error else None
+
+
+def outcome_of_output(output: Any) -> Outcome:
+    """What an HTTP response or a command's result says, whichever service it came from."""
+    match output:
+        case {"status": 503, "headers": {"retry-after": _}} | {"status": 307 | 308}:
+            return "failed"
+        case {"status": int(status)} if status >= 400:
+            return "failed" if status < 500 else "unknown"
+        case {"timedOut": True}:
+            return "unknown"
+    return "changed"
+
+
+def derived_outcome(record: Envelope, output: Any) -> Outcome:
+    """For a write that may not state its outcome: one of 0.1.0's, or of anyrt's."""
+    return (
+        record.meta.outcome
+        or outcome_without_output(record.error, record.meta)
+        or outcome_of_output(output)
+    )
+
+
+def is_bad_news(output: Any) -> bool:
+    """An HTTP status from 400 or a command's failure: data to the program, an error to a reader."""
+    match output:
+        case {"status": int(status)}:
+            return 400 <= status < 600
+        case {"pid": int(), "exit": code}:
+            return bool(code != 0)
+    return False

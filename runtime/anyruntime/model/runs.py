@@ -1,0 +1,68 @@
+"""A run, seen from outside."""
+
+import time
+from typing import Any, Literal
+
+import msgspec
+
+from anyruntime.model.record import Totals
+
+RESUMABLE = ("parked", "interrupted", "crashed")
+Origin = Literal["live", "fork", "replay", "import"]
+
+STATUS_LINE_SECONDS = 90
+
+
+class RunSummary(msgspec.Struct):
+    """A run as a list shows it: what it is, how it stands and what it has done."""
+
+    totals: Totals
+    no: int
+    id: str
+    program: str
+    title: str | None
+    origin: Origin
+    parent: str | None
+    status: str
+    """running, ok, error, parked, interrupted, diverged, crashed, or (imported) incomplete."""
+    error_type: str | None
+    started_at: float
+    ended_at: float | None
+    duration_ms: int
+    status_line: str
+    status_at: float
+
+    @property
+    def is_live(self) -> bool:
+        return self.status == "running"
+
+    @property
+    def elapsed_ms(self) -> int:
+        return int((time.time() - self.started_at) * 1000) if self.is_live else self.duration_ms
+
+    @property
+    def current_status_line(self) -> str:
+        is_stale = self.is_live and time.time() - self.status_at > STATUS_LINE_SECONDS
+        return "" if is_stale else self.status_line
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    """What a run began with, and what an export carries of it."""
+
+    id: str
+    program: str
+    host: str | None = None
+    started_at: float | None = None
+    seed: str | None = None
+    args: Any = msgspec.field(default_factory=dict)
+    args_given: bool = False
+    argv: list[str] = []
+    edition: int = 1
+    clock: float | None = None
+    """The time that the cage's clock starts at, where that is an earlier run's."""
+    mock: Any = None
+    replay_of: str | None = None
+    fork_of: str | None = None
+    fork_at: int | None = None
+    reloads_sources: bool = False
+    """A fork or replay that runs another program than the recorded one."""
