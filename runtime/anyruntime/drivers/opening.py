@@ -59,6 +59,7 @@ def _create(store: Store, start: Start, run_id: str) -> RunSummary:
         argv=options.argv,
         edition=options.edition,
         reloads_sources=start.reloads_sources,
+        packages=start.packages,
     )
     if options.mock and start.mode != "replay":
         about = replace(about, mock={"from": options.mock, "unmatched": options.unmatched})

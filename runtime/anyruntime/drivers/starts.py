@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from anyruntime.broker.cursor import Source
+from anyruntime.drivers.program.packages.requirements import checked, in_file
 from anyruntime.effects.modules import SPEC
 from anyruntime.gate.policy import snapshot_rules
 from anyruntime.gate.rules import is_pattern
@@ -33,6 +34,8 @@ class Start(msgspec.Struct, frozen=True):
     before: int | None = None
     """A fork serves the records before this seq."""
     reloads_sources: bool = False
+    packages: Any = None
+    """The lock for the header, once the driver has resolved it."""
 
 
 def fresh(store: Store, program: str, **settings: Any) -> Start:
@@ -137,6 +140,10 @@ def _amended(store: Store, options: Options, settings: dict[str, Any]) -> Option
     given = {name: value for name, value in settings.items() if value is not None}
     if policy := given.pop("policy", None):
         given["rules"] = options.rules + snapshot_rules(Path(policy))
+    packages = [checked(each, "--with") for each in given.pop("packages", ())]
+    packages += [each for file in given.pop("requirements", ()) for each in in_file(Path(file))]
+    if packages:
+        given["packages"] = packages
     if "programs" in given:
         if not Path(given["programs"]).is_dir():
             raise UsageError(f"--programs {given['programs']} is not a folder.")

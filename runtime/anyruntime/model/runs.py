@@ -61,6 +61,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rena
     clock: float | None = None
     """The time that the cage's clock starts at, where that is an earlier run's."""
     mock: Any = None
+    packages: Any = None
+    """The lock of its packages. It is checked when it is used: an import may have brought it."""
     replay_of: str | None = None
     fork_of: str | None = None
     fork_at: int | None = None

@@ -1,12 +1,16 @@
 """The driver for a program: it runs in the cage, and each call comes through the door."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+
+from msgspec.structs import replace
 
 from anyruntime.broker.performer import Performer
 from anyruntime.broker.spans import Spans
 from anyruntime.drivers.opening import TRACE_SCHEMA
 from anyruntime.drivers.program.cage import Cage, ensure_interpreter
 from anyruntime.drivers.program.door import Door
+from anyruntime.drivers.program.packages.requirements import in_script
 from anyruntime.drivers.session import Session
 from anyruntime.drivers.starts import Start
 from anyruntime.effects.modules import locate, read_source
@@ -18,6 +22,8 @@ from anyruntime.model.result import Result
 from anyruntime.model.runs import Header
 from anyruntime.model.values import dumps, key_of
 from anyruntime.places import Places
+from anyruntime.store import runs
+from anyruntime.store.database import Store
 from anyruntime.store.journal import Journal
 
 
@@ -35,12 +41,30 @@ class Runner(Session):
         super().__init__(places, start, front_end)
 
     def prepare(self) -> None:
-        if self.start.mode == "live" or self.start.reloads_sources:
+        start, places = self.start, self.environment.places
+        declared, program, recorded = dict.fromkeys(start.options.packages, "--with"), None, None
+        if start.mode == "live" or start.reloads_sources:
             try:
-                read_source(locate(self.environment, self.start.options.program).file)
+                program = locate(self.environment, start.options.program).file
+                source = read_source(program)
             except EffectError as error:
                 raise UsageError(error.message) from error
-        self._interpreter = ensure_interpreter(self.environment.places.cache, self._progress)
+            if start.options.edition > 1:
+                declared |= dict.fromkeys(in_script(source, program.name), program.name)
+        if start.source:
+            with Store(places) as store:
+                recorded = runs.beginning_of(store, start.source).packages
+        if not declared and recorded is None:
+            self._interpreter, self._site = ensure_interpreter(places.cache, self._progress), None
+            return
+
+        from anyruntime.drivers.program.packages.choosing import packages_of_run
+
+        progress = self._progress or (lambda stage: None)
+        self._interpreter, self._site = packages_of_run(
+            places.cache, declared, recorded, program, progress
+        )
+        self.start = replace(start, packages=self._site.lock)
 
     def open(self, journal: Journal) -> None:
         name, kernel = "kernel.boot", self._interpreter.kernel_sha256
@@ -66,6 +90,14 @@ class Runner(Session):
             cage.interrupt()
         args = options.args if options.args_given or options.edition == 1 else None
         door = Door(performer, spans).cross
-        ending = cage.run(options.program, args, door, argv=options.argv, edition=options.edition)
+        with self._site or nullcontext() as packages:
+            ending = cage.run(
+                options.program,
+                args,
+                door,
+                argv=options.argv,
+                edition=options.edition,
+                packages=packages,
+            )
         status: Status = "error" if ending.error else "ok"
         return Result(status, self.run.id, 0, ending.fuel_used, ending.value, ending.error)

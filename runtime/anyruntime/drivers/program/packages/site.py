@@ -6,6 +6,7 @@ These reads are no effects and make no records: the lock in the run's header fix
 import json
 import os
 from base64 import b64encode
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -56,7 +57,10 @@ class Site:
                 return b64encode(read(entry)).decode()
         return ""
 
-    def close(self) -> None:
+    def __enter__(self) -> Callable[[str], str]:
+        return self.answer
+
+    def __exit__(self, *exception: object) -> None:
         for archive in self._archives.values():
             archive.close()
 
