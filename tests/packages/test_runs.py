@@ -9,6 +9,7 @@ import anyruntime
 from anyruntime.model.errors import UsageError
 from anyruntime.store.runs import beginning_of
 from tests.support.packages import script_block
+from tests.support.steps import approve
 
 VERSION = "import greeter\ndef main():\n    return greeter.VERSION\n"
 
@@ -56,14 +57,17 @@ def test_resume_replay_and_fork_fetch_the_recorded_lock(home, wheels, server):
     parked = home.run(script_block("greeter") + sends)
     assert parked.status == "parked"
     add_greeter(wheels, "2.0")
-    home.allow("http.post")
-    for again in (home.resume, home.replay, lambda run: home.fork(2, run)):
+    for again in (
+        lambda: home.resume(decide=approve),
+        home.replay,
+        lambda: home.fork(2, parked.run_id, decide=approve),
+    ):
         empty_the_cache(home)
-        assert again(parked.run_id).value == "1.0"
+        assert again().value == "1.0"
     assert [hit.json() for hit in server.writes] == ["1.0", "1.0"]
 
     newer = home.write("newer.py", script_block("greeter>=2") + sends)
-    assert home.fork(2, parked.run_id, str(newer)).value == "2.0"
+    assert home.fork(2, parked.run_id, str(newer), approve).value == "2.0"
     assert home.replay().value == "2.0"
 
 
@@ -75,6 +79,7 @@ def test_a_replay_elsewhere_fetches_the_lock_or_says_what_is_wrong(home, wheels,
 
     def replay_elsewhere():
         empty_the_cache(home)
+        shutil.rmtree(tmp_path / "uv")
         return anyruntime.replay(export, home=tmp_path / "elsewhere")
 
     assert replay_elsewhere().value == "1.0"

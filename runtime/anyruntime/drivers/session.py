@@ -50,7 +50,7 @@ class Session(ABC):
             self.environment.catalogs.listing()
         self.prepare()
         with Store(places) as store:
-            self.run, self._lock = opening.claim(store, start)
+            self.run, self._lock = opening.claim(store, self.start)
 
     def prepare(self) -> None:  # noqa: B027
         """A driver's own checks and set-up, before the run exists. Raises UsageError."""
