@@ -1,8 +1,12 @@
 import threading
 
+import pytest
+
+from anyruntime.drivers.program.runner import Runner
 from anyruntime.model import limits
+from anyruntime.model.front_end import FrontEnd
 from tests.support.server import DROP, Reply
-from tests.support.steps import approve, deny, in_turn, paths, program
+from tests.support.steps import approve, deny, in_turn, paths, program, rule
 
 SLOTS = """
     slots = effect("batch", {"name": NAME, "payloads": [{"url": U + p} for p in P]})["results"]
@@ -106,3 +110,28 @@ def test_a_mocked_batch_neither_sends_nor_asks(home, server):
     home.value(batch(server, "/1", READ), approve)
     assert home.value(batch(server, READ, "/1", "/2"), mock="last") == [200, 200, "mock_unmatched"]
     assert len(server.hits) == 2 and not home.pending()
+
+
+@pytest.mark.parametrize("parks", [1, 2])
+def test_reads_sent_early_are_on_record_when_the_run_parks_and_are_not_sent_again(
+    home, server, parks
+):
+    home.policy(rule("http.get", "ask", 'path = { eq = "/asked" }'))
+    server.routes.update({"/moved": Reply("", 302, {"Location": "/asked"}), "/late": "late"})
+    body = "return [r.text for r in http.get_many(U + p for p in ['/moved', '/late', '/late?2'])]"
+    home.run(program(body, U=server.url))
+    for _ in range(parks - 1):
+        assert home.resume().status == "parked"
+    assert len(home.effects("http")) == len(server.hits) == 3
+    assert home.resume(decide=approve).value[1:] == ["late", "late"] == home.replay().value[1:]
+    assert len(home.effects("http")) == len(server.hits) == 4
+
+
+def test_reads_on_their_way_when_the_run_is_stopped_are_on_record(home, server):
+    runner = Runner(home.places, home.plan(batch(server, "/a", "/a", name="http.get")), FrontEnd())
+    both = threading.Barrier(2, runner.interrupt, timeout=60)
+    server.routes["/a"] = lambda hit: (both.wait(), server.stall(hit))[1]
+    assert runner.execute().status == "interrupted"
+    assert [each["error"]["type"] for each in home.effects("http")] == ["Interrupted"] * 2
+    server.routes.clear()
+    assert home.resume().value == [200, 200]

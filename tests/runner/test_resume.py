@@ -13,7 +13,7 @@ from anyruntime.model.front_end import FrontEnd
 from anyruntime.store import intents
 from tests.support.home import eventually
 from tests.support.server import Reply
-from tests.support.steps import approve, deny, edit, in_turn, program
+from tests.support.steps import approve, deny, edit, in_turn, program, rule
 
 SEND = "return [attempt(lambda: http.post(U, json='draft').status) for _ in range(N)]"
 
@@ -54,6 +54,18 @@ def test_a_crash_after_the_send_asks_and_never_sends_again(home, server):
 def test_sending_again(home, server, in_flight):
     assert home.resume(decide=in_turn(approve)).value == [200, 200]
     assert len(server.hits) == 3
+
+
+@pytest.mark.parametrize(
+    ("decision", "first"), [(approve, "policy_denied"), (control.mark_done, 202)]
+)
+def test_a_deny_refuses_a_second_sending_but_not_marking_it_done(
+    home, server, in_flight, decision, first
+):
+    home.policy(rule("http.post", "deny"))
+    assert home.resume(decide=in_turn(decision)).value == [first, "policy_denied"]
+    assert len(server.hits) == 1
+    assert home.effects("http")[0]["meta"]["outcome"] == ("assumed" if first == 202 else "unknown")
 
 
 def test_failing_it_makes_the_retry_ask(home, server, in_flight):
