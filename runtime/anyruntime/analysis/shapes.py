@@ -12,7 +12,7 @@ from anyruntime.model import limits
 from anyruntime.model.errors import Status
 from anyruntime.model.options import EDITION
 from anyruntime.model.record import Envelope
-from anyruntime.model.runs import Header
+from anyruntime.model.runs import Driver, Header
 from anyruntime.model.values import Object, is_blob_ref
 
 SCHEMA = 2
@@ -33,6 +33,7 @@ _Milliseconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
 class _About(Struct, rename="camel"):
     id: _RunId
     program: _Name
+    driver: Driver = "program"
     host: str = ""
     started_at: _Epoch = 0
     clock: _Epoch = 0

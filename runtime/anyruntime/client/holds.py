@@ -53,6 +53,7 @@ class Holds(Subject):
 
     def find(self, reference: str) -> Hold:
         """A pending hold, by id or unique prefix."""
+        runs.notice_crashes(self._store)
         return holds.find_pending(self._store, reference)
 
     def is_answered(self, hold: Hold) -> bool:
@@ -60,6 +61,7 @@ class Holds(Subject):
 
     def decide(self, hold: Hold, answer: Answer) -> None:
         """Raises UsageError if someone else was first."""
+        runs.notice_crashes(self._store)
         holds.decide_first(self._store, hold.id, _decision(hold, answer))
 
     def decide_together(self, answers: Iterable[tuple[Hold, Answer]]) -> None:

@@ -87,7 +87,7 @@ class Runs(Subject):
 
     def send(self, run: RunSummary, text: str) -> None:
         _require_unfinished(run)
-        if not run.is_live and (why := self._why_not_resumable(run)):
+        if not (run.is_live and run.is_program) and (why := self._why_not_resumable(run)):
             raise UsageError(f"{run.id} would never read that: {why}.")
         mailbox.post(self._store, run.no, {"kind": "inject", "text": text})
 
@@ -96,7 +96,7 @@ class Runs(Subject):
         _require_unfinished(run)
         store = self._store
         with store.transaction():
-            if not hard:
+            if not hard and run.is_program:
                 mailbox.post(store, run.no, {"kind": "break", "hard": False})
             elif self.get(run.id).is_live:
                 runs.request_stop(store, run.no)
@@ -120,7 +120,7 @@ class Runs(Subject):
 
 def is_unfinished(run: RunSummary) -> bool:
     """It stopped short of its end. `Runs.can_resume` also looks at how it was started."""
-    return run.status in RESUMABLE
+    return run.is_program and run.status in RESUMABLE
 
 
 def _require_unfinished(run: RunSummary) -> None:

@@ -14,7 +14,7 @@ from anyruntime.gate.rules import is_pattern
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
 from anyruntime.model.options import EDITION, Options
-from anyruntime.model.runs import RESUMABLE, RunSummary
+from anyruntime.model.runs import RESUMABLE, Driver, RunSummary
 from anyruntime.model.values import canonical
 from anyruntime.store import holds, intents, runs
 from anyruntime.store.database import Store
@@ -45,6 +45,12 @@ def fresh(store: Store, program: str, **settings: Any) -> Start:
     name = Path(program).name if entry else program
     options = Options(program=name, entry=entry, workspace=str(Path.cwd()), edition=EDITION)
     options = replace(options, args_given=settings.get("args") is not None)
+    return Start("live", _amended(store, options, settings))
+
+
+def foreign(store: Store, driver: Driver, program: str, **settings: Any) -> Start:
+    """A run whose calls come from outside the cage. `program` is what lists call it."""
+    options = Options(program=program, workspace=str(Path.cwd()), driver=driver, edition=EDITION)
     return Start("live", _amended(store, options, settings))
 
 
@@ -79,6 +85,8 @@ def rest_of_fork(store: Store, run: RunSummary) -> Source | None:
 
 
 def why_not_resumable(run: RunSummary, options: Options | None) -> str | None:
+    if not run.is_program:
+        return _why_no_program(run)
     if options is None:
         return "it was imported. `fork` starts a run of your own from it"
     if run.is_live:
@@ -94,6 +102,11 @@ def why_not_resumable(run: RunSummary, options: Options | None) -> str | None:
     return None
 
 
+def _why_no_program(run: RunSummary) -> str:
+    caller = "an MCP client" if run.driver == "mcp" else "a wrapped agent"
+    return f"its calls came from {caller} outside the cage, so there is no program to run again"
+
+
 def replay(store: Store, run: RunSummary, program: str | None = None) -> Start:
     options = _inherited(store, run, program)
     # No limit may cut short what once fitted. Rules and grants stay, for a fork of the replay.
@@ -104,14 +117,16 @@ def replay(store: Store, run: RunSummary, program: str | None = None) -> Start:
 def fork(
     store: Store, run: RunSummary, at: int, program: str | None = None, **settings: Any
 ) -> Start:
-    last = Records(store, run.no).last()
+    inherited, last = _inherited(store, run, program), Records(store, run.no).last()
     if not last or not 1 <= at <= last.seq + 1:
         raise UsageError(f"{run.id} has records #1 to #{last.seq if last else 0}, so not #{at}.")
-    options = _amended(store, _inherited(store, run, program), settings)
+    options = _amended(store, inherited, settings)
     return Start("fork", options, run, at, reloads_sources=program is not None)
 
 
 def _inherited(store: Store, run: RunSummary, program: str | None) -> Options:
+    if not run.is_program:
+        raise UsageError(f"{run.id} cannot be replayed or forked: {_why_no_program(run)}.")
     if run.is_live:
         raise UsageError(f"{run.id} is still running. Wait for it to end, or stop it.")
     options = options_of(store, run)

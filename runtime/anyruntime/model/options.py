@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from anyruntime.model import limits
+from anyruntime.model.runs import Driver
 from anyruntime.places import Places
 
 EDITION = 2
@@ -15,8 +16,9 @@ EDITION = 2
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
     program: str
-    """A file's name, or a spec such as `triage@v2`."""
+    """A file's name, a spec such as `triage@v2`, or what another driver calls its run."""
     workspace: str
+    driver: Driver = "program"
     entry: str | None = None
     """The absolute path of the program's file; None for a spec."""
     programs: str | None = None

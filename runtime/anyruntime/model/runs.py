@@ -9,6 +9,8 @@ from anyruntime.model.record import Totals
 
 RESUMABLE = ("parked", "interrupted", "crashed")
 Origin = Literal["live", "fork", "replay", "import"]
+Driver = Literal["program", "mcp", "hooks"]
+"""Who makes a run's calls: a program in the cage, an MCP client, or a wrapped agent."""
 
 STATUS_LINE_SECONDS = 90
 
@@ -31,6 +33,12 @@ class RunSummary(msgspec.Struct):
     duration_ms: int
     status_line: str
     status_at: float
+    driver: Driver = "program"
+
+    @property
+    def is_program(self) -> bool:
+        """Only then is there something to run again, or to read mail."""
+        return self.driver == "program"
 
     @property
     def is_live(self) -> bool:
@@ -51,6 +59,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rena
 
     id: str
     program: str
+    driver: Driver = "program"
     host: str | None = None
     started_at: float | None = None
     seed: str | None = None

@@ -12,10 +12,12 @@ from anyruntime.model.record import Record, Totals
 from anyruntime.model.runs import Header, Origin, RunSummary
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.posix import FileLock
+from anyruntime.store import holds
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
-_COLUMNS = ", ".join((*Totals._fields, *RunSummary.__struct_fields__[1:]))
+_DRIVER = "coalesce(json_extract(header, '$.run.driver'), 'program')"
+_COLUMNS = ", ".join((*Totals._fields, *RunSummary.__struct_fields__[1:-1], _DRIVER))
 
 
 def new_run_id() -> str:
@@ -39,6 +41,8 @@ def create_run(
 ) -> RunSummary:
     """`header` is the whole header record. A running run's creator holds its lock already."""
     about = header["run"]
+    if options and options.driver != "program":
+        about["driver"] = options.driver
     store.execute(
         "INSERT INTO runs (id, program, title, origin, parent, status, started_at, header, options)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -179,6 +183,9 @@ def notice_crashes(store: Store) -> None:
     # Looked at again under the write lock: a resume takes its run's lock before it writes.
     with store.transaction():
         for run in abandoned():
+            if not run.is_program:
+                # Nothing will resume it, so nothing would act on a decision.
+                holds.close_all(store, run.id)
             last = Records(store, run.no).last()
             duration_ms = int(last.meta.t or 0) if last else 0
             update_run(
