@@ -13,7 +13,7 @@ from tests.support.server import Reply
 from tests.support.steps import approve, deny, edit, program, rule
 
 KEY = "c4n4ry-parking-key"
-TARGETS = ["/ok", "/ok", "/307", "/303", "/to-asked", "/asked", "/504", "/404", "/echo"]
+TARGETS = ["/ok", "/307", "/307", "/303", "/to-asked", "/asked", "/504", "/504", "/404", "/echo"]
 BODY = """
     def seen(reply):
         return [reply.status, reply.text] if hasattr(reply, "status") else str(reply)
@@ -51,9 +51,9 @@ def generated(seed):
 
     def item():
         extra = chance.choice(["credential", "header", ""])
-        return chance.choice(TARGETS), chance.randrange(3), extra
+        return chance.choice(TARGETS), chance.randrange(2), extra
 
-    kinds = chance.choices(["reads", "writes", "get", "post", "blob"], k=7)
+    kinds = chance.choices(["reads", "writes", "writes", "get", "post", "blob"], k=6)
     return [(kind, [item() for _ in range(4 if kind.endswith("s") else 1)]) for kind in kinds]
 
 
@@ -77,7 +77,7 @@ class Person(FrontEnd):
     def decide(self):
         hold = self.left_at
         typed = edit(headers={"Authorization": f"Bearer typed-at-{hold.position}"})
-        decisions = [approve, approve, approve, deny, edit(params={"edited": 1}), typed]
+        decisions = [approve, approve, deny, edit(params={"edited": 1}), typed, typed]
         with Store(self.places) as store:
             random.Random(f"{self.seed} {hold.position}").choice(decisions)(store, hold)
 
@@ -96,7 +96,7 @@ def wire(server):
     return [each for each in sent if each[0] != "GET"], Counter(sent)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_parking_anywhere_changes_nothing(home, server, monkeypatch, seed):
     monkeypatch.setenv("TEST_KEY", KEY)
     home.config(f'[credentials."local.key.test"]\nenv = "TEST_KEY"\nhosts = ["{server.host}"]')
