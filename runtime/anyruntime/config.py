@@ -14,21 +14,29 @@ class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=T
 
 
 class AnyServer(Section, frozen=True):
+    """`[any]`: the `any` server that programs may use."""
+
     base_url: str | None = None
     space: str | None = None
 
 
 class Llm(Section, frozen=True):
+    """`[llm]`: where models answer."""
+
     origins: list[str] = []
     """Origins, besides the known providers and loopback, whose completion routes are reads."""
 
 
 class Env(Section, frozen=True):
+    """`[env]`: the environment that programs see."""
+
     allow: list[str] = []
     """All that `env.get` and `os.environ` can see."""
 
 
 class CredentialBinding(Section, frozen=True):
+    """`[credentials.REF]`: where a key comes from, and where it may go."""
+
     hosts: list[str] | None = None
     """Exact `host[:port]`."""
     env: str | None = None
@@ -52,6 +60,8 @@ class OAuthSettings(Section, frozen=True):
 
 
 class ToolSettings(Section, frozen=True):
+    """`[tools.ID]`: the user's changes to a catalog."""
+
     base_url: str | None = None
     """Where a self-hosted instance of the service answers."""
     credential: str | None = None
@@ -59,6 +69,8 @@ class ToolSettings(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
+    """The whole file."""
+
     any: AnyServer = AnyServer()
     aliases: dict[str, str] = {}
     llm: Llm = Llm()

@@ -14,6 +14,8 @@ APP = "anyconsole"
 
 @dataclass(frozen=True)
 class Places:
+    """The folders of one home."""
+
     config: Path
     data: Path
     cache: Path

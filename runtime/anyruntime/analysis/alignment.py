@@ -28,6 +28,8 @@ _Pair = tuple[int, int]
 
 
 class Step(NamedTuple):
+    """One line of a comparison: a record of either run, or of both."""
+
     change: Change
     a: Record | None
     b: Record | None

@@ -55,6 +55,8 @@ def blobs_named(record: Object) -> list[str]:
 
 
 class _Export:
+    """The lines of one run's export."""
+
     def __init__(self, store: Store, run: RunSummary) -> None:
         self._store = store
         self._run = run

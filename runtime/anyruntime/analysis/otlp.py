@@ -149,6 +149,8 @@ def _complaints() -> Iterator[list[str]]:
     messages: list[str] = []
 
     class Collect(logging.Handler):
+        """Keeps what the exporter logs, which is its only way to say why it failed."""
+
         def emit(self, record: logging.LogRecord) -> None:
             messages.append(record.getMessage())
 

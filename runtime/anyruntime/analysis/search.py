@@ -52,6 +52,8 @@ COMMIT;
 
 
 class Hit(NamedTuple):
+    """A record that a search found, with the text around the match."""
+
     run: RunSummary
     row: Record
     snippet: str

@@ -40,6 +40,8 @@ def _field(value: Any, name: str, kind: Any) -> Any:
 
 
 class _Meter:
+    """Adds up a run's tokens and cost, by turn and in all."""
+
     def __init__(self, records: Records, run: RunSummary) -> None:
         self.turns: list[Object] = []
         self.total = _blank()

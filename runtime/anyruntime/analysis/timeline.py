@@ -22,6 +22,8 @@ _PROVIDERS = {"api.anthropic.com": "anthropic", "api.openai.com": "openai"}
 
 
 class Interval(NamedTuple):
+    """One OpenTelemetry span."""
+
     key: str
     parent: str | None
     name: str
@@ -41,6 +43,8 @@ def intervals(store: Store, run: RunSummary, *, bodies: bool) -> Iterator[Interv
 
 
 class _Timeline:
+    """Turns one run's records into intervals."""
+
     def __init__(self, store: Store, run: RunSummary, bodies: bool) -> None:
         self.records = Records(store, run.no)
         self._run = run

@@ -97,6 +97,8 @@ class StagedBlobs:
 
 
 class Stage:
+    """A trace file, read and checked whole into scratch files before any of it is imported."""
+
     def __init__(self, records: IO[bytes], blobs: IO[bytes], path: Path | None) -> None:
         """`records` and `blobs` are scratch files. anyrt's sidecars are sought beside `path`."""
         self._records = records

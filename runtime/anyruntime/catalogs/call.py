@@ -58,6 +58,8 @@ def finite(text: str) -> float:
 
 
 class Body(NamedTuple):
+    """A request's body, parsed as its server would parse it."""
+
     document: Any = None
     form: tuple[tuple[str, str], ...] = ()
     media: tuple[bytes, ...] = ()
@@ -68,6 +70,8 @@ class Body(NamedTuple):
 
 @dataclass(frozen=True)
 class Call:
+    """An HTTP request, as a catalog reads it."""
+
     method: str
     url: "httpx.URL"
     headers: Mapping[str, str]

@@ -24,6 +24,8 @@ _DEFAULT_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "
 
 @dataclass(frozen=True)
 class Field:
+    """One flag of a command, and its place in the request."""
+
     name: str
     place: Place
     key: Key = ()
@@ -65,6 +67,8 @@ _KIND_FIELDS = {
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
+    """One runnable command of a catalog."""
+
     action: str
     spec: CommandSpec
     side_effect: bool
@@ -78,6 +82,8 @@ class Leaf:
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
+    """One service: where it answers, and its commands."""
+
     spec: CatalogSpec
     source: Path
     base_url: str

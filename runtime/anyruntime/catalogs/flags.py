@@ -36,6 +36,8 @@ def from_text(field: Field, text: str) -> Any:
 
 
 class FlagReader:
+    """Reads a command's flags back out of a raw request."""
+
     def __init__(self, leaf: Leaf, call: Call, path_values: dict[str, str], *, rpc: bool) -> None:
         self.complete = call.query.clear and call.body.clear
         """The flags say all that the request says."""

@@ -8,6 +8,8 @@ from anyruntime.model.facts import Flag
 
 @dataclass(frozen=True, kw_only=True)
 class Invocation:
+    """What a command line or a raw request amounts to, in a catalog's words."""
+
     action: str | None
     """None for a request to a known service that none of its commands describes."""
     side_effect: bool = True

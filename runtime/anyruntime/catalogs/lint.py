@@ -10,6 +10,8 @@ UNCLASSIFIED = "leaf-side-effect"
 
 
 class Violation(NamedTuple):
+    """One thing that `tools lint` finds wrong."""
+
     rule: str
     command: str | None
     cause: str

@@ -76,6 +76,8 @@ def _parse_message(content: bytes) -> Message:
 
 
 class Mail:
+    """A raw message, read for its recipients and its subject."""
+
     def __init__(self, content: bytes) -> None:
         self.clear = True
         """Nothing in it is malformed, repeated or beyond what the flags show."""

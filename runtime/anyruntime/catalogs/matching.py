@@ -15,6 +15,8 @@ _READ_METHODS = ("GET", "HEAD")
 
 
 class Hit(NamedTuple):
+    """A command whose route a request fits, with the values in its path."""
+
     catalog: Catalog
     leaf: Leaf
     values: dict[str, str]

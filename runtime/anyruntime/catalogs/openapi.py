@@ -28,6 +28,8 @@ _PREFACE = """\
 
 
 class Draft(NamedTuple):
+    """A catalog drafted from an API description, and the operations that it leaves out."""
+
     toml: str
     commands: int
     skipped: list[str]
@@ -71,6 +73,8 @@ def draft_catalog(
 
 
 class _Document:
+    """An OpenAPI description."""
+
     def __init__(self, path: Path) -> None:
         try:
             root = json.loads(read_text(path))

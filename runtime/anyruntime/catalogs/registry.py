@@ -33,6 +33,8 @@ def catalog_files(places: Places) -> list[Path]:
 
 
 class Catalogs:
+    """Every catalog in use: the shipped ones and the user's."""
+
     def __init__(self, catalogs: Iterable[Catalog]) -> None:
         self._by_id = {it.spec.id: it for it in sorted(catalogs, key=lambda it: it.spec.id)}
         self._trees: dict[str, click.Command] = {}

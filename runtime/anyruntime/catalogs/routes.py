@@ -21,6 +21,8 @@ def authority(host: str, port: int | None) -> tuple[str, int | None]:
 
 
 class Base(NamedTuple):
+    """Where a service answers."""
+
     scheme: str
     host: str
     port: int | None
@@ -88,6 +90,8 @@ def _resolved(segments: Segments) -> Segments:
 
 @dataclass(frozen=True)
 class Route:
+    """A method and a path template."""
+
     method: str
     template: str
 

@@ -12,6 +12,8 @@ FlagType = Literal["string", "integer", "number", "boolean", "json"]
 
 
 class FlagSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """A flag, as a catalog file declares it."""
+
     key: str | None = None
     """The provider's name for it. In a body, `a.b` nests and `a[].b` is a list of objects."""
     type: FlagType = "string"
@@ -24,6 +26,8 @@ class FlagSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=
 
 
 class FlagSet(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """Flags that several commands share."""
+
     query: dict[str, FlagSpec] = {}
     body: dict[str, FlagSpec] = {}
     ignore: list[str] = []
@@ -31,6 +35,8 @@ class FlagSet(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=T
 
 
 class CommandSpec(FlagSet, frozen=True, kw_only=True):
+    """A command, as a catalog file declares it."""
+
     name: str
     summary: str = ""
     side_effect: bool | None = None
@@ -54,12 +60,16 @@ class CommandSpec(FlagSet, frozen=True, kw_only=True):
 
 
 class CredentialSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """The credential that a catalog's commands send."""
+
     ref: str
     header: str = "Authorization"
     prefix: str = ""
 
 
 class CatalogSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """A whole catalog file."""
+
     id: str
     summary: str = ""
     base_url: str

@@ -12,6 +12,8 @@ Words = tuple[str, ...]
 
 
 class Parse(NamedTuple):
+    """How far a command line got, and the values that it gave."""
+
     words: Words
     """The deepest command that argv reached."""
     values: dict[str, Any]
@@ -22,11 +24,15 @@ class Parse(NamedTuple):
 
 
 class _Done(Exception):
+    """Ends click's parsing early, with what it has found."""
+
     def __init__(self, parse: Parse) -> None:
         self.parse = parse
 
 
 class _Typed(click.ParamType):  # type: ignore[type-arg]
+    """Converts a flag's text to the type that its catalog declares."""
+
     def __init__(self, field: Field) -> None:
         self.field = field
         self.name = "text" if field.type == "string" else field.type
@@ -40,6 +46,8 @@ class _Typed(click.ParamType):  # type: ignore[type-arg]
 
 
 class _Node(click.Command):
+    """A command or a group, which reports and never prints or exits."""
+
     words: Words = ()
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -50,6 +58,8 @@ class _Node(click.Command):
 
 
 class _Group(_Node, click.Group):
+    """A word that leads to further commands."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -58,6 +68,8 @@ class _Group(_Node, click.Group):
 
 
 class _Leaf(_Node):
+    """A runnable command."""
+
     flag_names: dict[str, str]
 
     def invoke(self, ctx: click.Context) -> Parse:

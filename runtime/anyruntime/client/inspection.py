@@ -23,6 +23,8 @@ from anyruntime.places import Places
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection:
+    """What a call is, and what the gate would do with it."""
+
     action: str
     side_effect: bool
     """The action's own bit, even where this call only asks for help."""

@@ -25,11 +25,15 @@ _BUNDLED_ALIAS = "anyconsole"
 
 
 class Resolve(msgspec.Struct):
+    """A module to find, and the one that asks for it."""
+
     spec: str
     frm: str | None = None
 
 
 class Found(msgspec.Struct):
+    """A module's file, and the names that it goes by."""
+
     object_id: str
     """Starts with `alias:` when the module is not from the working folder."""
     file: Path
@@ -37,6 +41,8 @@ class Found(msgspec.Struct):
 
 
 class _Folder(NamedTuple):
+    """A place to look for modules."""
+
     alias: str | None
     root: Path
     within: str = ""

@@ -18,6 +18,8 @@ from anyruntime.posix import system_zone
 
 
 class Sleep(msgspec.Struct):
+    """The payload of `sleep`."""
+
     seconds: Annotated[int, msgspec.Meta(ge=0)] | Annotated[float, msgspec.Meta(ge=0)]
 
 

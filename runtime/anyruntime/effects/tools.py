@@ -21,6 +21,8 @@ from anyruntime.model.values import Object
 
 
 class Command(msgspec.Struct):
+    """A command line for one catalog."""
+
     tool: str
     argv: Annotated[list[str], msgspec.Meta(max_length=limits.TOOL_WORDS)] = []
     account: str | None = None

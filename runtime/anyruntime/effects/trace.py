@@ -25,6 +25,8 @@ _RUN_ID = re.compile(r"run_[A-Za-z0-9_-]+")
 
 
 class Scope(msgspec.Struct):
+    """The cell or span whose records are wanted."""
+
     cell: str | None = None
     span: str | None = None
     run: str | None = None
@@ -32,11 +34,15 @@ class Scope(msgspec.Struct):
 
 
 class Position(msgspec.Struct):
+    """One record of one run."""
+
     seq: int
     run: str | None = None
 
 
 class Finder(msgspec.Struct):
+    """Which runs to list."""
+
     program: str | None = None
     filter: Any = None
     sort: Any = None
@@ -44,10 +50,14 @@ class Finder(msgspec.Struct):
 
 
 class Subject(msgspec.Struct):
+    """A run; by default the caller's own."""
+
     run: str | None = None
 
 
 class Query(msgspec.Struct):
+    """An aggregation pipeline, and the collection that it starts from."""
+
     pipeline: Any
     coll: str | None = None
 

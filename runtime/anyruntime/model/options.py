@@ -15,6 +15,8 @@ EDITION = 2
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a run was started with."""
+
     program: str
     """A file's name, a spec such as `triage@v2`, or what another driver calls its run."""
     workspace: str

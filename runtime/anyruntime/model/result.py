@@ -8,6 +8,8 @@ from anyruntime.model.errors import Status
 
 @dataclass(frozen=True)
 class Result:
+    """How a run ended, and its value."""
+
     status: Status
     run_id: str
     duration_ms: int

@@ -40,6 +40,8 @@ def _split(data: bytes) -> Iterator[bytes]:
 
 
 class ChunkWriter:
+    """Stores one run's large values."""
+
     def __init__(self, store: Store, run_no: int) -> None:
         self._store = store
         self._run_no = run_no

@@ -39,6 +39,8 @@ _LIVE = "coalesce((SELECT {} FROM records WHERE run = runs.no ORDER BY seq DESC 
 
 
 class RunFilter(NamedTuple):
+    """A filter on runs, compiled."""
+
     where: str = "1"
     parameters: tuple[Any, ...] = ()
 

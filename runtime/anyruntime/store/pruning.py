@@ -31,6 +31,8 @@ _OLDEST_LIVE_START = "SELECT min(started_at) FROM runs WHERE status = 'running'"
 
 
 class Pruned(NamedTuple):
+    """What a prune removed."""
+
     runs: list[RunSummary]
     freed_bytes: int
 

@@ -56,6 +56,8 @@ def run_query(
 
 
 class _Query:
+    """One compiled query, running on a thread that can be stopped."""
+
     def __init__(self, statement: Statement, matcher: Matcher) -> None:
         self._statement = statement
         self._matcher = matcher

@@ -25,6 +25,8 @@ _SPANS = {
 
 
 class Operator(NamedTuple):
+    """An expression operator, and how many operands it takes."""
+
     compute: Callable[..., Any]
     least: int
     most: int
@@ -33,7 +35,7 @@ class Operator(NamedTuple):
 
 
 class _WrongType(Exception):
-    pass
+    """An operand that its operator cannot take."""
 
 
 def apply(name: str, operands: list[Any]) -> Any:

@@ -29,6 +29,8 @@ _REMEMBERED_CHARACTERS = 200
 
 
 class Matcher:
+    """Matches a query's regular expressions, within a time limit."""
+
     def __init__(self, patterns: list[tuple[str, str]], seconds: float) -> None:
         self._patterns = patterns
         self._remembered = lru_cache(4096)(self._ask)

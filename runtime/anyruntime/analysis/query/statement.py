@@ -28,6 +28,8 @@ class Lazy(NamedTuple):
 
 
 class Statement:
+    """The SQL and parameters that a query compiles to."""
+
     def __init__(self) -> None:
         self.parameters: list[Any] = []
         self.patterns: list[tuple[str, str]] = []
