@@ -7,6 +7,7 @@ import sys
 import click
 
 from anyconsole.cli.output import tell
+from anyruntime.client.system import suspend_safely
 from anyruntime.model.errors import EffectError, UsageError
 
 _MODULE_OF = {
@@ -71,6 +72,7 @@ def cli(ctx: click.Context) -> None:
 
 
 def main() -> None:
+    suspend_safely()
     try:
         cli(prog_name="anyconsole")
     except (UsageError, EffectError) as error:

@@ -17,6 +17,7 @@ from anyconsole.views import figures
 from anyconsole.views.outline import Outline, heading
 from anyconsole.views.receipt import receipt
 from anyruntime.analysis.exporting import export_lines
+from anyruntime.client.system import replace_file
 from anyruntime.model.errors import UsageError
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
@@ -169,12 +170,20 @@ def export(reference: str, output: Path | None, otlp: str | None, bodies: bool) 
 
 
 def _save(path: Path, lines: Iterable[str]) -> None:
+    pieces = (line.encode("ascii") for line in lines)
     try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        with os.fdopen(descriptor, "w", encoding="ascii") as file:
-            file.writelines(lines)
+        replaces = path.is_file()
+        if path.exists() and (
+            not replaces or path.is_relative_to("/dev/fd") or path.match("/dev/*")
+        ):
+            with path.open("wb") as stream:
+                stream.writelines(pieces)
+            return
+        replace_file(Path(os.path.realpath(path)), pieces)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
+    if replaces:
+        tell(f"Replaced {path}.")
 
 
 def _send(store: Store, run: RunSummary, url: str, bodies: bool) -> None:

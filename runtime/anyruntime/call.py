@@ -11,7 +11,7 @@ from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Hold
 from anyruntime.model.masks import MASK, unmasked, with_masks_as
-from anyruntime.model.record import Failure, Meta, Outcome
+from anyruntime.model.record import Failure, Meta, Outcome, Record
 from anyruntime.model.values import Object, dumps, key_of
 
 P = TypeVar("P")
@@ -50,6 +50,8 @@ class Effect(Generic[P]):
     """Refines the declared facts for one payload. Changes nothing, and sends nothing."""
     mask: Callable[[Object], Object] | None = None
     """The input to record in place of a payload, which may be malformed. Never alters it."""
+    first_mask: Callable[[Object], Object] | None = None
+    """The mask of release 0.1.0, where it differs: the records of its runs are keyed by it."""
     prepare: Callable[..., None] | None = None
     """Runs after the gate and before the intent: the place to fetch a credential."""
     leaves_process: bool = False
@@ -126,6 +128,14 @@ class Call(Generic[P]):
     def masked(self, payload: Any) -> Any:
         mask = self.effect.mask
         return mask(payload) if mask and isinstance(payload, dict) else payload
+
+    def key_for(self, record: Record | None) -> str:
+        """The key to compare with that of `record`, whichever release wrote it."""
+        first_mask = self.effect.first_mask
+        if first_mask and record and record.key != self.key and isinstance(self.literal, dict):
+            first_key = key_of(self.effect.name, first_mask(self.literal))
+            return first_key if first_key == record.key else self.key
+        return self.key
 
     def describe(self, environment: Environment) -> Facts:
         """Check the payload, and work out the facts of what would be sent."""

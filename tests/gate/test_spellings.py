@@ -191,6 +191,15 @@ def test_the_reach_of_a_deny(environment, call, action, when, applies):
     assert (Policy([rule]).judge(facts_of(environment, effect, payload)).rule == rule) == applies
 
 
+def test_a_command_is_denied_whatever_comes_with_it(environment):
+    rules = [rule_of(environment, "sh.*", {"argv": {"prefix": ["rm"]}})]
+    rules.append(rule_of(environment, "sh.run", {}, "allow"))
+    for more in ({"env": {"A": "b"}}, {"stdin": "y"}, {"cwd": ".."}):
+        for command, decision in (("rm a", "deny"), ("ls", "allow")):
+            facts = facts_of(environment, "sh.run", {"cmd": command, **more})
+            assert Policy(rules).judge(facts).decision == decision
+
+
 def test_a_method_named_in_the_body_answers_to_its_denies(environment):
     for body in ({"body": "_%6dethod=DELETE"}, {"json": {"_method": "delete"}}):
         facts = facts_of(environment, "http.post", {"url": "https://a.example/", **body})

@@ -19,6 +19,7 @@ from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, canonical, dumps
 from anyruntime.store import intents, pruning, runs
 from anyruntime.store.database import Store
+from anyruntime.store.faults import explaining
 from anyruntime.store.journal import Journal
 from anyruntime.store.records import Records
 
@@ -43,7 +44,11 @@ def import_file(store: Store, path: Path) -> Imported:
 
 def import_stream(store: Store, file: IO[bytes], name: str, path: Path | None = None) -> Imported:
     folder = store.places.data
-    with tempfile.TemporaryFile(dir=folder) as records, tempfile.TemporaryFile(dir=folder) as blobs:
+    with (
+        explaining(folder),
+        tempfile.TemporaryFile(dir=folder) as records,
+        tempfile.TemporaryFile(dir=folder) as blobs,
+    ):
         stage = Stage(records, blobs, path)
         stage.read(file, name)
         with pruning.upkeep_lock(store):

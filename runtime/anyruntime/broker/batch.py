@@ -47,6 +47,7 @@ class Batch:
                     self._begin_reads(index)
                 done.append(self._take_turn(call))
                 size += len(done[-1].output_json)
+                done[-1].output = None  # Its JSON is all that is needed, and it may be large.
         except Halt:
             self._set_aside()
             raise

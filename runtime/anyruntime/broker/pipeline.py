@@ -108,7 +108,8 @@ class Pipeline:
             return False
         if cursor.reloads_sources and name == "module.resolve":
             return False
-        record = cursor.take("effect", name, call.key, call.input, self.elapsed_ms())
+        key = call.key_for(cursor.upcoming)
+        record = cursor.take("effect", name, key, call.input, self.elapsed_ms())
         call.error, call.seq, call.is_recorded = record.error, record.seq, True
         call.output_json = record.output_json or "null"
         if call.effect.follow or call.effect.trail:

@@ -2,5 +2,6 @@
 
 from anyruntime.files import read_text, read_toml, replace_file
 from anyruntime.posix import on_termination
+from anyruntime.suspension import suspend_safely
 
-__all__ = ["on_termination", "read_text", "read_toml", "replace_file"]
+__all__ = ["on_termination", "read_text", "read_toml", "replace_file", "suspend_safely"]

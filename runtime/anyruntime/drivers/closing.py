@@ -30,6 +30,7 @@ def close(pipeline: Pipeline, spans: Spans, cursor: Cursor | None, ending: Resul
                 pipeline.journal.append(read)
             spans.close_all()
             _record(pipeline, run, result)
+        store.check_in_place()
         for intent in intents.open_intents(store, run.no).values():
             pipeline.front_end.notice(f"{intent.action} was being sent, and may have happened.")
     return result

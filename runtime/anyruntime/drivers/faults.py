@@ -2,21 +2,21 @@
 
 import sqlite3
 import traceback
-from collections.abc import Callable
 
-from anyruntime.model.errors import Halt, UsageError
+from anyruntime.environment import Environment
+from anyruntime.model.errors import Halt, StoreFault, StoreLost, UsageError
+from anyruntime.store.faults import explained
 
 
-def fault(error: Exception, scrub: Callable[[str], str]) -> Halt:
+def fault(error: Exception, environment: Environment) -> Halt:
+    if isinstance(error, sqlite3.Error | OSError):
+        error = explained(error, environment.places.data)
+    if isinstance(error, StoreFault):
+        then = "" if isinstance(error, StoreLost) else " Then resume the run."
+        return Halt("error", "StoreError", f"{error}{then} Nothing more was sent.")
     if isinstance(error, UsageError):
         return Halt("error", "ConfigError", str(error))
-    if isinstance(error, sqlite3.Error | OSError):
-        return Halt(
-            "error",
-            "StoreError",
-            f"the store cannot be written ({error}), so nothing more was sent. "
-            "Free the disk or the lock, then resume the run.",
-        )
+    scrub = environment.scrubber.text
     where = "".join(traceback.format_exception(error))
     message = f"anyconsole itself failed ({error!r}), so nothing more was sent"
     return Halt("error", "HostFault", scrub(message), traceback=scrub(where))

@@ -19,6 +19,7 @@ from anyruntime.drivers.faults import fault
 from anyruntime.drivers.starts import Start
 from anyruntime.drivers.watch import watch
 from anyruntime.effects import find_effect
+from anyruntime.effects.grant_checks import idle_grants
 from anyruntime.effects.rule_checks import check_rules
 from anyruntime.environment import Environment
 from anyruntime.gate.gate import Gate
@@ -30,6 +31,7 @@ from anyruntime.model.runs import Header
 from anyruntime.places import Places
 from anyruntime.store import runs
 from anyruntime.store.database import Store
+from anyruntime.store.faults import explaining
 from anyruntime.store.journal import Journal
 
 
@@ -49,7 +51,7 @@ class Session(ABC):
         if not is_replay and (config.tools or any(places.tools.glob("*.toml"))):
             self.environment.catalogs.listing()
         self.prepare()
-        with Store(places) as store:
+        with Store(places) as store, explaining(places.data):
             self.run, self._lock = opening.claim(store, self.start)
 
     def prepare(self) -> None:  # noqa: B027
@@ -81,7 +83,7 @@ class Session(ABC):
             with Store(places) as store:
                 result = self._execute(store)
         except Exception as error:
-            failure = fault(error, self.environment.scrubber.text).error
+            failure = fault(error, self.environment).error
             result = Result("error", self.run.id, 0, 0, None, failure)
         finally:
             ended.set()
@@ -89,6 +91,9 @@ class Session(ABC):
         return replace(result, duration_ms=int((time.monotonic() - started) * 1000))
 
     def _execute(self, store: Store) -> Result:
+        if self.start.mode == "live":
+            for warning in idle_grants(self.start.options.grants, self.environment):
+                self.front_end.notice(warning)
         journal = Journal(store, self.run.no)
         parts = self._parts(journal)
         try:

@@ -1,6 +1,7 @@
 """What a program may know of its setting: agent config, runtime wiring, the environment."""
 
 import os
+import re
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,12 @@ class Key(msgspec.Struct):
 
 class Assignment(Key):
     value: object
+    or_next: bool = msgspec.field(default=False, name="orNext")
+    """For a note: if another has taken its number meanwhile, take the next that is free."""
+
+    def __post_init__(self) -> None:
+        if self.or_next and not re.fullmatch(r"memory\.note\.[0-9]{1,9}", self.key):
+            raise ValueError("`orNext` is for a key such as memory.note.1")
 
 
 class Name(msgspec.Struct):
@@ -57,6 +64,9 @@ def config_get(call: Call[Key], store: Store) -> Object:
 
 @effect("config.set", Assignment, mutates=True, describe=_describe_config, mask=_mask_secret)
 def config_set(call: Call[Assignment], store: Store) -> Object:
+    if call.payload.or_next:
+        key = agent_config.put_numbered(store, call.payload.key, call.payload.value)
+        return {"ok": True, "key": key}
     call.alongside.append(partial(agent_config.put, store, call.payload.key, call.payload.value))
     return {"ok": True}
 

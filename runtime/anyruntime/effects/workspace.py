@@ -47,7 +47,8 @@ def os_errors(subject: object) -> Iterator[None]:
 
 
 def locate(environment: Environment, written: str) -> Location:
-    require_shell(environment)
+    if not environment.options.has_files:
+        require_shell(environment)
     if not written or "\0" in written or len(written) > _PATH_CHARACTERS:
         raise EffectError("TypeError", f"a path is 1 to {_PATH_CHARACTERS} characters, without NUL")
     with os_errors(written):

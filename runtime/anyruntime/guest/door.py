@@ -85,6 +85,9 @@ def effect(name: str, payload: Any = None) -> Any:
         raise TypeError(f"an effect's name is a string such as 'http.get', not {name!r}")
     body = "{}" if payload is None else to_json(payload, f"the payload of {name}")
     reply = cross(f"{name}\n{body}")
+    if reply[0] == "*":
+        # The results of a large batch come one at a time, which spares copies of them all.
+        return {"results": [_scan(cross("*"), 0)[0] for _ in range(int(reply[1:]))]}
     content = _scan(reply, 1)[0]
     if reply[0] == "+":
         return content

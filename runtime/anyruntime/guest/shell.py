@@ -138,6 +138,12 @@ class FileText(str):
     truncated: bool
 
 
+class Listing(list[dict[str, Any]]):
+    """The entries of a folder."""
+
+    truncated: bool
+
+
 class Files:
     """Files. A relative path starts at the workspace."""
 
@@ -170,5 +176,8 @@ class Files:
         return _call("fs.edit", path=path, old=old, new=new, all=all or None)["replacements"]
 
     def list(self, path: Path = ".", glob: str | None = None, depth: int = 1) -> Any:
-        """The entries of a folder, as `{path, kind, size}`."""
-        return _call("fs.list", path=path, glob=glob, depth=depth)["entries"]
+        """The entries of a folder, as `{path, kind, size}`. `.truncated` says if there are more."""
+        output = _call("fs.list", path=path, glob=glob, depth=depth)
+        listing = Listing(output["entries"])
+        listing.truncated = bool(output.get("truncated"))
+        return listing

@@ -9,6 +9,14 @@ class UsageError(Exception):
     """Bad input from the user. The message names the cause and the fix."""
 
 
+class StoreFault(UsageError):
+    """The store cannot be used, as on a full disk. It ends a run, which may be resumed."""
+
+
+class StoreLost(StoreFault):
+    """The store's file is gone from under a run, so there is nothing to resume."""
+
+
 class EffectError(Exception):
     """A failed effect: recorded, then raised in the program, which may catch it."""
 

@@ -1,5 +1,7 @@
 """What programs keep between runs with `config.set`."""
 
+from itertools import count
+
 from anyruntime.model.values import dumps, loads
 from anyruntime.store.database import Store
 
@@ -14,3 +16,14 @@ def get(store: Store, key: str) -> object:
 
 def put(store: Store, key: str, value: object) -> None:
     store.execute("INSERT OR REPLACE INTO agent_config VALUES (?, ?)", (key, dumps(value)))
+
+
+def put_numbered(store: Store, first_key: str, value: object) -> str:
+    """Under the first key from `stem.N` on that holds nothing else, so doing it twice is safe."""
+    stem, _, first = first_key.rpartition(".")
+    taken = "SELECT 1 FROM agent_config WHERE key = ? AND value NOT IN ('null', ?)"
+    with store.transaction():
+        keys = (f"{stem}.{number}" for number in count(int(first)))
+        key = next(it for it in keys if not store.execute(taken, (it, dumps(value))).fetchone())
+        put(store, key, value)
+    return key

@@ -1,16 +1,19 @@
 """The one SQLite store. A Store is one connection: each thread opens its own."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from anyruntime.model.errors import UsageError
+from anyruntime.model.errors import StoreLost, UsageError
 from anyruntime.model.values import dumps, loads
 from anyruntime.places import Places, private_folder
 from anyruntime.posix import FileLock
 from anyruntime.store import schema
 from anyruntime.store.blobs import Blobs
+from anyruntime.store.faults import explaining
+from anyruntime.suspension import new_guard
 
 BUSY_SECONDS = 20.0
 
@@ -21,19 +24,41 @@ class Store:
     def __init__(self, places: Places) -> None:
         self.places = places
         self.blobs = Blobs(places.blobs)
+        self._guard = new_guard()
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise UsageError(
+                f"anyconsole needs SQLite 3.35 or later, and this Python has "
+                f"{sqlite3.sqlite_version}. Use a newer one, such as `uv python install` gives."
+            )
         private_folder(places.data)
-        try:
+        with explaining(places.data), self._guard:
             self.connection = sqlite3.connect(
                 places.store, timeout=BUSY_SECONDS, isolation_level=None
             )
-            self.execute = self.connection.execute
             self._upgrade()
             self.execute("PRAGMA synchronous = NORMAL")
-        except sqlite3.DatabaseError as error:
-            raise UsageError(
-                f"cannot open the store {places.store}: {error}. If it is damaged, move it "
-                "aside or restore a copy; ANYCONSOLE_HOME selects another folder."
-            ) from error
+            # On macOS a plain sync stops at the drive's own cache.
+            self.execute("PRAGMA fullfsync = ON")
+            self._opened = self._identities()
+
+    def execute(self, sql: str, parameters: Any = ()) -> sqlite3.Cursor:
+        with self._guard:
+            return self.connection.execute(sql, parameters)
+
+    def _identities(self) -> dict[str, int]:
+        """The store's file and its log, by the number that the file system gives each."""
+        found = {}
+        for name in (str(self.places.store), f"{self.places.store}-wal"):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                found[name] = os.stat(name).st_ino
+        return found
+
+    def check_in_place(self) -> None:
+        """SQLite goes on writing to a file that was deleted, where nobody will find the record."""
+        if not self._opened.items() <= self._identities().items():
+            raise StoreLost(
+                f"{self.places.store} was deleted or replaced during the run, whose record is lost."
+            )
 
     def _upgrade(self) -> None:
         if self._version() == schema.VERSION:
@@ -61,17 +86,20 @@ class Store:
             assert not durable, "a durable commit cannot be part of another"
             yield
             return
-        if durable:
-            self.execute("PRAGMA synchronous = FULL")
-        try:
-            # IMMEDIATE waits for the write lock; a deferred upgrade would fail at once.
-            self.execute("BEGIN IMMEDIATE")
-            yield
-            self.execute("COMMIT")
-        finally:
-            self.connection.rollback()
+        with self._guard:
             if durable:
-                self.execute("PRAGMA synchronous = NORMAL")
+                self.execute("PRAGMA synchronous = FULL")
+            try:
+                # IMMEDIATE waits for the write lock; a deferred upgrade would fail at once.
+                self.execute("BEGIN IMMEDIATE")
+                yield
+                self.execute("COMMIT")
+            finally:
+                self.connection.rollback()
+                if durable:
+                    self.execute("PRAGMA synchronous = NORMAL")
+        if durable:
+            self.check_in_place()
 
     def wait_at_most(self, seconds: float) -> None:
         """For another connection's lock."""
@@ -98,7 +126,8 @@ class Store:
         return [key.removeprefix(prefix) for (key,) in rows]
 
     def close(self) -> None:
-        self.connection.close()
+        with self._guard:
+            self.connection.close()
 
     def __enter__(self) -> Self:
         return self

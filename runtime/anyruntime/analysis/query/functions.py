@@ -169,6 +169,6 @@ class Functions:
 
     def _blob_bytes(self, hash: str) -> int | None:
         try:
-            return self._store.blobs.path(hash).stat().st_size
+            return self._store.blobs.size(hash)
         except EffectError:
             return None

@@ -1,5 +1,9 @@
-"""The cage's one door. A request is `name\\npayload`; a reply is `+output`, `-error` or `!`."""
+"""The cage's one door. A request is `name\\npayload`; a reply is `+output`, `-error` or `!`.
 
+A large batch is answered `*count`, and the guest asks for each result with `*`.
+"""
+
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +17,7 @@ from anyruntime.call import Call, checked
 from anyruntime.drivers.faults import fault
 from anyruntime.effects import find_effect
 from anyruntime.effects.registry import REGISTRY
+from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.record import Failure
@@ -42,6 +47,7 @@ class Door:
             "print": spans.print,
         }
         self._calls = 0
+        self._uncollected: deque[Call[Any]] = deque()
 
     def cross(self, request: str) -> str:
         """Never raises: whatever goes wrong on our side ends the run with the gate shut."""
@@ -57,10 +63,12 @@ class Door:
             stop.request(halt)
         except Exception as error:
             stop.is_fault = True
-            stop.request(fault(error, self._pipeline.scrubber.text))
+            stop.request(fault(error, self._pipeline.parts.get(Environment)))
         return "!"
 
     def _answer(self, request: str) -> str:
+        if request == "*" and self._uncollected:
+            return self._slot(self._uncollected.popleft())
         name, _, text = request.partition("\n")
         flaw = None
         try:
@@ -68,8 +76,7 @@ class Door:
             if name in self._declarations:
                 return "+" + dumps(self._declarations[name](payload))
             if name == "batch":
-                slots = map(self._slot, self._batch(payload).perform())
-                return f'+{{"results":[{",".join(slots)}]}}'
+                return self._results(self._batch(payload).perform())
         except EffectError as error:
             # No mask has been applied, so only the size may be recorded.
             flaw, payload = error, {"refusedCharacters": len(text)}
@@ -89,8 +96,16 @@ class Door:
         calls = [Call(effect, item, f"{self._calls}.{index}") for index, item in items]
         return Batch(self._performer, calls, f"b{self._calls}")
 
+    def _results(self, calls: list[Call[Any]]) -> str:
+        if sum(len(call.output_json) for call in calls) <= limits.MIB:
+            return f'+{{"results":[{",".join(map(self._slot, calls))}]}}'
+        # Whatever crosses is copied several times on its way.
+        self._uncollected = deque(calls)
+        return f"*{len(calls)}"
+
     def _slot(self, call: Call[Any]) -> str:
         output, failure = self._received(call)
+        call.output_json = "null"
         return dumps({"error": failure}) if failure else output
 
     def _received(self, call: Call[Any]) -> tuple[str, Failure | None]:

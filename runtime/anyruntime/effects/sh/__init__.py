@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,7 @@ from anyruntime.effects.workspace import OUTSIDE, locate, require_shell
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.masks import MASK
 from anyruntime.model.outcome import outcome_of_output
 from anyruntime.model.record import Outcome
 from anyruntime.model.values import Object
@@ -28,7 +30,13 @@ DEFAULT_SECONDS = 120
 LONGEST_SECONDS = 3600
 COMMAND_BYTES = 100_000
 
-_SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
+_SECRET_WORDS = "TOKEN|KEY|SECRET|PASSWORD|PASSWD|CREDENTIAL"
+# Some names run two words together, as PGPASSWORD and APIKEY do.
+_SECRET_WORD = re.compile(
+    r"(\w*(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)|SECRET\w*KEY"
+    r"|(\w*(API|ACCESS|AUTH|PRIVATE|LICENSE)|APP|SSH|GPG|PASS|MASTER|SIGNING)?KEY)S?"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ASSUMED_HANDLE = "proc_assumed"
 _SILENCE = {"stdout": "", "stderr": "", "truncated": False}
 
@@ -64,16 +72,21 @@ class Poll(Handle):
 
 
 def _describe(environment: Environment, payload: Spawn, facts: Facts) -> Facts:
+    require_shell(environment)
     cwd = locate(environment, payload.cwd or ".")
     preview: Object = {"confined": confinement_problem() is None}
     if not cwd.is_inside:
         preview["warning"] = OUTSIDE
     facts = replace(facts, binding={"cwd": str(cwd.path)}, preview=preview)
     has_input = payload.env or (isinstance(payload, Run) and payload.stdin)
-    argv = plain_argv(payload.cmd) if cwd.is_inside and not has_input else None
+    argv = plain_argv(payload.cmd)
     if argv is None:
         return replace(facts, parsed=False)
-    return replace(facts, flags={"argv": Flag(argv)}, target=("argv",))
+    flags = {"argv": Flag(argv)}
+    if has_input or not cwd.is_inside:
+        # The words are not all that it does, but a deny of them still holds.
+        return replace(facts, parsed=False, also=(Facts(facts.action, True, "", flags, False),))
+    return replace(facts, flags=flags, target=("argv",))
 
 
 def _describe_handle(environment: Environment, payload: Handle, facts: Facts) -> Facts:
@@ -81,17 +94,27 @@ def _describe_handle(environment: Environment, payload: Handle, facts: Facts) ->
     return facts
 
 
-def _mask(payload: Object) -> Object:
+def _names_a_secret(name: str) -> bool:
+    words = [*_WORD.findall(name), *re.findall("[A-Za-z]+", name)]
+    return any(_SECRET_WORD.fullmatch(word.upper()) for word in words if len(word) < 100)
+
+
+def _holds_a_secret_word(name: str) -> bool:
+    return re.search(_SECRET_WORDS, name, re.IGNORECASE) is not None
+
+
+def _masked(payload: Object, is_secret: Callable[[str], bool]) -> Object:
     env = payload.get("env")
     if not isinstance(env, dict):
         return payload
-    return {**payload, "env": {k: "***" if _SECRET_NAME.search(k) else v for k, v in env.items()}}
+    return {**payload, "env": {name: MASK if is_secret(name) else it for name, it in env.items()}}
 
 
 _STARTS: dict[str, Any] = {
     "mutates": True,
     "describe": _describe,
-    "mask": _mask,
+    "mask": lambda payload: _masked(payload, _names_a_secret),
+    "first_mask": lambda payload: _masked(payload, _holds_a_secret_word),
     "leaves_process": True,
 }
 

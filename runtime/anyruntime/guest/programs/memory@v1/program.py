@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anyruntime.guest.door import EffectError
+    from anyruntime.guest.door import EffectError, effect
     from anyruntime.guest.facades import Config
     from anyruntime.guest.spans import span
 
@@ -24,9 +24,12 @@ def save(text: str) -> int:
         id = next((id for id, note in notes.items() if note == text), None)
         if id is None:
             id = min(set(range(1, len(notes) + 2)) - notes.keys())
+            if id <= MAX_NOTES:
+                # Another run may take this id while the save waits for approval.
+                saved = effect("config.set", {"key": _key(id), "value": text, "orNext": True})
+                id = int(saved.get("key", _key(id)).rpartition(".")[2])
             if id > MAX_NOTES:
                 raise ValueError(f"memory holds {MAX_NOTES} notes at most; forget one first")
-            config.set(_key(id), text)
         call.output = id
     return id
 

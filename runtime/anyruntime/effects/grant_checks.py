@@ -1,0 +1,31 @@
+"""Checking `--grant` against the capabilities that exist."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
+from anyruntime.effects import all_effects, find_effect
+from anyruntime.effects.registry import REGISTRY
+from anyruntime.environment import Environment
+from anyruntime.gate.rules import covers
+
+_OF_REQUESTS = ("net.http", "llm.chat", "data.read", "data.write")
+
+
+def idle_grants(grants: Iterable[str], environment: Environment) -> Iterator[str]:
+    """A warning for each grant that allows nothing."""
+    for grant in grants:
+        find_effect(grant)  # Imports its family, which spares the others when the grant is right.
+        if any(covers(grant, name) for name in _capabilities(REGISTRY)):
+            continue
+        requests = ("http.get", "tool.run", *environment.catalogs.actions())
+        if grant.startswith("http.") or any(covers(grant, action) for action in requests):
+            nearest = "net.http"
+        else:
+            nearest = get_close_matches(grant, _capabilities(all_effects()), 1, cutoff=0)[0]
+        yield f"warning: --grant {grant} matches no capability. Did you mean {nearest}?"
+
+
+def _capabilities(effects: Iterable[str]) -> list[str]:
+    """An effect's capability is its name, unless it is a request."""
+    named = (name for name in effects if not name.startswith("http.") and name != "tool.run")
+    return [*_OF_REQUESTS, *named]
