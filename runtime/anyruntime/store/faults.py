@@ -26,8 +26,8 @@ def explained(error: sqlite3.Error | OSError, folder: Path) -> StoreFault:
     code, number = getattr(error, "sqlite_errorcode", 0) & 0xFF, getattr(error, "errno", None)
     if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
         return StoreFault(
-            f"the store in {folder} is damaged ({error}). Restore a copy, or move it aside; "
-            "ANYCONSOLE_HOME selects another folder."
+            f"cannot open the store in {folder}: it is damaged ({error}). Restore a copy, or move "
+            "it aside; ANYCONSOLE_HOME selects another folder."
         )
     if code == sqlite3.SQLITE_BUSY:
         fix = "End the process that holds its lock."
