@@ -1,7 +1,9 @@
 """A run without the app: progress on stderr, and one line of result on stdout."""
 
+import os
 import sys
 import threading
+import time
 
 from anyconsole.cli.output import print_json, tell
 from anyconsole.display import displayable
@@ -12,7 +14,7 @@ from anyruntime.model.front_end import FrontEnd, OnAsk
 from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Record
 from anyruntime.model.result import Result
-from anyruntime.posix import on_termination
+from anyruntime.posix import has_input, on_termination
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
@@ -21,6 +23,7 @@ class Terminal(FrontEnd):
     def __init__(self, on_ask: OnAsk) -> None:
         super().__init__(on_ask)
         self.runner: Runner | None = None
+        self.takes_input = on_ask == "wait"
 
     def _tell(self, text: str) -> None:
         try:
@@ -32,6 +35,19 @@ class Terminal(FrontEnd):
                 self.runner.interrupt("its output was closed")
 
     printed = notice = _tell
+
+    def input_wanted(self, prompt: str) -> None:
+        if self.runner and self.takes_input and not os.isatty(0):
+            self._tell(f"waiting for input: anyconsole send {self.runner.run.id} TEXT")
+
+    def read_stdin(self) -> bytes | None:
+        try:
+            if not (has_input(0) or os.isatty(0)):
+                # A moment's patience lets a pipe's last bytes and its end arrive in one record.
+                time.sleep(0.05)
+            return os.read(0, 2**20) if has_input(0) else None
+        except OSError:
+            return b""
 
     def held(self, hold: Hold) -> None:
         question = hold.question

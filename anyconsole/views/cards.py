@@ -112,6 +112,10 @@ def _meaning(question: Question) -> list[Line]:
         return list(_command(question))
     if "diff" in facts.preview:
         path = text_lines("file", displayable(str(facts.binding.get("path"))), "strong")
+        if "to" in facts.binding:
+            path += text_lines("to", displayable(str(facts.binding["to"])), "strong")
+        if question.effect == "fs.write" and isinstance(payload.get("mode"), int):
+            path += text_lines("mode", f"{payload['mode']:o}, if it is new")
         return path + _warning(facts.preview) + diff_lines(facts.preview["diff"])
     resolved = {**payload, **{key: facts.binding[key] for key in payload if key in facts.binding}}
     return [*_fields("", resolved), *_warning(facts.preview)]

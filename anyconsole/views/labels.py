@@ -33,6 +33,8 @@ def call_parts(name: str, input: Any) -> tuple[str, str]:
     if name == "tool.run" and isinstance(fields.get("argv"), list):
         words = (compact(word, _LONGEST_WORD) for word in fields["argv"])
         return compact(fields.get("tool")), compact(shlex.join(words))
+    if name.startswith("fs.") and "to" in fields:
+        return name, f"{compact(fields.get('path'))} to {compact(fields['to'])}"
     if name == "kernel.boot":
         return name, ""
     subject = next((fields[field] for field in _SUBJECT_FIELDS if field in fields), input)

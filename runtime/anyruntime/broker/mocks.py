@@ -61,6 +61,10 @@ def _listed(names: str | list[str]) -> list[str]:
     return [names] if isinstance(names, str) else names
 
 
+def _named_by(globs: str | list[str], names: list[str]) -> bool:
+    return any(fnmatchcase(name, glob) for name in names for glob in _listed(globs))
+
+
 class Mock:
     """The answers that one mock has left."""
 
@@ -74,6 +78,9 @@ class Mock:
             sources = [find_run(store, run_id) for run_id in _listed(self._spec.source)]
         except (msgspec.ValidationError, UsageError) as error:
             raise EffectError("mock_spec", f"bad mock: {error}") from None
+        filters = {"only": self._spec.only, "except": self._spec.excepted}
+        self.filtered = {name: 0 for name, globs in filters.items() if globs}
+        """For each filter that is set, how many calls it admitted, or removed."""
         for index, record in enumerate(self._spec.records):
             is_wildcard = record.input is msgspec.UNSET
             key = record.effect if is_wildcard else key_of(record.effect, record.input)
@@ -85,13 +92,14 @@ class Mock:
 
     def covers(self, names: list[str]) -> bool:
         """`names` are the effect's and its enclosing spans'."""
+        only, excepted = self._spec.only, self._spec.excepted
+        return (not only or _named_by(only, names)) and not _named_by(excepted, names)
 
-        def named_by(globs: str | list[str]) -> bool:
-            return any(fnmatchcase(name, glob) for name in names for glob in _listed(globs))
-
-        return (not self._spec.only or named_by(self._spec.only)) and not named_by(
-            self._spec.excepted
-        )
+    def count(self, names: list[str]) -> None:
+        if _named_by(self._spec.excepted, names):
+            self.filtered["except"] += 1
+        elif _named_by(self._spec.only, names):
+            self.filtered["only"] += 1
 
     def answer(self, name: str, key: str) -> Mocked:
         found = self._take_inline(key) or self._take_recorded(key) or self._take_inline(name)
@@ -152,6 +160,7 @@ class Mocks:
     def answer(self, name: str, key: str) -> Mocked | None:
         """A miss that would go live falls to the mock around it: no span undoes `--mock`."""
         answer = None
+        self.count(name)
         for mock in self._covering(name):
             if (answer := mock.answer(name, key)) is not UNMATCHED:
                 break
@@ -163,10 +172,16 @@ class Mocks:
                 return answer
         return None
 
-    def leave(self) -> None:
-        if self.active and self.active[-1][0] == len(self._span_names):
-            self.active.pop()
+    def count(self, name: str) -> None:
+        """Note a call that could be mocked, for the tallies of the mocks' filters."""
+        for _, mock in self.active:
+            mock.count([name, *self._span_names])
+
+    def leave(self) -> dict[str, int] | None:
+        """Returns the tally of the span's own mock, if that has a filter."""
+        is_its_own = self.active and self.active[-1][0] == len(self._span_names)
         self._span_names.pop()
+        return (self.active.pop()[1].filtered or None) if is_its_own else None
 
     def _covering(self, name: str) -> list[Mock]:
         """Innermost first."""

@@ -18,10 +18,12 @@ class _Begin(msgspec.Struct):
     name: str
     input: Any = {}
     kind: str | None = None
+    label: str | None = None
 
     def __post_init__(self) -> None:
         if len(self.name) + len(self.kind or "") > limits.NAME_CHARACTERS:
             raise ValueError(f"a span's name is at most {limits.NAME_CHARACTERS} characters")
+        self.label = self.label and self.label[: limits.NAME_CHARACTERS]
 
 
 class _Failure(msgspec.Struct):
@@ -79,7 +81,7 @@ class Spans:
     def _record_begin(self, span: _Begin, key: str, written_mock: Any) -> Record:
         mocks = self._pipeline.mocks
         mocks.enter(span.name, written_mock)
-        meta = Meta(t=self._pipeline.elapsed_ms(), kind=span.kind or None)
+        meta = Meta(t=self._pipeline.elapsed_ms(), kind=span.kind or None, label=span.label or None)
         if mocked := mocks.answer_span(span.name, key):
             meta.mock = mocked.origin
             meta.answer = SpanAnswer(not mocked.error, mocked.output, mocked.error)
@@ -93,22 +95,25 @@ class Spans:
         if not self._open_names:
             raise EffectError("no_open_span", "span.end has no span to end")
         name = self._open_names.pop()
-        self._pipeline.mocks.leave()
+        filtered = self._pipeline.mocks.leave()
         if cursor := self._pipeline.serving_cursor:
             record = cursor.take("end", name, span.ok, None, self._pipeline.elapsed_ms())
             return loads(record.envelope_json).get("meta") or {}
         error = Failure(span.error.type, span.error.message) if span.error else None
-        return self._close(span.ok, span.output, error)
+        return self._close(span.ok, span.output, error, filtered)
 
     def close_all(self) -> None:
         while self._journal.open_spans:
             self._close(False, None, Failure(UNCLOSED_SPAN, "the run ended first"))
 
-    def _close(self, ok: bool, output: Any, error: Failure | None) -> Meta:
+    def _close(
+        self, ok: bool, output: Any, error: Failure | None, filtered: dict[str, int] | None = None
+    ) -> Meta:
         begin, now = self._journal.open_spans[-1], self._pipeline.elapsed_ms()
         inside = self._journal.totals.since(begin.totals)
         meta = Meta(t=now, kind=begin.meta.kind, effects=inside.effects, mutations=inside.mutations)
         meta.dur_ms = 0 if begin.meta.t is None else now - begin.meta.t
+        meta.label, meta.mock_filter = begin.meta.label, filtered
         if begin.meta.answer:
             meta.mocked_span, meta.mock = True, begin.meta.mock
         end = Record(kind="end", name=begin.name, ok=ok, error=error, meta=meta)

@@ -19,7 +19,8 @@ _HTTP_METHODS = ("get", "head", "post", "put", "patch", "delete")
 # Listed here so that the usual rules are checked without importing any effect or catalog.
 EFFECT_FLAGS: Actions = {
     **{f"http.{method}": {"method", "host", "path"} for method in _HTTP_METHODS},
-    **{f"fs.{verb}": {"path"} for verb in ("read", "list", "write", "edit")},
+    **{f"fs.{verb}": {"path"} for verb in ("read", "list", "stat", "write", "edit", "touch")},
+    **{f"fs.{verb}": {"path"} for verb in ("mkdir", "remove", "rename", "copy", "chmod")},
     **{f"sh.{verb}": {"argv"} for verb in ("run", "spawn")},
     **{f"config.{verb}": {"key"} for verb in ("get", "set")},
     **{f"oauth.{verb}": {"provider"} for verb in ("connect", "status", "disconnect")},

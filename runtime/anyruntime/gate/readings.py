@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from os.path import basename, expanduser, realpath
+from os.path import basename, expanduser, join, normpath, realpath
 from typing import Any, Literal
 from urllib.parse import unquote
 
@@ -57,6 +57,7 @@ class StrictReading(Reading):
         self._is_path = name == "path"
         self._is_file = self._is_path and facts.action.startswith("fs.")
         self._resolved = facts.binding.get("path")
+        self._workspace = facts.file.workspace if facts.file else None
 
     def passes(self, value: Any, test: Callable[[str, str], bool], options: list[Any]) -> bool:
         values = texts(value)
@@ -92,7 +93,9 @@ class StrictReading(Reading):
         if not self._is_file:
             return [(text, pattern)]
         if pattern.startswith("~/"):
-            return [(self._resolved or text, realpath(expanduser("~")) + pattern[1:])]
+            # A call may have two paths, so each is made absolute by itself.
+            absolute = normpath(join(self._workspace, text)) if self._workspace else self._resolved
+            return [(absolute or text, realpath(expanduser("~")) + pattern[1:])]
         if text.startswith("/") != pattern.startswith("/"):
             return []
         return [(text, pattern.removeprefix("./") or ".")]

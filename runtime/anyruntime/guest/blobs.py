@@ -5,6 +5,7 @@ import io
 from typing import Any, Self
 
 from anyruntime.guest.door import Referenced, effect, given
+from anyruntime.guest.launch import launch
 
 OCTET_STREAM = "application/octet-stream"
 READ_CHUNK_BYTES = 8 * 2**20
@@ -38,7 +39,7 @@ class Blob(Referenced):
 
     def read(self, n: int | None = -1) -> bytes:
         end = self.size if n is None or n < 0 else min(self.size, self._position + n)
-        data = self._fetch(self._position, end)
+        data = read_between(self, self._position, end)
         self._position += len(data)
         return data
 
@@ -65,18 +66,10 @@ class Blob(Referenced):
     def text(self, encoding: str = "utf-8", errors: str = "replace") -> str:
         return bytes(self).decode(encoding, errors)
 
-    def _fetch(self, start: int, end: int) -> bytes:
-        chunks = []
-        for offset in range(start, end, READ_CHUNK_BYTES):
-            length = min(READ_CHUNK_BYTES, end - offset)
-            chunk = effect("blob.read", {"hash": self.sha256, "offset": offset, "length": length})
-            chunks.append(base64.b64decode(chunk["data"]))
-        return b"".join(chunks)
-
     def __bytes__(self) -> bytes:
         if self.size > MAX_WHOLE_BYTES:
             raise ValueError(f"{self!r} is over 64 MiB; take it in parts with read(n)")
-        return self._fetch(0, self.size)
+        return read_between(self, 0, self.size)
 
     def __len__(self) -> int:
         return self.size
@@ -138,6 +131,8 @@ class Blobs:
 
     def from_bytes(self, data: bytes | str, mime: str = OCTET_STREAM) -> Blob:
         """Store bytes, or text as UTF-8."""
+        if isinstance(data, Blob):
+            return data
         content = memoryview(data.encode() if isinstance(data, str) else data)
         if content.nbytes > MAX_PUT_BYTES:
             raise ValueError(f"a program can make a Blob of 32 MiB at most, not {content.nbytes:,}")
@@ -148,6 +143,8 @@ class Blobs:
         """The Blob that a reference names. A Blob is returned as it is."""
         if isinstance(value, Blob):
             return value
+        if launch.is_like_python and isinstance(value, bytes | bytearray | memoryview | str):
+            return self.from_bytes(value if isinstance(value, str) else bytes(value))
         if not Blob.is_ref(value):
             raise TypeError(f"expected a Blob or a reference to one, not {type(value).__name__}")
         return Blob.from_ref(value)
@@ -162,3 +159,21 @@ class Blobs:
 
 
 blob = Blobs()
+
+
+def store_large(data: bytes, mime: str = OCTET_STREAM) -> Blob:
+    """As `blob.from_bytes`, in as many parts as it takes."""
+    if len(data) <= READ_CHUNK_BYTES:
+        return blob.from_bytes(data, mime)
+    starts = range(0, len(data), READ_CHUNK_BYTES)
+    hashes = [blob.from_bytes(data[start : start + READ_CHUNK_BYTES]).sha256 for start in starts]
+    return Blob.from_ref(effect("blob.join", {"hashes": hashes, "mime": mime}))
+
+
+def read_between(source: Blob, start: int, end: int) -> bytes:
+    chunks = []
+    for offset in range(start, end, READ_CHUNK_BYTES):
+        length = min(READ_CHUNK_BYTES, end - offset)
+        chunk = effect("blob.read", {"hash": source.sha256, "offset": offset, "length": length})
+        chunks.append(base64.b64decode(chunk["data"]))
+    return b"".join(chunks)

@@ -26,6 +26,11 @@ def now() -> float:
     return float(_last_reading["epoch"])
 
 
+def started_at() -> float:
+    """When the run began. Asking makes no record."""
+    return float(_frozen.time())
+
+
 def tz_offset() -> int:
     """The user's present offset from UTC, in seconds."""
     now()

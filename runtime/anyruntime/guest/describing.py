@@ -7,6 +7,7 @@ from typing import Any
 import annotationlib
 
 from anyruntime.guest import output
+from anyruntime.guest.launch import launch
 from anyruntime.guest.text import stable_repr
 
 SCHEMA_KEYS = 8
@@ -22,7 +23,11 @@ def describe(subject: Any) -> str:
     for name, function in _functions(subject):
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         lines.append(_heading(name, function) + (f" — {summary}" if summary else ""))
-    return "\n\n".join(filter(None, (doc, "\n".join(lines))))
+    if not launch.is_like_python:
+        # A model was sent this text, so the run's records hold it.
+        return "\n\n".join(filter(None, (doc, "\n".join(lines))))
+    methods = "\n  ".join(["Methods:", *lines]) if lines else ""
+    return "\n\n".join(filter(None, (doc, methods))) or f"<{type(subject).__name__}>"
 
 
 def help(subject: Any) -> None:

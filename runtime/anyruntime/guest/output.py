@@ -1,11 +1,13 @@
 """print(), sys.stdout and sys.stderr: each becomes a `print` record, and a value of the cell."""
 
 import builtins
+import codecs
 import io
 import sys
 from typing import Any
 
 from anyruntime.guest.door import effect
+from anyruntime.guest.launch import launch
 from anyruntime.guest.text import clip, stable_repr
 
 MAX_PRINT_BYTES = 65536
@@ -16,15 +18,54 @@ captures: list[list[Any]] = []
 _python_print = builtins.print
 
 
-class _Stream(io.TextIOBase):
-    encoding = "utf-8"
+class _Bytes(io.BufferedIOBase):
+    """`sys.stdout.buffer`. A record holds text, so bytes that are not UTF-8 are spelled out."""
 
-    def __init__(self) -> None:
+    def __init__(self, stream: "_Stream") -> None:
+        self._stream, self.name = stream, stream.name
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._stream.fileno()
+
+    def write(self, data: Any) -> int:
+        self._stream.write(self._decoder.decode(content := bytes(memoryview(data))))
+        return len(content)
+
+    def close(self) -> None:
+        """It outlives a wrapper that the program puts around it."""
+
+
+class _Stream(io.TextIOBase):
+    """`sys.stdout` or `sys.stderr`: a line at a time, and never a terminal."""
+
+    encoding = "utf-8"
+    errors = "backslashreplace"
+    line_buffering = True
+    mode = "w"
+
+    def __init__(self, descriptor: int, name: str) -> None:
+        self._descriptor, self.name = descriptor, name
+        self.buffer = _Bytes(self)
         self._unfinished = ""
         self._uncaptured = False
 
     def writable(self) -> bool:
         return True
+
+    def fileno(self) -> int:
+        if not launch.is_like_python:
+            raise io.UnsupportedOperation("fileno")
+        return self._descriptor
+
+    def reconfigure(self, **options: Any) -> None:
+        """There is nothing to choose."""
+
+    def detach(self) -> Any:
+        return self.buffer
 
     def write(self, text: str) -> int:
         if not isinstance(text, str):
@@ -58,7 +99,7 @@ class _Stream(io.TextIOBase):
         effect("print", {"text": clip(text, MAX_PRINT_BYTES)})
 
 
-_stdout, _stderr = _Stream(), _Stream()
+_stdout, _stderr = _Stream(1, "<stdout>"), _Stream(2, "<stderr>")
 
 
 def print(
@@ -87,6 +128,10 @@ def as_text(value: object) -> str:
 
 
 def flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # The program's own wrapper around `buffer` may be holding text back.
+        if isinstance(stream, io.TextIOWrapper) and not stream.closed:
+            stream.flush()
     _stdout.flush()
     _stderr.flush()
 

@@ -14,6 +14,9 @@ class FrontEnd:
     takes_secrets = False
     """Whether someone can type a key or answer a consent card, as in the console."""
 
+    takes_input = False
+    """Whether someone is there to write to a program that reads its standard input."""
+
     def __init__(self, on_ask: OnAsk = "park") -> None:
         self.on_ask = on_ask
         self.prompts: dict[str, Any] = {}
@@ -27,6 +30,13 @@ class FrontEnd:
 
     def recorded(self, record: Record) -> None:
         """A mutate or a failed effect is on record."""
+
+    def input_wanted(self, prompt: str) -> None:
+        """The program waits for a line, which any message in its mailbox will be."""
+
+    def read_stdin(self) -> bytes | None:
+        """What has come on this process's standard input: None for nothing yet, b"" at its end."""
+        return b""
 
     def notice(self, text: str) -> None:
         """The host has something to say to the person."""

@@ -110,6 +110,10 @@ class Meta(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel"):
 
     # Of spans alone.
     kind: str | None = None
+    label: str | None = None
+    """Text for display, with its `{name}`s unfilled."""
+    mock_filter: dict[str, int] | None = None
+    """How many calls the span's mock admitted by `only`, and removed by `except`."""
     effects: int | None = None
     mutations: int | None = None
     answer: SpanAnswer | None = None

@@ -206,11 +206,11 @@ def _apply(call: Call[Any], environment: Environment, blobs: Blobs) -> Object:
         else:
             mode = payload.mode if isinstance(payload, Write) else None
             posix.replace_in(folder, path.name, pieces, prior.status if prior else None, mode)
-    _record_diff(call, environment.scrubber)
+    record_diff(call, environment.scrubber)
     return output
 
 
-def _record_diff(call: Call[Any], scrubber: Scrubber) -> None:
+def record_diff(call: Call[Any], scrubber: Scrubber) -> None:
     diff = scrubber.text(call.facts.preview["diff"])
     if len(diff) > RECORDED_DIFF_CHARACTERS:
         left_out = len(diff) - RECORDED_DIFF_CHARACTERS

@@ -1,0 +1,106 @@
+"""An entry of a folder, which may be a link or a tree: finding it, and all that it holds."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from anyruntime import posix
+from anyruntime.effects.fs.access import regular_file
+from anyruntime.effects.workspace import Location, OffLimits, locate, os_errors, own_paths
+from anyruntime.environment import Environment
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import FileNames
+
+TREE_ENTRIES = 5000
+HASHED_BYTES = 256 * limits.MIB
+
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
+
+Tree = dict[str, os.stat_result]
+"""What a folder holds at any depth, by relative path."""
+
+
+def locate_entry(environment: Environment, written: str) -> Location:
+    """As `locate`, but a link at the end of the path is itself what is meant."""
+    folder, name = os.path.split(written.rstrip("/"))
+    if name in ("", ".", "..") or "\0" in name or (not folder and name.startswith("~")):
+        return locate(environment, written)
+    location = below(locate(environment, folder or "."), name)
+    OffLimits(environment.places).check(location.path)
+    return location
+
+
+def below(folder: Location, relative: str) -> Location:
+    path, workspace = folder.path / relative, folder.names.workspace
+    is_inside = path.is_relative_to(workspace)
+    through = tuple(os.path.join(name, relative) for name in folder.names.through)
+    name = str(path.relative_to(workspace) if is_inside else path)
+    return Location(path, is_inside, name, FileNames(workspace, str(path), through))
+
+
+def status_of(path: Path) -> os.stat_result | None:
+    with os_errors(path):
+        try:
+            return path.lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+
+def existing(path: Path) -> os.stat_result:
+    if status := status_of(path):
+        return status
+    raise EffectError("FileNotFoundError", f"No such file or directory: {path}")
+
+
+def kind_of(status: os.stat_result | None) -> str | None:
+    return _KINDS.get(stat.S_IFMT(status.st_mode), "other") if status else None
+
+
+def tree_of(path: Path) -> Tree:
+    """Empty for anything but a folder. Follows no link."""
+
+    def walk() -> Iterator[tuple[str, os.stat_result]]:
+        folders = [""] if kind_of(status_of(path)) == "dir" else []
+        while folders:
+            folder = folders.pop()
+            for name, status in posix.folder_entries(path / folder):
+                yield folder + name, status
+                folders += [f"{folder}{name}/"] * stat.S_ISDIR(status.st_mode)
+
+    with os_errors(path):
+        tree = dict(islice(walk(), TREE_ENTRIES + 1))
+    if len(tree) > TREE_ENTRIES:
+        message = f"{path} holds over {TREE_ENTRIES:,} entries; take it in parts, or use a command"
+        raise EffectError("fs.too_large", message)
+    return dict(sorted(tree.items()))
+
+
+def keep_off_own_state(environment: Environment, path: Path, tree: Tree) -> None:
+    """Moving or removing a folder or a link on the way to our files would take the policy away."""
+    off_limits, own = OffLimits(environment.places), own_paths(environment.places)
+    links = (path / name for name, status in tree.items() if stat.S_ISLNK(status.st_mode))
+    reached = {path, *(Path(os.path.realpath(each)) for each in (path, *links))}
+    holds_ours = any(ours.is_relative_to(each) for ours in own for each in reached)
+    if holds_ours or any(map(off_limits.is_root, tree.values())):
+        message = f"{path} is off limits: it holds anyconsole's own state"
+        raise EffectError("PermissionError", message)
+
+
+def fingerprint(path: Path, tree: Tree | None = None) -> str | None:
+    """Changes when the entry does. None if there is none."""
+    status = status_of(path)
+    if status is None:
+        return None
+    if stat.S_ISREG(status.st_mode) and status.st_size <= HASHED_BYTES and os.access(path, os.R_OK):
+        with regular_file(path) as file:
+            digest = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
+        return f"sha256:{digest.hexdigest()}"
+    if stat.S_ISLNK(status.st_mode):
+        return f"symlink:{os.readlink(path)!a}"
+    members = (tree or {}) if stat.S_ISDIR(status.st_mode) else {"": status}
+    marks = [(name, each.st_mode, each.st_size, each.st_mtime_ns) for name, each in members.items()]
+    return f"{kind_of(status)}:{hashlib.sha256(ascii(marks).encode()).hexdigest()}"

@@ -1,0 +1,116 @@
+"""Changes with two paths: `fs.rename` and `fs.copy`. The bytes never enter the cage."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from anyruntime import posix
+from anyruntime.effects.fs.access import regular_file
+from anyruntime.effects.fs.changes import Plan, Touched, declare, listed
+from anyruntime.effects.fs.diffs import hunks
+from anyruntime.effects.fs.entries import (
+    existing,
+    fingerprint,
+    keep_off_own_state,
+    kind_of,
+    locate_entry,
+    status_of,
+    tree_of,
+)
+from anyruntime.effects.fs.upkeep import require_folder_for
+from anyruntime.effects.fs.writing import EDITED_BYTES
+from anyruntime.effects.workspace import locate
+from anyruntime.environment import Environment
+from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
+
+
+class Rename(msgspec.Struct, forbid_unknown_fields=True):
+    """The payload of `fs.rename`."""
+
+    path: str
+    to: str
+
+
+class Copy(Rename):
+    """The payload of `fs.copy`."""
+
+    keep: Literal["mode", "times"] | None = None
+    """The permissions, or those and the times."""
+
+
+def _locate_rename(environment: Environment, payload: Rename) -> list[Touched]:
+    # Under its new name the file may be one that the program can read.
+    return [
+        Touched(locate_entry(environment, payload.path), ("fs.read", "fs.write", "fs.remove")),
+        Touched(locate_entry(environment, payload.to), ("fs.write",)),
+    ]
+
+
+def _locate_copy(environment: Environment, payload: Copy) -> list[Touched]:
+    return [
+        Touched(locate(environment, payload.path), ("fs.read",)),
+        Touched(locate(environment, payload.to), ("fs.write",)),
+    ]
+
+
+def _rename(environment: Environment, payload: Rename, path: Path, to: Path) -> Plan:
+    kind, replaced = kind_of(existing(path)), kind_of(status_of(to))
+    require_folder_for(to)
+    for each in (path, to):
+        keep_off_own_state(environment, each, {})
+    if replaced and (kind == "dir") != (replaced == "dir"):
+        raise EffectError("OSError", f"{'Not' if kind == 'dir' else 'Is'} a directory: {to}")
+    if replaced == "dir" and path != to and tree_of(to):
+        raise EffectError("OSError", f"Directory not empty: {to}")
+    if tree := tree_of(path):
+        keep_off_own_state(environment, path, tree)
+
+    def act() -> None:
+        with posix.opened_folder(path.parent) as source, posix.opened_folder(to.parent) as target:
+            os.replace(path.name, to.name, src_dir_fd=source, dst_dir_fd=target)
+
+    diff = (
+        f"\\ {len(tree):,} entries move with it\n{listed(tree, ' ')}" if tree else _diff(path, to)
+    )
+    return Plan(diff, act, {"prior": fingerprint(path, tree), "toPrior": fingerprint(to)}, tree)
+
+
+def _copy(environment: Environment, payload: Copy, path: Path, to: Path) -> Plan:
+    require_folder_for(to)
+    for each in (path, to) if (replaced := status_of(to)) else (path,):
+        with regular_file(each):
+            pass
+    if replaced and not os.access(to, os.W_OK):
+        raise EffectError("PermissionError", f"{to} is read-only")
+
+    def act() -> None:
+        with regular_file(path) as file, posix.opened_folder(to.parent) as folder:
+            status, pieces = os.fstat(file.fileno()), iter(partial(file.read, limits.MIB), b"")
+            posix.replace_in(folder, to.name, pieces, status if payload.keep else replaced)
+            if payload.keep == "times":
+                times = (status.st_atime_ns, status.st_mtime_ns)
+                os.utime(to.name, ns=times, dir_fd=folder, follow_symlinks=False)
+
+    return Plan(_diff(path, to), act, {"prior": fingerprint(path), "toPrior": fingerprint(to)})
+
+
+def _diff(path: Path, to: Path) -> str:
+    """What becomes of whatever is at `to`."""
+    status, replaced = existing(path), status_of(to)
+    what = {"file": f"{status.st_size:,} bytes", "dir": "an empty folder", "symlink": "a link"}
+    added = f"+‹{what.get(kind_of(status) or '', 'a special file')}›\n"
+    if replaced is None:
+        return f"\\ Nothing is replaced\n{added}"
+    if all(kind_of(each) == "file" and each.st_size <= EDITED_BYTES for each in (status, replaced)):
+        with regular_file(to) as before, regular_file(path) as after:
+            if diff := hunks(before.read(), after.read()):
+                return f"\\ It replaces the file that is there\n{diff}"
+    return f"-‹all that is there, {replaced.st_size:,} bytes›\n{added}"
+
+
+declare("fs.rename", Rename, _locate_rename, _rename)
+declare("fs.copy", Copy, _locate_copy, _copy)
