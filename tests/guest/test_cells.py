@@ -91,7 +91,7 @@ def test_describe_lists_a_modules_own_public_functions():
         def main(args): pass
     '''
     prints = run("help(use('mail@v1'))", files={"mail@v1": module}).prints
-    assert prints == ["Mail.\n\nfind(query: str, limit=5) [getter] — Search."]
+    assert prints == ["Mail.\n\nMethods:\n  find(query: str, limit=5) [getter] — Search."]
 
 
 @pytest.mark.parametrize(
