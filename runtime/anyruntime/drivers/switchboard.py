@@ -13,6 +13,7 @@ from anyruntime.broker.performer import POLL_SECONDS
 from anyruntime.broker.pipeline import CUT, Pipeline, Step
 from anyruntime.call import Call, Effect
 from anyruntime.drivers.faults import fault
+from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.runs import RunSummary
 from anyruntime.store import holds
@@ -113,7 +114,7 @@ class Switchboard:
                 self.withdraw(call, why or "")
         except Exception as error:
             stop.is_fault = True
-            stop.request(fault(error, self._pipeline.scrubber.text))
+            stop.request(fault(error, self._pipeline.parts.get(Environment)))
 
     def _next_work(self) -> Work:
         wait = self._timers[0][0] - time.monotonic() if self._timers else None
