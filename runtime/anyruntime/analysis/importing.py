@@ -9,7 +9,6 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from anyruntime.analysis import search
 from anyruntime.analysis.shapes import RUN_ID_CHARACTERS
 from anyruntime.analysis.trace_file import Stage
 from anyruntime.model import limits
@@ -17,7 +16,7 @@ from anyruntime.model.errors import UsageError
 from anyruntime.model.holds import Intent
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, canonical, dumps
-from anyruntime.store import intents, pruning, runs
+from anyruntime.store import intents, pruning, runs, search_index
 from anyruntime.store.database import Store
 from anyruntime.store.faults import explaining
 from anyruntime.store.journal import Journal
@@ -29,6 +28,8 @@ _BATCH_BYTES = 2 * limits.MIB
 
 
 class Imported(NamedTuple):
+    """The run that a file became, and what was odd about the file."""
+
     run: RunSummary
     warnings: list[str]
 
@@ -119,7 +120,7 @@ def _add(store: Store, stage: Stage) -> RunSummary:
         raise
     if run.no > run_no + 1:
         # A later run began meanwhile, so the search index may have passed this number by.
-        search.forget(store.places)
+        search_index.forget(store.places)
     return run
 
 

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -19,7 +18,7 @@ from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import dumps
 from anyruntime.places import Places
-from anyruntime.posix import FileLock
+from anyruntime.store import search_index
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 from anyruntime.store.runs import select_runs
@@ -114,28 +113,13 @@ def catch_up(
                 return False
 
 
-def forget(places: Places) -> None:
-    """Drop the index, and with it every copy of the text of runs that are gone."""
-    with FileLock(places.locks / "search"):
-        _remove(places)
-
-
-def _path(places: Places) -> Path:
-    return places.data / "search.db"
-
-
-def _remove(places: Places) -> None:
-    for suffix in ("", "-wal", "-shm"):
-        Path(f"{_path(places)}{suffix}").unlink(missing_ok=True)
-
-
 @contextmanager
 def _index(store: Store) -> Iterator[sqlite3.Connection]:
-    with FileLock(store.places.locks / "search"):
+    with search_index.lock(store.places):
         index = _connect(store.places)
         if not _is_usable(index, store):
             index.close()
-            _remove(store.places)
+            search_index.remove(store.places)
             index = _connect(store.places)
             index.executescript(_TABLES)
     try:
@@ -151,8 +135,8 @@ def _index(store: Store) -> Iterator[sqlite3.Connection]:
 
 def _connect(places: Places) -> sqlite3.Connection:
     # Not touch(): closing any descriptor of the file would release this process's locks on it.
-    index = sqlite3.connect(_path(places), isolation_level=None)
-    _path(places).chmod(0o600)
+    index = sqlite3.connect(search_index.path(places), isolation_level=None)
+    search_index.path(places).chmod(0o600)
     return index
 
 

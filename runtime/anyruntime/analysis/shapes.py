@@ -31,6 +31,8 @@ _Milliseconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
 
 
 class _About(Struct, rename="camel"):
+    """The header's `run`."""
+
     id: _RunId
     program: _Name
     driver: Driver = "program"
@@ -47,15 +49,21 @@ class _About(Struct, rename="camel"):
 
 
 class _Header(Struct):
+    """The first line."""
+
     schema: Literal[2]
     run: _About
 
 
 class _Difference(Struct):
+    """One field in which a replay parted from its record."""
+
     path: str
 
 
 class _Error(Struct):
+    """A record's `error`."""
+
     type: str
     message: str
     traceback: str | None = None
@@ -64,6 +72,8 @@ class _Error(Struct):
 
 
 class _Approval(Struct, rename="camel"):
+    """`meta.approval`."""
+
     decision: Literal["allow", "deny", "done"]
     by: Literal["user", "rule"]
     rule: str = ""
@@ -73,6 +83,8 @@ class _Approval(Struct, rename="camel"):
 
 
 class _Usage(Struct, rename="camel"):
+    """`meta.usage`."""
+
     tokens_in: _Tokens = msgspec.field(default=0, name="in")
     out: _Tokens = 0
     cache_read: _Tokens = 0
@@ -83,26 +95,36 @@ class _Usage(Struct, rename="camel"):
 
 
 class _Batch(Struct):
+    """`meta.batch`."""
+
     id: str
     i: _Count
 
 
 class _Answer(Struct):
+    """`meta.answer`."""
+
     ok: bool
     error: _Error | None = None
 
 
 class _Mock(Struct):
+    """An effect's `meta.mock`."""
+
     source: str = msgspec.field(default="", name="from")
     seq: _Count = 0
     unmatched: bool = False
 
 
 class _Credential(Struct):
+    """`meta.credential`."""
+
     ref: str
 
 
 class _Meta(Struct, rename="camel"):
+    """Any record's `meta`."""
+
     effect_class: Literal["read", "mutate"] = msgspec.field(default="read", name="class")
     t: _Milliseconds = 0
     dur_ms: _Milliseconds = 0
@@ -131,11 +153,15 @@ class _Meta(Struct, rename="camel"):
 
 
 class _EffectMeta(_Meta):
+    """An effect's `meta`."""
+
     mock: _Mock | UnsetType = UNSET
     mocked: bool = False
 
 
 class _Record(Struct, kw_only=True):
+    """What all records share."""
+
     seq: _Count
     cell: str | None = None
     span: str | None = None
@@ -146,6 +172,8 @@ class _Record(Struct, kw_only=True):
 
 
 class _Effect(_Record, kw_only=True):
+    """An `effect` line."""
+
     effect: _Name
     key: str
     meta: _EffectMeta
@@ -165,30 +193,42 @@ class _Effect(_Record, kw_only=True):
 
 
 class _Span(_Record, kw_only=True):
+    """What both `span` lines share."""
+
     phase: Literal["begin", "end"]
     span: str
     name: _Name
 
 
 class _Begin(_Span, kw_only=True):
+    """The line that opens a span."""
+
     key: str
     parent: str | None = None
 
 
 class _End(_Span, kw_only=True):
+    """The line that ends a span."""
+
     ok: bool
 
 
 class _Print(_Record, kw_only=True):
+    """A `print` line."""
+
     text: str
 
 
 class _Metrics(Struct):
+    """The closing record's `metrics`."""
+
     duration_ms: _Milliseconds = 0
     fuel_used: Annotated[float, Meta(ge=0, le=2e19)] | None = None
 
 
 class _Cell(_Record, kw_only=True):
+    """The closing record."""
+
     ok: bool
     interrupted: bool = False
     status: Status = "ok"
@@ -196,6 +236,8 @@ class _Cell(_Record, kw_only=True):
 
 
 class _Intent(Struct):
+    """An `intent` line."""
+
     position: _Name
     effect: _Name
     action: str
@@ -214,6 +256,8 @@ class Piece(Struct):
 
 
 class SidecarLine(Struct):
+    """A line of anyrt's `FILE.blobs`."""
+
     hash: _Hash
     data: str
 

@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from anyruntime.analysis import search
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import dumps
 from anyruntime.posix import FileLock
+from anyruntime.store import search_index
 from anyruntime.store.database import Store
 from anyruntime.store.runs import notice_crashes, run_lock, select_runs
 
@@ -71,7 +71,7 @@ def prune(store: Store, runs: list[RunSummary]) -> Pruned:
             gone += _unlist(store, runs[start : start + _RUNS_AT_ONCE])
         sweep(store)
         if gone:
-            search.forget(store.places)
+            search_index.forget(store.places)
         # Rewriting the file would make a live run wait. Its free pages are used again anyway.
         has_free_pages = store.execute("PRAGMA freelist_count").fetchone()[0]
         if (gone or has_free_pages) and not select_runs(store, "status = 'running'"):

@@ -34,6 +34,8 @@ def _weight(value: Any, path: list[str]) -> int:
 
 
 class _Accumulator:
+    """The state of one `$group` accumulator, as an SQLite aggregate."""
+
     def __init__(self) -> None:
         self._name = ""
         self._count = self._size = 0
@@ -79,6 +81,8 @@ class _Accumulator:
 
 
 class Functions:
+    """The Python functions that compiled queries call."""
+
     def __init__(self, store: Store, matcher: Matcher) -> None:
         self.failure: Exception | None = None
         """sqlite3 reports only that a function failed; this is why."""
