@@ -6,9 +6,10 @@ from contextlib import closing as closed
 import pytest
 
 from anyruntime.analysis import search as searching
-from anyruntime.analysis.search import catch_up, forget, search
+from anyruntime.analysis.search import catch_up, search
 from anyruntime.store.journal import Journal
 from anyruntime.store.records import Records
+from anyruntime.store.search_index import forget
 from tests.support.recorded import closing, effect, record_run
 
 

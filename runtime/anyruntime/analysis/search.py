@@ -129,7 +129,7 @@ def _index(store: Store) -> Iterator[sqlite3.Connection]:
     except sqlite3.DatabaseError as error:
         if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
             raise
-        forget(store.places)
+        search_index.forget(store.places)
         raise UsageError(f"the search index was dropped ({error}); search again.") from error
 
 
