@@ -1,10 +1,11 @@
 """The standard library and the built-in packages, for an interpreter with no file system.
 
 Files are readable only while the interpreter is built. The usual modules are imported then, and
-cost a run nothing. The rest are kept as source and compiled when first imported.
+cost a run nothing. The rest are kept as bytecode, and run when first imported.
 """
 
 import importlib
+import marshal
 import os
 import sys
 import zlib
@@ -12,14 +13,15 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-from anyruntime.guest import package_files
+from anyruntime.guest import lacking, package_files
+from anyruntime.guest.launch import launch
 
 STANDARD_LIBRARY = os.path.dirname(importlib.__path__[0])
 KERNEL = os.path.dirname(os.path.dirname(__file__))
 PACKAGES = os.path.dirname(KERNEL)
 
 LEFT_OUT = {
-    *("__pycache__", "__phello__", "_pyrepl", "anyruntime", "curses", "ensurepip", "idlelib"),
+    *("__pycache__", "__phello__", "anyruntime", "curses", "ensurepip", "idlelib"),
     *("pydoc_data", "test", "tkinter", "turtledemo", "venv"),
 }
 PRELOADED = """
@@ -32,6 +34,7 @@ PRELOADED = """
 """
 
 _files: dict[str, bytes] = {}
+"""Compressed. A module is kept as its bytecode."""
 
 
 def read(path: str) -> bytes:
@@ -57,7 +60,11 @@ class _Importer:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         source = _source_of(name)
-        if source is None or name.partition(".")[0] in package_files.top_level_names:
+        top = name.partition(".")[0]
+        if source is None or top in package_files.top_level_names:
+            return None
+        # pydoc, pdb and doctest need this one, and release 0.1.0 had none of them.
+        if top == "_pyrepl" and not launch.is_like_python:
             return None
         spec = ModuleSpec(
             name,
@@ -74,8 +81,8 @@ class _Importer:
 
     def exec_module(self, module: ModuleType) -> None:
         spec = module.__spec__
-        assert spec is not None and spec.origin is not None
-        exec(compile(read(spec.loader_state), spec.origin, "exec"), vars(module))
+        assert spec is not None
+        exec(marshal.loads(read(spec.loader_state)), vars(module))
 
 
 def _collect(root: str, folder: str = "") -> None:
@@ -85,7 +92,10 @@ def _collect(root: str, folder: str = "") -> None:
             _collect(root, f"{path}/")
         elif name.endswith(".py") or folder.startswith("tzdata/"):
             with open(f"{root}/{path}", "rb") as file:
-                _files[path] = zlib.compress(file.read(), 1)
+                content = file.read()
+            if name.endswith(".py"):
+                content = marshal.dumps(compile(content, f"{STANDARD_LIBRARY}/{path}", "exec"))
+            _files[path] = zlib.compress(content, 1)
 
 
 def install() -> None:
@@ -99,3 +109,5 @@ def install() -> None:
 def boot() -> None:
     sys.meta_path.remove(PathFinder)
     sys.path.clear()
+    if launch.is_like_python:
+        lacking.boot()

@@ -86,7 +86,8 @@ class _Compiled(_Loader):
     def get_code(self, fullname: str | None) -> CodeType:
         owner = package_files.ask("owner", self.path)
         message = f"{owner} needs compiled code ({fullname}), which the cage cannot run"
-        raise placeholders.NeedsCompiledCode(message, name=fullname)
+        # With the module's own name, `from . import module` would lose the message.
+        raise placeholders.NeedsCompiledCode(message, name=self.name.partition(".")[0])
 
 
 class _Finder(PathFinder):

@@ -36,6 +36,10 @@ class _Placeholder(type):
     __cause: ImportError
 
     def __getattr__(cls, name: str) -> Any:
+        # `import a.b` binds `a`, whose other parts may be there and work.
+        real = vars(sys.modules[cls.__name__]) if cls.__name__ in sys.modules else {}
+        if name in real and not hasattr(real[name], "__path__"):
+            return real[name]
         # Python probes classes for private names, and must hear that they are absent.
         if name.startswith("_") and name != "__version__":
             raise AttributeError(f"{cls.__name__}.{name}: {cls.__cause}")
@@ -50,7 +54,7 @@ class _Placeholder(type):
 
     @staticmethod
     def of(name: str, cause: ImportError) -> "_Placeholder":
-        placeholder = _Placeholder(name, (Exception,), {})
+        placeholder = _Placeholder(name, (Exception,), {"__all__": []})
         placeholder.__cause = cause
         return placeholder
 
@@ -61,12 +65,13 @@ def _import(
     try:
         return _python_import(name, globals, locals, fromlist, level)
     except ImportError as error:
-        cause = _lack_behind(error)
-        if cause is None or level or not _can_wait(sys._getframe(1), name):
+        cause, importer = _lack_behind(error), sys._getframe(1)
+        is_reworded = isinstance(cause, NeedsCompiledCode) and type(error) is not type(cause)
+        if cause and is_reworded and not _is_in_a_package(importer):
+            raise cause from None  # The package's own advice is to install it again.
+        if cause is None or level or not _can_wait(importer, name):
             raise
-    placeholder = _Placeholder.of(name if fromlist else name.partition(".")[0], cause)
-    placeholder.__all__ = []  # type: ignore[attr-defined]
-    return placeholder
+    return _Placeholder.of(name if fromlist else name.partition(".")[0], cause)
 
 
 def _lack_behind(error: BaseException | None) -> ImportError | None:

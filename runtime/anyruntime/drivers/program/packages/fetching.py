@@ -32,12 +32,12 @@ class Fetcher:
 
     def __init__(self, cache: PackageCache, workshop: Path, progress: Progress) -> None:
         self._cache = cache
-        self._workshop = workshop
+        self._installer = installer.Installer(workshop)
         self._progress = progress
 
     def resolve(self, requirements: Sequence[str]) -> list[Pin]:
         self._progress("Resolving packages")
-        return installer.resolve(requirements, self._workshop)
+        return self._installer.resolve(requirements)
 
     def download(self, pins: Sequence[Pin]) -> Wheels:
         """Each wheel by its release. One that is given as a release must have the same files."""
@@ -56,7 +56,7 @@ class Fetcher:
 
     def _download(self, pin: Pin) -> tuple[Release, wheel.Wheel] | str:
         try:
-            files = wheel.fetch(pin, self._workshop)
+            files = wheel.take(pin, self._installer.unpack(pin))
         except installer.InstallerError as error:
             return str(error)
         release = Release(
@@ -73,6 +73,7 @@ class Fetcher:
             sources = {f"{_SITE}/{p}": source for p, source in files.items() if _is_library(p)}
             compiled_sources = compile_sources(interpreter, sources).items()
             bytecode = {path.removeprefix(f"{_SITE}/"): code for path, code in compiled_sources}
+            files = files | wheels[release].record()
             write_archive(self._cache.archive(release), files, bytecode, [*wheels[release].native])
 
         if missing := self._cache.lacks(list(wheels)):

@@ -1,55 +1,88 @@
-"""The user's index settings. uv reads its own; pip's are passed on where uv has none."""
+"""The user's index settings: uv's, and pip's where uv has none.
+
+uv is given only these, and never the whole of its own settings: `no-binary` there would have it
+build a package, and so run that package's code on the host.
+"""
 
 import configparser
 import os
 import sys
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from anyruntime.files import read_text, read_toml
 from anyruntime.model.errors import UsageError
 
-_INDEX_SETTINGS = (
-    "index",
-    "default-index",
-    "index-url",
-    "extra-index-url",
-    "find-links",
-    "no-index",
+_LOCATIONS = ("index", "default-index", "index-url", "extra-index-url", "find-links")
+_PASSED_ON = (
+    *_LOCATIONS,
+    *("no-index", "index-strategy", "keyring-provider", "exclude-newer", "exclude-newer-package"),
+    *("allow-insecure-host", "insecure-host", "native-tls", "system-certs", "credentials-dir"),
+    *("http-proxy", "https-proxy", "no-proxy", "http-timeout", "http-retries"),
+    *("offline", "cache-dir", "no-cache"),
 )
 _TRUE = ("1", "true", "yes", "on")
 
 
-def uv_settings() -> tuple[list[str], dict[str, str]]:
-    """Options and the environment for uv. Addresses go in the latter: they may hold a password."""
-    pip, options = _pip_settings(), []
-    passed_on = {
+class IndexSettings(NamedTuple):
+    """What uv is to run with."""
+
+    file: dict[str, Any]
+    """The content of its uv.toml."""
+    environment: dict[str, str]
+
+
+def index_settings() -> IndexSettings:
+    file, pip = _uv_settings(), _pip_settings()
+    environment = {name: value for name, value in os.environ.items() if _is_passed_on(name)}
+    if links := environment.get("UV_FIND_LINKS"):
+        environment["UV_FIND_LINKS"] = ",".join(_absolute(links.split(",")))
+    from_pip = {
         "SSL_CERT_FILE": _absolute(pip.get("cert", "")),
         "SSL_CLIENT_CERT": _absolute(pip.get("client-cert", "")),
     }
-    if not any(name.lower() in ("https_proxy", "http_proxy", "all_proxy") for name in os.environ):
-        passed_on["ALL_PROXY"] = pip.get("proxy", "")
-    if not _uv_has_an_index():
-        links = map(_absolute, pip.get("find-links", "").split())
-        passed_on |= {
-            "UV_DEFAULT_INDEX": _absolute(pip.get("index-url", "")),
-            "UV_INDEX": " ".join(map(_absolute, pip.get("extra-index-url", "").split())),
-            # pip passes over a folder that is not there, and uv stops at it.
-            "UV_FIND_LINKS": ",".join(
-                each for each in links if "://" in each or Path(each).exists()
-            ),
-            "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
-            # pip's settings were written for a tool that takes the best release of any index.
-            "UV_INDEX_STRATEGY": "unsafe-best-match",
-        }
-        options += ["--no-index"] if pip.get("no-index", "").lower() in _TRUE else []
-    missing = {name: value for name, value in passed_on.items() if not os.environ.get(name)}
-    return options, os.environ | {name: value for name, value in missing.items() if value}
+    if not any(name.lower() in ("https_proxy", "http_proxy", "all_proxy") for name in environment):
+        from_pip["ALL_PROXY"] = pip.get("proxy", "")
+    environment = {name: value for name, value in from_pip.items() if value} | environment
+    choices = (*_LOCATIONS, "no-index")
+    if not any(file.get(name) or environment.get(_variable(name)) for name in choices):
+        file = _index_of_pip(pip) | file
+    return IndexSettings(file, environment)
 
 
-def _absolute(location: str) -> str:
-    """uv runs in a folder of its own."""
-    is_path = location and "://" not in location
-    return os.path.abspath(os.path.expanduser(location)) if is_path else location
+def _variable(setting: str) -> str:
+    return f"UV_{setting.upper().replace('-', '_')}"
+
+
+def _is_passed_on(variable: str) -> bool:
+    """UV_INDEX_NAME_USERNAME and its password are an index's credentials."""
+    is_uvs = variable.startswith("UV_") and not variable.startswith("UV_INDEX_")
+    return not is_uvs or variable in map(_variable, _PASSED_ON)
+
+
+def _index_of_pip(pip: dict[str, str]) -> dict[str, Any]:
+    links = _absolute(pip.get("find-links", "").split())
+    settings = {
+        "index-url": _absolute(pip.get("index-url", "")),
+        "extra-index-url": _absolute(pip.get("extra-index-url", "").split()),
+        # pip passes over a folder that is not there, and uv stops at it.
+        "find-links": [each for each in links if "://" in each or os.path.exists(each)],
+        "no-index": pip.get("no-index", "").lower() in _TRUE,
+        "allow-insecure-host": pip.get("trusted-host", "").split(),
+        # These settings were written for a tool that takes the best release of any index.
+        "index-strategy": "unsafe-best-match",
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
+def _absolute(location: Any, base: Path = Path()) -> Any:
+    """uv runs in a folder of its own. `location` may be a list, or an index's table."""
+    if isinstance(location, list):
+        return [_absolute(each, base) for each in location]
+    if isinstance(location, dict):
+        return location | {"url": _absolute(location.get("url", ""), base)}
+    is_path = isinstance(location, str) and location and "://" not in location
+    return os.path.abspath(base / os.path.expanduser(location)) if is_path else location
 
 
 def _config_folders() -> list[Path]:
@@ -59,17 +92,21 @@ def _config_folders() -> list[Path]:
     return [*map(Path, system), Path(user)]
 
 
-def _uv_has_an_index() -> bool:
-    if any(os.environ.get(f"UV_{name.upper().replace('-', '_')}") for name in _INDEX_SETTINGS):
-        return True
+def _uv_settings() -> dict[str, Any]:
     files = [folder / "uv" / "uv.toml" for folder in (Path("/etc"), *_config_folders())]
     if chosen := os.environ.get("UV_CONFIG_FILE"):
         files = [Path(chosen)]
     elif os.environ.get("UV_NO_CONFIG", "").lower() in _TRUE:
         files = []
-    tables = [read_toml(file) for file in files if os.path.isfile(file)]
-    tables += [table["pip"] for table in tables if isinstance(table.get("pip"), dict)]
-    return any(table.get(name) for table in tables for name in _INDEX_SETTINGS)
+    settings: dict[str, Any] = {}
+    for file in filter(os.path.isfile, files):
+        table = read_toml(file)
+        of_pip_commands = table["pip"] if isinstance(table.get("pip"), dict) else {}
+        for name, value in (*table.items(), *of_pip_commands.items()):
+            value = _absolute(value, file.parent) if name in _LOCATIONS else value
+            is_joined = isinstance(value, list) and isinstance(settings.get(name), list)
+            settings[name] = value + settings[name] if is_joined else value
+    return {name: value for name, value in settings.items() if name in _PASSED_ON}
 
 
 def _pip_settings() -> dict[str, str]:

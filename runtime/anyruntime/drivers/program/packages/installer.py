@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+import tomlkit
 from uv import find_uv_bin
 
 from anyruntime.drivers.program.packages import compiled
-from anyruntime.drivers.program.packages.index import uv_settings
+from anyruntime.drivers.program.packages.index import index_settings
 from anyruntime.drivers.program.packages.lock import MAX_RELEASES, Pin
 from anyruntime.model.errors import UsageError
 
@@ -27,26 +28,67 @@ class InstallerError(Exception):
     """uv failed. The text is its own account."""
 
 
-def resolve(requirements: Sequence[str], workshop: Path) -> list[Pin]:
-    options = ("--no-header", "--annotation-style=line", "--no-universal", "--strip-extras")
-    held = workshop / "tested-releases.txt"
-    held.write_text("\n".join(map(str, compiled.ALLOWED.values())))
-    try:
-        listing = _uv(workshop, requirements, PLATFORM, "compile", "-", "-c", str(held), *options)
-    except InstallerError as error:
-        raise UsageError(
-            f"cannot resolve {', '.join(requirements)[:300]}:\n{error}\n{_advice(str(error))}"
-        ) from error
-    pins = [
-        {"name": name, "version": version, "requiredBy": _names(via)}
-        for name, version, via in _PINNED.findall(listing)
-    ]
-    if len(pins) > MAX_RELEASES:
-        raise UsageError(f"that comes to {len(pins)} packages; the limit is {MAX_RELEASES}.")
-    try:
-        return msgspec.convert(pins, list[Pin])
-    except msgspec.ValidationError as error:
-        raise UsageError(f"the index gave a package that cannot be recorded: {error}") from error
+class Installer:
+    """Runs uv in `workshop`, an empty and private folder, far from any project's settings."""
+
+    def __init__(self, workshop: Path) -> None:
+        self._workshop = workshop
+        settings = index_settings()
+        self._environment = settings.environment
+        (workshop / "uv.toml").write_text(tomlkit.dumps(settings.file), encoding="utf-8")
+        (workshop / "tested.txt").write_text("\n".join(map(str, compiled.ALLOWED.values())))
+
+    def resolve(self, requirements: Sequence[str]) -> list[Pin]:
+        command = ("compile", "-", "-c", "tested.txt", "--no-header", "--annotation-style=line")
+        try:
+            listing = self._uv(requirements, PLATFORM, *command)
+        except InstallerError as error:
+            raise UsageError(
+                f"cannot resolve {', '.join(requirements)[:300]}:\n{error}\n{_advice(str(error))}"
+            ) from error
+        pins = [
+            {"name": name, "version": version, "requiredBy": _names(via)}
+            for name, version, via in _PINNED.findall(listing)
+        ]
+        if len(pins) > MAX_RELEASES:
+            raise UsageError(f"that comes to {len(pins)} packages; the limit is {MAX_RELEASES}.")
+        try:
+            return msgspec.convert(pins, list[Pin])
+        except msgspec.ValidationError as error:
+            raise UsageError(
+                f"the index gave a package that cannot be recorded: {error}"
+            ) from error
+
+    def unpack(self, pin: Pin) -> Path:
+        """A new folder with the files of that one wheel."""
+        target = tempfile.mkdtemp(dir=self._workshop)
+        platform = compiled.PLATFORM if pin.name in compiled.ALLOWED else PLATFORM
+        self._uv([str(pin)], platform, "install", "-r", "-", "--no-deps", "--target", target)
+        return Path(target)
+
+    def _uv(self, requirements: Sequence[str], platform: str, *arguments: str) -> str:
+        try:
+            done = subprocess.run(
+                [
+                    *(find_uv_bin(), "pip", *arguments, "--config-file", "uv.toml"),
+                    *("--only-binary=:all:", "--color=never", "--no-progress"),
+                    *("--python", sys.executable, "--no-python-downloads"),
+                    *("--python-version", PYTHON_VERSION, "--python-platform", platform),
+                ],
+                input="\n".join(requirements),
+                cwd=self._workshop,
+                env=self._environment,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            raise UsageError(f"uv does not start ({error}); install anyconsole again.") from error
+        if done.returncode:
+            noise = ("warning: The requested Python", "Using ")
+            lines = [line for line in done.stderr.splitlines() if not line.startswith(noise)]
+            raise InstallerError("\n".join(lines[-30:])[-4000:])
+        return done.stdout
 
 
 def _names(via: str) -> list[str]:
@@ -64,40 +106,3 @@ def _advice(account: str) -> str:
         f"Only wheels that suit Python {PYTHON_VERSION} are used. "
         "Check the names, the versions, and the index in your uv or pip settings."
     )
-
-
-def unpack(pin: Pin, workshop: Path) -> Path:
-    """A new folder with the files of that one wheel."""
-    target = Path(tempfile.mkdtemp(dir=workshop))
-    platform = compiled.PLATFORM if pin.name in compiled.ALLOWED else PLATFORM
-    options = ("--no-deps", "--link-mode=copy", "--no-compile-bytecode", "--no-require-hashes")
-    _uv(workshop, [str(pin)], platform, "install", "-r", "-", "--target", str(target), *options)
-    return target
-
-
-def _uv(workshop: Path, requirements: Sequence[str], platform: str, *arguments: str) -> str:
-    # uv looks upwards for a project's settings, and stops at the first that it finds.
-    (workshop / "uv.toml").touch()
-    index_options, environment = uv_settings()
-    try:
-        done = subprocess.run(
-            [
-                *(find_uv_bin(), "pip", *arguments, *index_options),
-                *("--only-binary=:all:", "--no-sources", "--color=never", "--no-progress"),
-                *("--python", sys.executable, "--no-python-downloads"),
-                *("--python-version", PYTHON_VERSION, "--python-platform", platform),
-                *("--directory", str(workshop), "--project", str(workshop)),
-            ],
-            input="\n".join(requirements),
-            env=environment,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-    except OSError as error:
-        raise UsageError(f"uv does not start ({error}); install anyconsole again.") from error
-    if done.returncode:
-        noise = ("warning: The requested Python", "Using ")
-        lines = [line for line in done.stderr.splitlines() if not line.startswith(noise)]
-        raise InstallerError("\n".join(lines[-30:])[-4000:])
-    return done.stdout

@@ -1,12 +1,14 @@
 """What the cage is given of an unpacked wheel."""
 
+import csv
 import hashlib
+import io
 import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from anyruntime.drivers.program.packages import compiled, installer
+from anyruntime.drivers.program.packages import compiled
 from anyruntime.drivers.program.packages.lock import Pin
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
@@ -14,6 +16,7 @@ from anyruntime.model.errors import UsageError
 MAX_BYTES = 512 * limits.MIB
 
 _NATIVE = re.compile(r"\.(so(\.\d+)*|a|dll|dylib|exe|pyd)\Z")
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA\Z")
 # What the installer adds or rewrites differs between machines, and between its versions.
 _OF_NO_USE = re.compile(
     r"\A(bin/|\.lock\Z|[^/]+\.dist-info/(INSTALLER|RECORD|REQUESTED|uv_\w+\.json)\Z)|\.pyc\Z"
@@ -35,9 +38,16 @@ class Wheel:
             digest.update(content)
         return digest.hexdigest()
 
+    def record(self) -> dict[str, bytes]:
+        """The list of files that importlib.metadata reads, in place of the installer's."""
+        listing = io.StringIO()
+        csv.writer(listing).writerows((path, "", "") for path in self.files)
+        folders = (path.removesuffix("METADATA") for path in self.files if _METADATA.match(path))
+        return {f"{folder}RECORD": listing.getvalue().encode() for folder in folders}
 
-def fetch(pin: Pin, workshop: Path) -> Wheel:
-    folder = installer.unpack(pin, workshop)
+
+def take(pin: Pin, folder: Path) -> Wheel:
+    """Reads `folder`, where `pin` was unpacked, and removes it."""
     wheel, size = Wheel({}, {}), 0
     found = {file.relative_to(folder).as_posix(): file for file in folder.rglob("*")}
     for path, file in sorted(found.items()):

@@ -1,0 +1,174 @@
+"""Packages as the program meets them: imports, data, metadata, and what cannot be loaded."""
+
+import hashlib
+import textwrap
+
+from tests.cage.scripted import run
+
+KIT = {
+    "kit/__init__.py": "from kit import plain",
+    "kit/plain.py": "def fail():\n    raise ValueError('on purpose')\n",
+    "kit/plain.cpython-314-x86_64-linux-gnu.so": "machine code",
+    "kit/latin.py": b"# coding: latin-1\nWORD = 'caf\xe9'",
+    "kit/broken.py": "print 'old'",
+    "kit/deep.py": "x = " + "-" * 100_000 + "1",
+    "kit/tests/late.py": "VALUE = 7",
+    "kit/data/words.txt": "née\n",
+    "kit/data/large.bin": bytes(range(256)) * 4000,
+    "shared/first.py": "",
+    "typing_extensions.py": "MINE = True",
+    "bs4/__init__.py": "MINE = True",
+    "json.py": "MINE = True",
+    "utils.py": "WHOSE = 'package'",
+}
+
+
+def test_modules_data_and_metadata(home, wheels):
+    wheels.add("kit", "1.2", KIT, requires=["extra"], entry_points="[kit]\nfail = kit.plain:fail")
+    wheels.add("extra", "1.0", {"shared/second.py": "", "shared/note.txt": "note"})
+    home.write("utils.py", "WHOSE = 'sibling'")
+    source = """
+        import bs4, inspect, json, os, pkgutil, typing_extensions, utils
+        import kit.latin, kit.tests.late, shared.first, shared.second
+        from importlib import import_module, metadata, resources
+        from pathlib import Path
+
+        def error_of(attempt):
+            try:
+                attempt()
+            except Exception as error:
+                return type(error).__name__
+
+        here = Path(kit.__file__).parent
+        words = os.path.join(here, "tests", "..", "data", "words.txt")
+        assert bs4.MINE and typing_extensions.MINE and not hasattr(json, "MINE")
+        assert (utils.WHOSE, kit.latin.WORD, kit.tests.late.VALUE) == ("sibling", "café", 7)
+        assert open(words).read() == (here / "data/words.txt").read_text() == "née\\n"
+        assert os.path.getsize(words) == 5 and not (here / "absent").exists()
+        assert pkgutil.get_data("kit", "data/large.bin") == bytes(range(256)) * 4000
+        assert [path.name for path in here.rglob("*.txt")] == ["words.txt"]
+        assert [folder for folder, *_ in os.walk(here)] == [f"{here}{s}" for s in ("", "/data", "/tests")]
+        assert resources.files("shared").joinpath("note.txt").read_text() == "note"
+        with resources.as_file(resources.files("kit") / "data" / "words.txt") as path:
+            assert path.is_file()
+        assert [m.name for m in pkgutil.iter_modules(kit.__path__)] == "broken deep latin plain".split()
+        assert metadata.version("Kit") == "1.2" and metadata.requires("kit") == ["extra"]
+        assert metadata.packages_distributions()["kit"] == ["kit"]
+        assert metadata.entry_points(group="kit")["fail"].load() is kit.plain.fail
+        assert "on purpose" in inspect.getsource(kit.plain.fail)
+        assert error_of(lambda: metadata.version("absent")) == "PackageNotFoundError"
+        assert error_of(lambda: import_module("kit.broken")) == "SyntaxError"
+        assert error_of(lambda: open(words, "w")) == "OSError"
+        kit.plain.fail()
+    """
+    error = home.run(source, packages=["kit"]).error
+    assert error["message"] == "on purpose", error
+    assert (
+        "kit/plain.py\", line 2, in fail\n    raise ValueError('on purpose')" in error["traceback"]
+    )
+    assert [each["effect"] for each in home.effects()][3:] == ["module.resolve"]
+    (home.workspace / "utils.py").unlink()
+    assert home.replay().error == error
+
+
+def test_compiled_code_is_named_and_stops_only_what_uses_it(home, wheels):
+    native = {
+        "fast/__init__.py": """
+            try:
+                from . import _core
+            except ImportError as error:
+                raise ImportError("install fast again") from error
+        """,
+        "fast/_core.abi3.so": "machine code",
+    }
+    client = {
+        "client/__init__.py": """
+            import fcntl
+            from fast import Key, seal
+            try:
+                import fast.more
+            except ImportError as error:
+                raise ImportError("install client[fast]") from error
+
+            class Signed(Key):
+                def sign(self, key: Key | None = None) -> list[Key]: ...
+
+            def encrypt():
+                return seal(b"text")
+
+            def lock():
+                fcntl.flock(1, fcntl.LOCK_EX)
+
+            def late():
+                import fast
+        """,
+        "client/backend.py": "import fast",
+        "client/optional.py": """
+            import contextlib
+            try:
+                from client import backend
+            except ImportError:
+                backend = None
+            fast = None
+            with contextlib.suppress(ImportError):
+                import fast
+        """,
+    }
+    for name, files, requires in (
+        ("fast", native, []),
+        ("client", client, ["fast"]),
+        ("app", {}, ["client"]),
+    ):
+        wheels.add(
+            name, "1.0", {p: textwrap.dedent(t) for p, t in files.items()}, requires=requires
+        )
+    source = """
+        import client.optional
+
+        def directly():
+            import fast
+
+        def said(attempt):
+            try:
+                attempt()
+            except ImportError as error:
+                return str(error)
+
+        def main():
+            assert client.optional.backend is client.optional.fast is None
+            assert not isinstance(1, client.Key)
+            uses = (client.encrypt, client.Signed, lambda: f"{client.Key.SIZE}", client.lock)
+            return [said(each) for each in (directly, *uses, client.late)]
+    """
+    why = (
+        "fast 1.0 (required by client, for app) needs compiled code (fast._core), "
+        "which the cage cannot run"
+    )
+    assert home.value(source, packages=["app"]) == [
+        why,
+        f"fast.seal cannot be used: {why}",
+        f"Signed cannot be used: {why}",
+        f"fast.Key.SIZE cannot be used: {why}",
+        "fcntl.flock cannot be used: the cage's Python has no fcntl",
+        "install fast again",
+    ]
+
+
+def test_an_undeclared_import_says_how_to_declare_it():
+    assert "--with PyYAML" in run("import yaml").error["message"]
+    assert '# dependencies = ["requests"]' in run("import requests.auth").error["message"]
+    assert run("import yaml", edition=1).error["message"] == (
+        "No module named 'yaml': a program can import the standard library, bs4, "
+        "markdownify and the files beside it"
+    )
+
+
+def test_what_wasi_lacks_of_the_standard_library():
+    source = """
+        import doctest, hashlib, os, pydoc
+        def main():
+            return [os.getuid(), hashlib.pbkdf2_hmac("sha256", b"word", b"salt", 3, 40).hex()]
+    """
+    assert run(source).value == [1000, hashlib.pbkdf2_hmac("sha256", b"word", b"salt", 3, 40).hex()]
+    assert run("import pydoc", edition=1).error["type"] == "ModuleNotFoundError"
+    assert run("import os; os.getuid", edition=1).error["type"] == "AttributeError"
