@@ -2,13 +2,16 @@ PYTHON ?= python3
 PYTHONS ?= python3.11 python3.13
 BIN := .venv/bin
 
-.PHONY: demo test lint bench install-matrix screenshots reference
+.PHONY: demo test test-long lint bench install-matrix screenshots reference
 
 demo: .venv/.runtime
 	$(BIN)/anyconsole demo
 
 test: .venv/.dev tests/support/oidc/node_modules
 	$(BIN)/pytest -n auto -q
+
+test-long: .venv/.dev
+	$(BIN)/pytest -m long -q
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -22,6 +22,17 @@ for name in ("DBUS_SESSION_BUS_ADDRESS", "NO_COLOR", "VISUAL", "EDITOR"):
     os.environ.pop(name, None)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes minutes, so only `make test-long` runs it")
+    config.option.markexpr = config.option.markexpr or "not long"
+
+
+@pytest.fixture(scope="session")
+def other_cache(tmp_path_factory):
+    """The cache of another machine, which starts empty."""
+    return tmp_path_factory.mktemp("other_cache")
+
+
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path_factory, monkeypatch):
     """No test touches the real config or store, even one that forgets to ask for `home`."""

@@ -47,11 +47,12 @@ def test_modules_data_and_metadata(home, wheels):
         assert os.path.getsize(words) == 5 and not (here / "absent").exists()
         assert pkgutil.get_data("kit", "data/large.bin") == bytes(range(256)) * 4000
         assert [path.name for path in here.rglob("*.txt")] == ["words.txt"]
-        assert [folder for folder, *_ in os.walk(here)] == [f"{here}{s}" for s in ("", "/data", "/tests")]
+        assert [Path(folder).name for folder, *_ in os.walk(here)] == ["kit", "data", "tests"]
         assert resources.files("shared").joinpath("note.txt").read_text() == "note"
         with resources.as_file(resources.files("kit") / "data" / "words.txt") as path:
             assert path.is_file()
-        assert [m.name for m in pkgutil.iter_modules(kit.__path__)] == "broken deep latin plain".split()
+        found = [module.name for module in pkgutil.iter_modules(kit.__path__)]
+        assert found == ["broken", "deep", "latin", "plain"]
         assert metadata.version("Kit") == "1.2" and metadata.requires("kit") == ["extra"]
         assert metadata.packages_distributions()["kit"] == ["kit"]
         assert metadata.entry_points(group="kit")["fail"].load() is kit.plain.fail
@@ -150,7 +151,7 @@ def test_compiled_code_is_named_and_stops_only_what_uses_it(home, wheels):
         f"Signed cannot be used: {why}",
         f"fast.Key.SIZE cannot be used: {why}",
         "fcntl.flock cannot be used: the cage's Python has no fcntl",
-        "install fast again",
+        why,
     ]
 
 

@@ -1,6 +1,11 @@
 """Packages for tests: one real lock that all of them share, and an index of made-up wheels."""
 
 import zipfile
+from dataclasses import replace
+
+from anyruntime.drivers import starts
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.model.front_end import FrontEnd
 
 # Pass the whole of one of these as `packages=`. A lock is resolved once and a release is compiled
 # once, for the life of the test cache. Only SDKS needs the interpreter for compiled packages.
@@ -14,6 +19,15 @@ SDKS = [*PURE, "anthropic", "openai", "openai-agents", "pydantic-ai-slim[anthrop
 def script_block(*requirements):
     listed = ", ".join(f'"{requirement}"' for requirement in requirements)
     return f"# /// script\n# dependencies = [{listed}]\n# ///\n"
+
+
+def replay_elsewhere(home, other_cache, run="last"):
+    """Replay on an interpreter, and on bytecode, that were built apart from the run's own.
+
+    `other_cache` is the fixture. Filling it takes minutes, so mark the test `long`.
+    """
+    plan = starts.replay(home.store, home.find(run))
+    return Runner(replace(home.places, cache=other_cache), plan, FrontEnd()).execute()
 
 
 class Wheelhouse:

@@ -66,10 +66,12 @@ def _import(
         return _python_import(name, globals, locals, fromlist, level)
     except ImportError as error:
         cause, importer = _lack_behind(error), sys._getframe(1)
-        is_reworded = isinstance(cause, NeedsCompiledCode) and type(error) is not type(cause)
-        if cause and is_reworded and not _is_in_a_package(importer):
-            raise cause from None  # The package's own advice is to install it again.
-        if cause is None or level or not _can_wait(importer, name):
+        own_name = importer.f_globals.get("__name__", "").partition(".")[0]
+        if cause is None or level or own_name == name.partition(".")[0]:
+            raise
+        if not _can_wait(importer):
+            if isinstance(cause, NeedsCompiledCode) and not isinstance(error, NeedsCompiledCode):
+                raise cause from None  # The package's own advice is to install it again.
             raise
     return _Placeholder.of(name if fromlist else name.partition(".")[0], cause)
 
@@ -85,13 +87,11 @@ def _lack_behind(error: BaseException | None) -> ImportError | None:
     return None
 
 
-def _can_wait(importer: FrameType, name: str) -> bool:
-    """Whether a package imports another as it loads, with nobody ready for that to fail."""
-    own_name = importer.f_globals.get("__name__", "").partition(".")[0]
+def _can_wait(importer: FrameType) -> bool:
+    """Whether the importer is a package that is loading, with nobody ready for it to fail."""
     return (
         _is_in_a_package(importer)
         and importer.f_code.co_name == "<module>"
-        and own_name != name.partition(".")[0]
         and not any(map(_has_a_fallback, filter(_is_in_a_package, _stack(importer))))
     )
 
