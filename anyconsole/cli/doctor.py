@@ -96,6 +96,13 @@ def _browser(client: Client) -> str:
     )
 
 
+def _proxy(client: Client) -> str:
+    if skipped := client.machine.check_proxy():
+        entries = ", ".join(map(ascii, skipped))
+        raise Limited(f"NO_PROXY skips {entries}; write a domain, an address or a range.")
+    return "the proxy and CA settings can be used"
+
+
 def _shell(client: Client) -> str:
     if problem := client.machine.confinement_problem():
         raise Limited(f"commands run unconfined: {problem}")
@@ -111,6 +118,7 @@ _CHECKS: dict[str, Callable[[Client], str]] = {
     "themes": _themes,
     "keyring": _keyring,
     "browser": _browser,
+    "proxy": _proxy,
     "shell": _shell,
 }
 

@@ -28,9 +28,11 @@ def as_curl(record: Object) -> str:
     words += {"GET": [], "HEAD": ["--head"]}.get(request.method, ["-X", request.method])
     words.append(str(request.url))
     for header, value in headers.raw:
-        words += ["-H", f"{header.decode()}: {value.decode()}"]
+        words += ["-H", f"{header.decode()}: {value.decode(headers.encoding)}"]
     if payload.json is not None:
         words += ["--data-raw", dumps(payload.json)]
+    elif payload.parts:
+        words += ["--data-binary", "@multipart-body"]
     elif isinstance(payload.body, str):
         words += ["--data-raw", payload.body]
     elif payload.body:

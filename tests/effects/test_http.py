@@ -43,6 +43,38 @@ def test_headers_go_out_as_given_and_come_back_whole(home, server):
     assert not {"x-number", "content-length", "cookie"} & {name.lower() for name in sent}
 
 
+def test_each_header_is_decoded_alone_and_a_redirect_keeps_its_bytes(home, server):
+    in_utf8 = "né.txt".encode().decode("latin-1")
+    server.routes["/"] = Reply("", 302, {"Location": "/café"})
+    server.routes["/caf%E9"] = Reply("", headers={"Content-Disposition": in_utf8, "X-Old": "é"})
+    headers = home.value(program("return http.get(U).headers", U=server.url))
+    assert (headers["content-disposition"], headers["x-old"]) == ("né.txt", "é")
+
+
+def test_only_the_total_timeout_says_so(home, server):
+    server.routes["/"] = server.stall
+    body = "for timeout in 0.05, {'idle': 0.05}: attempt(http.get, U, timeout=timeout)"
+    home.value(program(body, U=server.url))
+    total, idle = (record["error"]["message"] for record in home.effects("http"))
+    assert "exceeded the total timeout" in total
+    assert idle == f"{server.host} timed out"
+
+
+def test_parts_cannot_say_other_than_the_card(home, server):
+    body = """
+        headers = {"Content-Type": "multipart/form-data; boundary=B"}
+        send = lambda **part: http.post(U, headers=headers, parts=[part]).status
+        return [
+            attempt(send, head="A: b", body="x\\r\\n--B\\r\\nC: d"),
+            attempt(send, head="A: b\\r\\n\\r\\nhidden", body="x"),
+            attempt(http.post, U, parts=[{"head": "A: b", "body": "x"}]),
+            attempt(send, head="A: b", body=blob.from_bytes(b"\\xff")),
+        ]
+    """
+    assert home.value(program(body, U=server.url), approve) == [*["ValueError"] * 3, 200]
+    assert [hit.body for hit in server.hits] == [b"--B\r\nA: b\r\n\r\n\xff\r\n--B--\r\n"]
+
+
 def test_bodies(home, server):
     body = """
         picture = blob.from_bytes(b"\\xff\\x00", "image/png")
@@ -61,6 +93,11 @@ def test_bodies(home, server):
     assert "/wA=" not in str(home.records())
 
 
+SHIFT_JIS = '<meta charset="shift_jis">日本'
+HTTP_EQUIV = '<meta http-equiv="Content-Type" content="text/html; charset=Shift_JIS">日本'
+XML = '<?xml version="1.0" encoding="koi8-r"?><a>да</a>'
+
+
 @pytest.mark.parametrize(
     ("mime", "content", "response", "expected"),
     [
@@ -70,7 +107,17 @@ def test_bodies(home, server):
         ("application/json; charset=utf-16", '"é"'.encode("utf-16"), None, '"é"'),
         ("text/plain; charset=nonsense", "é".encode(), None, "é"),
         ("text/plain; charset=hex", b"abc", None, "abc"),
-        ("text/plain; charset=utf-7", b"+2AA-", None, "?"),
+        ("text/plain; charset=utf-7", b"+2AA-", None, "+2AA-"),
+        ("text/html", SHIFT_JIS.encode("shift_jis"), None, SHIFT_JIS),
+        ("text/html", HTTP_EQUIV.encode("shift_jis"), None, HTTP_EQUIV),
+        ("text/html; charset=utf-8", SHIFT_JIS.encode(), None, SHIFT_JIS),
+        ("application/xml", XML.encode("koi8-r"), None, XML),
+        ("application/json", '"<meta charset=gbk>é"'.encode(), None, '"<meta charset=gbk>é"'),
+        ("application/json", '"\ufffd"'.encode(), None, '"\ufffd"'),
+        ("text/csv", "né,b".encode("utf-16"), None, "né,b"),
+        ("text/csv", "né,b".encode("utf-8-sig"), None, "né,b"),
+        ("text/csv; charset=latin-1", "né,b".encode("utf-8-sig"), None, "né,b"),
+        ("text/plain; charset=iso-8859-1", "“5 €”".encode("cp1252"), None, "“5 €”"),
         ("text/plain", b"a\xff", None, "a\ufffd"),
         ("application/ld+json", b"{}", None, "{}"),
         (None, b"bare", None, "bare"),

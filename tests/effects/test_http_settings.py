@@ -1,10 +1,14 @@
 """The proxy and CA settings of the environment."""
 
+import socket
 import ssl
 import subprocess
 
+import httpx
 import pytest
 
+from anyruntime import proxies
+from anyruntime.client import Client
 from tests.support.programs import require
 from tests.support.server import Server
 from tests.support.steps import approve, program
@@ -39,21 +43,51 @@ def test_a_certificate_is_trusted_only_when_the_environment_says_so(
     assert post(home, secure_server.url) == 200
 
 
-def test_a_proxy_carries_the_request_unless_no_proxy_names_its_host(
-    home, server, other_server, monkeypatch
-):
+def test_a_proxy_carries_all_but_loopback(home, server, other_server, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", other_server.url)
-    post(home, server.url + "/a")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("ALL_PROXY", f"socks5://{other_server.host}")
+    monkeypatch.setenv("NO_PROXY", "fd00::/8,[::1],not/one")
+    post(home, "http://service.invalid/a")
     post(home, server.url + "/b")
-    assert [hit.target for hit in other_server.hits] == [server.url + "/a"]
+    assert [hit.target for hit in other_server.hits] == ["http://service.invalid/a"]
     assert [hit.target for hit in server.hits] == ["/b"]
+    assert Client().machine.check_proxy() == ["not/one"]
+
+
+def test_a_socks_proxy_is_spoken_to(home, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{listener.getsockname()[1]}")
+        home.value(program("attempt(http.get, 'http://service.invalid/', timeout=0.3)"))
+        with listener.accept()[0] as connection:
+            assert connection.recv(1) == b"\x05"
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "direct", "proxied"),
+    [
+        ("a.test", "a.test b.a.test A.TEST. a.test:81", "ba.test test"),
+        (".a.test, *.b.test", "x.a.test x.b.test", "c.test"),
+        ("a.test:81", "a.test:81", "a.test"),
+        ("10.0.0.0/8,192.0.2.1", "10.9.8.7 192.0.2.1", "11.0.0.1 192.0.2.10"),
+        ("fd00::/8 [2001:db8::1]:80", "[fd12::1] [2001:db8::1]", "[fe00::1] [2001:db8::1]:81"),
+        ("*", "a.test", ""),
+        ("", "localhost 127.0.0.2 [::1]", "a.test"),
+    ],
+)
+def test_what_no_proxy_covers(monkeypatch, no_proxy, direct, proxied):
+    monkeypatch.setenv("ALL_PROXY", "proxy.test:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    for hosts, expected in ((direct, None), (proxied, "http://proxy.test:3128")):
+        for host in hosts.split():
+            assert proxies.proxy_for(httpx.URL(f"http://{host}/")) == expected, host
+    assert proxies.unreadable_exemptions() == []
 
 
 @pytest.mark.parametrize("name", ["HTTP_PROXY", "SSL_CERT_FILE"])
 def test_a_broken_setting_is_named(home, server, monkeypatch, name):
+    monkeypatch.setenv("HTTP_PROXY", server.url)
     monkeypatch.setenv(name, f"gopher://{server.host}")
-    assert post(home, server.url) == "URLError"
+    assert post(home, "http://service.invalid/") == "URLError"
     assert name in home.effects("http")[0]["error"]["message"]
     assert not server.hits
 

@@ -12,6 +12,7 @@ import httpx
 import msgspec
 from authlib.oauth2 import ClientAuth, OAuth2Client, OAuth2Error
 
+from anyruntime import proxies
 from anyruntime.auth.providers import OAuthError, Provider
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.auth.tokens import REQUEST_SECONDS, Client, Grant
@@ -42,8 +43,9 @@ class _Session:
         # A proxy would read a token that travels in the clear.
         may_use_proxy = url.lower().startswith("https:")
         try:
+            proxy = proxies.proxy_for(httpx.URL(url)) if may_use_proxy else None
             with (
-                httpx.Client(trust_env=may_use_proxy, timeout=REQUEST_SECONDS) as client,
+                proxies.new_client(proxy, timeout=REQUEST_SECONDS) as client,
                 client.stream(method, url, headers=headers, **request) as reply,
             ):
                 for piece in reply.iter_bytes():

@@ -53,6 +53,17 @@ class Machine(Subject):
 
         return browser_name()
 
+    def check_proxy(self) -> list[str]:
+        """Returns the entries of NO_PROXY that cannot be read. Nothing is sent."""
+        from anyruntime import proxies
+
+        try:
+            for scheme in ("http", "https"):
+                proxies.new_client(proxies.proxy_of_scheme(scheme)).close()
+        except proxies.SettingsError as error:
+            raise UsageError(str(error)) from None
+        return proxies.unreadable_exemptions()
+
     def confinement_problem(self) -> str | None:
         from anyruntime.effects.sh.confinement import confinement_problem
 

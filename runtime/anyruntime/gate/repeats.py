@@ -13,7 +13,7 @@ from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
 # A retry that differs only in these is still the same write.
-_INCIDENTAL = ("timeout", "timeout_s", "headers", "redirects", "response", "stream")
+_INCIDENTAL = ("timeout", "timeout_s", "headers", "redirects", "response", "stream", "timed")
 
 
 def signature(name: str, masked_input: Any) -> str:

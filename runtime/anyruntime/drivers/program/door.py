@@ -5,6 +5,7 @@ A large batch is answered `*count`, and the guest asks for each result with `*`.
 
 from collections import deque
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 import msgspec
@@ -27,12 +28,15 @@ from anyruntime.model.values import dumps, parse
 class _BatchRequest(msgspec.Struct):
     """The payload of `batch`."""
 
-    name: str
+    name: str | list[str]
+    """One effect for all the payloads, or one for each."""
     payloads: list[Any]
 
     def __post_init__(self) -> None:
         if len(self.payloads) > limits.BATCH_ITEMS:
             raise ValueError(f"a batch holds at most {limits.BATCH_ITEMS:,} items; split it")
+        if isinstance(self.name, list) and len(self.name) != len(self.payloads):
+            raise ValueError("a list of names has one for each payload")
 
 
 class Door:
@@ -89,11 +93,13 @@ class Door:
     def _batch(self, payload: Any) -> Batch:
         self._calls += 1
         request = checked("batch", payload, _BatchRequest)
-        effect = find_effect(request.name)
-        if request.name not in REGISTRY:
-            raise EffectError("unknown_effect", f"a batch cannot hold {request.name[:80]!r}")
-        items = enumerate(request.payloads)
-        calls = [Call(effect, item, f"{self._calls}.{index}") for index, item in items]
+        names = [request.name] if isinstance(request.name, str) else request.name
+        effects = [find_effect(name) for name in names]
+        for name in names:
+            if name not in REGISTRY:
+                raise EffectError("unknown_effect", f"a batch cannot hold {name[:80]!r}")
+        items = enumerate(zip(cycle(effects), request.payloads))
+        calls = [Call(effect, item, f"{self._calls}.{index}") for index, (effect, item) in items]
         return Batch(self._performer, calls, f"b{self._calls}")
 
     def _results(self, calls: list[Call[Any]]) -> str:

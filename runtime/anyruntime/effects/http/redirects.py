@@ -64,7 +64,7 @@ def next_hop(name: str, payload: Object, output: Any) -> NextCall | None:
         headers = {key: value for key, value in headers.items() if key.lower() in _PORTABLE_HEADERS}
     if status <= 303 and name not in ("http.get", "http.head"):
         name = "http.get"
-        hop = {key: value for key, value in hop.items() if key not in ("json", "body")}
+        hop = {key: value for key, value in hop.items() if key not in ("json", "body", "parts")}
         headers = {key: value for key, value in headers.items() if key.lower() != "content-type"}
     if "headers" in hop:
         hop["headers"] = headers

@@ -23,6 +23,8 @@ SECRET_HEADERS = frozenset(
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _PASSWORD_IN_URL = re.compile(r"^(\s*\w+://[^/?#:@]*:)[^/?#]*@")
+_BOUNDARY = re.compile(r'multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
+_PART_HEAD = re.compile(r"[^\r\n]+(?:\r\n[^\r\n]+)*")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _LONGEST_TIMEOUT = 86_400
 _SHOWN_BLOB_BYTES = limits.MIB
@@ -53,6 +55,13 @@ class Timeout(msgspec.Struct):
     idle: float | None = None
 
 
+class Part(msgspec.Struct):
+    """One field or file of a multipart body."""
+
+    head: str
+    body: str | Object
+
+
 class Payload(msgspec.Struct):
     url: str
     params: Object | list[tuple[str, Any]] | None = None
@@ -64,6 +73,10 @@ class Payload(msgspec.Struct):
     redirects: int | None = None
     response: Literal["text", "json", "blob", "bytes", "auto"] | None = None
     stream: bool | None = None
+    parts: list[Part] | None = None
+    verbatim: bool | None = None
+    """An HTTP library has made the request, and wants the response as the server gave it."""
+    timed: bool | None = None
     # Known only so as to be refused: ignoring one would send something else than was meant.
     data: Any = None
     files: Any = None
@@ -82,6 +95,7 @@ class Request:
         self.payload = payload
         self.url = _url(payload.url, _query(payload))
         self.headers = _headers(payload, self.url)
+        self._delimiter = _delimiter(payload, self.headers) if payload.parts else b""
         self.total_seconds, self.idle_seconds = _timeouts(payload)
 
     @property
@@ -95,19 +109,22 @@ class Request:
 
     @cached_property
     def _blob_refs(self) -> list[Object]:
-        return list(blob_refs(self.blob_body or self.payload.json))
+        in_parts = [part.body for part in self.payload.parts or ()]
+        return list(blob_refs(self.blob_body or self.payload.json or in_parts))
 
     def content(self, blobs: Blobs) -> bytes | None:
         """The body, with Blobs expanded. None if it is a Blob too large to hold in memory."""
         payload = self.payload
-        if payload.json is not None:
+        if payload.json is not None or payload.parts:
             sizes = [blobs.path(ref["__blob"]).stat().st_size for ref in self._blob_refs]
             if sum(sizes) > limits.INLINED_BLOB_BYTES:
                 raise EffectError(
                     "ValueError",
-                    f"Blobs inside json= are limited to {limits.INLINED_BLOB_BYTES // limits.MIB} "
-                    "MiB; send one as body=",
+                    f"Blobs inside {'parts' if payload.parts else 'json'}= are limited to "
+                    f"{limits.INLINED_BLOB_BYTES // limits.MIB} MiB; send one as body=",
                 )
+            if payload.parts:
+                return _multipart(payload.parts, self._delimiter, blobs)
             return dumps(_expanded(payload.json, blobs) if sizes else payload.json).encode()
         if self.blob_body:
             path = blobs.path(self.blob_body["__blob"])
@@ -165,10 +182,13 @@ def _headers(payload: Payload, url: httpx.URL) -> httpx.Headers:
         for name, value in (payload.headers or {}).items()
         if isinstance(value, str) and name.lower() not in _FRAMING_HEADERS
     ]
-    headers = httpx.Headers(pairs, encoding="utf-8")
+    try:
+        headers = httpx.Headers(pairs, encoding="latin-1" if payload.verbatim else "utf-8")
+    except UnicodeEncodeError:
+        raise EffectError("ValueError", "with verbatim=, headers are Latin-1 text") from None
     if payload.json is not None:
         headers.setdefault("Content-Type", "application/json")
-    elif isinstance(payload.body, dict):
+    elif isinstance(payload.body, dict) and not payload.verbatim:
         headers.setdefault("Content-Type", payload.body["mime"])
     if payload.stream:
         headers.setdefault("Accept", "text/event-stream")
@@ -188,8 +208,38 @@ def _timeouts(payload: Payload) -> tuple[float, float]:
     given = payload.timeout if isinstance(payload.timeout, Timeout) else Timeout(payload.timeout)
     if any(s is not None and not 0 < s <= _LONGEST_TIMEOUT for s in (given.total, given.idle)):
         raise EffectError("ValueError", f"a timeout is over 0 and at most {_LONGEST_TIMEOUT} s")
+    if payload.verbatim:
+        # A library's timeout is the longest silence, however long the whole may take.
+        total = given.total or _LONGEST_TIMEOUT
+        return total, min(total, given.idle or 900)
     total = given.total or (900 if payload.stream else 180)
     return total, min(total, given.idle or (60 if payload.stream else total))
+
+
+def _delimiter(payload: Payload, headers: httpx.Headers) -> bytes:
+    if payload.json is not None or payload.body is not None:
+        raise EffectError("TypeError", "parts= is the body, so it cannot go with body= or json=")
+    if not (boundary := _BOUNDARY.match(headers.get("content-type", ""))):
+        raise EffectError("ValueError", "parts= needs a multipart Content-Type with a boundary")
+    return b"--" + boundary[1].encode(headers.encoding)
+
+
+def _multipart(parts: list[Part], delimiter: bytes, blobs: Blobs) -> bytes:
+    pieces = []
+    for part in parts:
+        if isinstance(part.body, str):
+            content = part.body.encode()
+        elif is_blob_ref(part.body):
+            content = blobs.path(part.body["__blob"]).read_bytes()
+        else:
+            raise EffectError("TypeError", "a part's body is text or a Blob")
+        # Either would give the server other parts than the card showed.
+        if delimiter in part.head.encode() or delimiter in content:
+            raise EffectError("ValueError", "a part contains the boundary")
+        if not _PART_HEAD.fullmatch(part.head):
+            raise EffectError("ValueError", "a part's head is header lines, with no blank line")
+        pieces += [delimiter, b"\r\n", part.head.encode(), b"\r\n\r\n", content, b"\r\n"]
+    return b"".join([*pieces, delimiter, b"--\r\n"])
 
 
 def _expanded(value: Any, blobs: Blobs) -> Any:

@@ -4,35 +4,18 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-import httpx
 from msgspec.structs import replace
 
 from anyruntime.catalogs import Invocation
 from anyruntime.catalogs.call import Call
+from anyruntime.effects.http.model_routes import is_model_route
 from anyruntime.effects.http.request import Request
 from anyruntime.environment import Environment
-from anyruntime.hosts import DEFAULT_PORTS, is_loopback, origin_of
+from anyruntime.hosts import DEFAULT_PORTS, origin_of
 from anyruntime.model.facts import Address, Facts, Flag
 from anyruntime.model.values import Object
 from anyruntime.store.blobs import Blobs
 
-_LLM_ROUTES = ("/v1/messages", "/chat/completions", "/v1/complete", "/v1/systemone")
-_LLM_PROVIDERS = frozenset(
-    f"https://{host}"
-    for host in (
-        "api.anthropic.com",
-        "api.cerebras.ai",
-        "api.deepseek.com",
-        "api.fireworks.ai",
-        "api.groq.com",
-        "api.mistral.ai",
-        "api.openai.com",
-        "api.together.xyz",
-        "api.x.ai",
-        "generativelanguage.googleapis.com",
-        "openrouter.ai",
-    )
-)
 _ANY_SERVER_QUERIES = ("/query", "/search", "/aggregate")
 _OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
 # A server may read these otherwise than we do, so such a path earns no exception.
@@ -94,7 +77,7 @@ def _by_route(environment: Environment, request: Request, body: bytes | None) ->
     is_plain_post = method == "POST" and not overrides and not _AMBIGUOUS_PATH.search(raw_path)
     reads = method in ("GET", "HEAD") and not overrides
     any_server = environment.config.any.base_url
-    if is_plain_post and raw_path.endswith(_LLM_ROUTES) and _serves_llms(environment, url):
+    if is_plain_post and is_model_route(environment.config, url):
         reads, capability = True, "llm.chat"
     elif any_server and origin_of(any_server) == origin_of(str(url)):
         reads = reads or (is_plain_post and raw_path.endswith(_ANY_SERVER_QUERIES))
@@ -137,12 +120,3 @@ def _overrides(request: Request) -> list[str]:
     named = [request.headers[name] for name in _OVERRIDE_HEADERS if name in request.headers]
     named += request.url.params.get_list("_method")
     return sorted({name.strip().upper() for name in named} - {request.method})
-
-
-def _serves_llms(environment: Environment, url: httpx.URL) -> bool:
-    origin = origin_of(str(url))
-    return (
-        origin in _LLM_PROVIDERS
-        or is_loopback(url.host)
-        or origin in map(origin_of, environment.config.llm.origins)
-    )

@@ -1,8 +1,6 @@
 """Sending one request, and reading its response as text or into a Blob."""
 
 import itertools
-import os
-import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -11,9 +9,11 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
+from anyruntime import proxies
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.stop import Background, Stop
 from anyruntime.effects.http.compression import decompressed
+from anyruntime.effects.http.decoding import exact_text_of, headers_of, text_of
 from anyruntime.effects.http.request import Request
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
@@ -24,7 +24,6 @@ _TEXT_APPLICATIONS = frozenset(
     f"application/{name}"
     for name in ("json", "xml", "javascript", "x-ndjson", "x-www-form-urlencoded")
 )
-_SETTING = re.compile(r"(?:https?|all)_proxy|ssl_cert_(?:file|dir)", re.IGNORECASE)
 _AS_RECEIVED = "anyconsole.headers"
 _NEVER_LEFT = (
     httpx.ConnectError,
@@ -42,19 +41,17 @@ class Transport:
         self._blobs = blobs
         self._scrubber = scrubber
         self._stop = stop
-        self._clients: dict[bool, httpx.Client] = {}
+        self._clients: dict[str | None, httpx.Client] = {}
         self._lock = threading.Lock()
 
-    def client(self, *, through_proxy: bool = True) -> httpx.Client:
+    def _client(self, proxy: str | None) -> httpx.Client:
         with self._lock:
-            if through_proxy not in self._clients:
+            if proxy not in self._clients:
                 try:
-                    self._clients[through_proxy] = _new_client(through_proxy)
-                except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
-                    named = ", ".join(filter(_SETTING.fullmatch, os.environ))
-                    message = f"cannot use the proxy or CA settings ({error}); check {named}"
-                    raise EffectError("URLError", message) from None
-            return self._clients[through_proxy]
+                    self._clients[proxy] = _new_client(proxy)
+                except proxies.SettingsError as error:
+                    raise EffectError("URLError", str(error)) from None
+            return self._clients[proxy]
 
     def close(self) -> None:
         for client in self._clients.values():
@@ -62,13 +59,16 @@ class Transport:
 
     def exchange(self, request: Request, secret_headers: dict[str, str]) -> Object:
         # A proxy would read a credential that travels in the clear.
-        client = self.client(through_proxy=not secret_headers or request.url.scheme == "https")
+        may_use_proxy = not secret_headers or request.url.scheme == "https"
+        client = self._client(proxies.proxy_for(request.url) if may_use_proxy else None)
         outgoing = self._outgoing(client, request, secret_headers)
         sending = Background(self._stop, partial(self._send, client, outgoing, request))
         try:
             output: Object = sending.result(request.total_seconds)
         except (TimeoutError, httpx.TimeoutException) as error:
             message = f"{request.url.netloc.decode()} timed out"
+            if isinstance(error, TimeoutError) or request.idle_seconds >= request.total_seconds:
+                message += f": it exceeded the total timeout of {request.total_seconds:g} s"
             uncertain = not isinstance(error, _NEVER_LEFT)
             raise EffectError("URLError", message, uncertain=uncertain) from None
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
@@ -89,12 +89,21 @@ class Transport:
             content = blobs.pieces(request.blob_body["__blob"])
         # httpx would turn the URL's user into an Authorization header, over any other.
         url = request.url_without_user if "authorization" in headers else request.url
+        if request.payload.verbatim:
+            if request.payload.body == "":
+                headers["Content-Length"] = "0"
+            # Unlike the client, this adds no header but Host and Content-Length.
+            timeout = {"timeout": httpx.Timeout(request.idle_seconds).as_dict()}
+            return httpx.Request(
+                request.method, url, headers=headers, content=content, extensions=timeout
+            )
         return client.build_request(
             request.method, url, headers=headers, content=content, timeout=request.idle_seconds
         )
 
     def _send(self, client: httpx.Client, outgoing: httpx.Request, request: Request) -> Object:
-        deadline = time.monotonic() + request.total_seconds
+        started = time.monotonic()
+        deadline = started + request.total_seconds
         scrubber = self._scrubber.including(request.literal_secrets())
         response = client.send(outgoing, stream=True)
         try:
@@ -102,12 +111,14 @@ class Transport:
         finally:
             response.close()
         received = response.extensions[_AS_RECEIVED]
-        headers = {
-            name: ("\n" if name == "set-cookie" else ", ").join(received.get_list(name))
-            for name in received
-        }
+        headers = headers_of(received, verbatim=bool(request.payload.verbatim))
         url = str(request.url_without_user)
         output = {"status": response.status_code, "headers": headers, "url": url, "body": body}
+        if request.payload.verbatim:
+            output["reason"] = response.reason_phrase
+            output["names"] = [name.decode("latin-1") for name, _ in received.raw]
+        if request.payload.timed:
+            output["seconds"] = round(time.monotonic() - started, 3)
         return scrubber.value(output) if scrubber else output
 
     def _body(
@@ -117,6 +128,7 @@ class Transport:
         wants_text = request.payload.response == "text" or bool(request.payload.stream)
         must_be_text = wants_text or mime.startswith("text/")
         may_be_text = not mime or mime in _TEXT_APPLICATIONS or mime.endswith(("+json", "+xml"))
+        may_be_text = may_be_text or bool(request.payload.verbatim)
         pieces = self._pieces(response, deadline)
         start = bytearray()
         if (must_be_text or may_be_text) and request.payload.response not in ("blob", "bytes"):
@@ -127,7 +139,10 @@ class Transport:
                         raise _too_large(limits.TEXT_RESPONSE_BYTES, "as text")
                     break
             else:
-                text = _decoded(start, response.encoding or "utf-8", lossy=must_be_text)
+                if request.payload.verbatim:
+                    text = exact_text_of(bytes(start))
+                else:
+                    text = text_of(bytes(start), response, lossy=must_be_text)
                 if text is not None:
                     return text
         everything = itertools.chain([bytes(start)], pieces)
@@ -152,9 +167,9 @@ class Transport:
             yield piece
 
 
-def _new_client(through_proxy: bool) -> httpx.Client:
-    return httpx.Client(
-        trust_env=through_proxy,
+def _new_client(proxy: str | None) -> httpx.Client:
+    return proxies.new_client(
+        proxy,
         headers={"User-Agent": "anyconsole"},
         # A remembered cookie would be sent without appearing on any card.
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
@@ -167,16 +182,6 @@ def _hide_location(response: httpx.Response) -> None:
     """httpx plans a redirect even when it will not follow, and fails on an odd Location."""
     response.extensions[_AS_RECEIVED] = response.headers.copy()
     response.headers.pop("location", None)
-
-
-def _decoded(data: bytearray, charset: str, *, lossy: bool) -> str | None:
-    try:
-        # Encoding it again drops the lone surrogates that a few charsets can produce.
-        return (
-            data.decode(charset, "replace" if lossy else "strict").encode(errors="replace").decode()
-        )
-    except (LookupError, UnicodeError):
-        return data.decode(errors="replace") if lossy else None
 
 
 def _too_large(limit: int, how: str) -> EffectError:

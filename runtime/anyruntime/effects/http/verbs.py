@@ -1,10 +1,13 @@
 """Declares `http.get` and its siblings."""
 
+from urllib.parse import urlsplit
+
 import msgspec
 
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
 from anyruntime.effects.http.exchange import Exchange, assumed
+from anyruntime.effects.http.model_routes import FREE_ROUTES
 from anyruntime.effects.http.outcomes import outcome
 from anyruntime.effects.http.redirects import next_hop, trail
 from anyruntime.effects.http.request import Payload, Request, mask
@@ -19,7 +22,8 @@ from anyruntime.model.values import Object
 
 def _send(call: Call[Payload], exchange: Exchange, scrubber: Scrubber) -> Object:
     output = exchange.send(call)
-    if call.facts.capability == "llm.chat" and output["status"] // 100 == 2:
+    is_model_call = call.facts.capability == "llm.chat" and output["status"] // 100 == 2
+    if is_model_call and not urlsplit(output["url"]).path.endswith(FREE_ROUTES):
         request = call.payload.json or next(iter(documents_in(call.payload.body)), None)
         usage = usage_of(output["url"], request, output["body"])
         call.meta.usage = msgspec.convert(scrubber.value(usage), Usage)
