@@ -8,6 +8,7 @@ from pathlib import Path
 
 from anyconsole.demo.service import Service
 from anyconsole.demo.stage import staged
+from anyruntime.client import Client
 from tests.support.console import NARROW, Driver, console
 from tests.support.home import Home
 from tests.support.providers import Anthropic, Turn
@@ -30,8 +31,8 @@ async def save(ui: Driver, name: str) -> None:
 
 
 async def demo(home: Home) -> None:
-    with Service() as service, staged(home.store, service, with_consent=True) as plan:
-        async with console(home.places, plan, size=SIZE) as ui:
+    with Service() as service, staged(Client(home.places), service, with_consent=True) as start:
+        async with console(home.places, start, size=SIZE) as ui:
             await ui.see("Held")
             await ui.decide("a")
             await ui.see("Allow a pattern")
@@ -71,8 +72,8 @@ async def chat(home: Home) -> None:
             Turn("I'll run the check and read the code.", look),
             Turn(cause, 'fs.edit("total.py", "prices[1:]", "prices")'),
         )
-        plan = provider.plan(home, "Fix the failing check", {"interactive": True}, shell=True)
-        async with console(home.places, plan, size=SIZE) as ui:
+        start = provider.plan(home, "Fix the failing check", {"interactive": True}, shell=True)
+        async with console(home.places, start, size=SIZE) as ui:
             await ui.see("Held · fs.edit")
             await save(ui, "chat")
 

@@ -64,4 +64,4 @@ def chat_command(
     client.models.remember(choice)
     if not model:
         tell(f"Using {' at '.join(filter(None, choice))}; --model changes that.")
-    launch(client.places, start, headless, on_ask)
+    launch(client, start, headless, on_ask)

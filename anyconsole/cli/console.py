@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING
 import click
 
 from anyconsole.cli.completion import run_ids
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import tell
 from anyconsole.cli.progress import BuildProgress
+from anyruntime.client import Client
+from anyruntime.client.system import on_termination
 from anyruntime.model.errors import UsageError
-from anyruntime.places import Places
-from anyruntime.posix import on_termination
-from anyruntime.store.database import Store
-from anyruntime.store.runs import find_run
 
 if TYPE_CHECKING:
     from anyconsole.ui.app import ConsoleApp
-    from anyruntime.drivers.starts import Start
+    from anyruntime.client.starts import Start
     from anyruntime.model.result import Result
 
 _RECEIPT_ENTRIES = 5
@@ -28,9 +27,7 @@ _RECEIPT_ENTRIES = 5
 @click.argument("run", shell_complete=run_ids)
 def open_command(run: str) -> None:
     """Show one run in the console, live or past."""
-    with Store(Places.find()) as store:
-        run_id = find_run(store, run).id
-    open_console(run_id)
+    open_console(connect().runs.find(run).id)
 
 
 def open_console(run_id: str | None = None) -> None:
@@ -38,18 +35,17 @@ def open_console(run_id: str | None = None) -> None:
         raise UsageError("the console needs a terminal. `trace ls` and `trace show` print instead.")
     from anyconsole.ui.app import ConsoleApp
 
-    _show(ConsoleApp(Places.find(), run_id))
+    _show(ConsoleApp(connect(), run_id))
 
 
-def run_in_console(places: Places, plan: "Start") -> "Result":
+def run_in_console(client: Client, start: "Start") -> "Result":
     from anyconsole.ui.app import ConsoleApp
 
-    app = ConsoleApp(places)
+    app = ConsoleApp(client)
     with BuildProgress() as progress:
-        runner = app.host.claim(plan, progress.show)
-    app.embed(runner)
+        own = app.embed(start, progress.show)
     _show(app)
-    return app.host.results[runner.run.id]
+    return own.wait()
 
 
 def _show(app: "ConsoleApp") -> None:
@@ -64,11 +60,12 @@ def _show(app: "ConsoleApp") -> None:
     finally:
         app.leave()
     with suppress(OSError):  # The terminal may be gone.
-        for run_id, result in app.host.results.items():
+        for run_id, own in app.session.own_runs.by_id.items():
+            result = own.wait()
             tell(f"{run_id}: {result.status}")
-            for line in receipt(app.store, find_run(app.store, run_id), _RECEIPT_ENTRIES):
+            for line in receipt(app.client.traces.find(run_id), _RECEIPT_ENTRIES):
                 tell(line.text)
             if result.error:
-                tell(epilogue(result, app.host.runners[run_id]))
+                tell(epilogue(result, own))
     if app.return_code:
         sys.exit(app.return_code)

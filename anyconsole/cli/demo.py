@@ -4,14 +4,13 @@ import os
 
 import click
 
-from anyconsole.cli.launch import attendance_options, launch, opens_console
+from anyconsole.cli.connection import connect
+from anyconsole.cli.launch import launch, opens_console, watching_options
 from anyruntime.model.front_end import OnAsk
-from anyruntime.places import Places
-from anyruntime.store.database import Store
 
 
 @click.command("demo")
-@attendance_options
+@watching_options
 def demo_command(headless: bool, on_ask: OnAsk) -> None:
     """Watch an agent triage a bundled issue tracker.
 
@@ -22,9 +21,9 @@ def demo_command(headless: bool, on_ask: OnAsk) -> None:
 
     # The service is on this machine, where no proxy could reach it.
     os.environ["no_proxy"] = "127.0.0.1"
+    client = connect()
     with (
-        Store(Places.find()) as store,
         Service() as service,
-        staged(store, service, with_consent=opens_console(headless)) as plan,
+        staged(client, service, with_consent=opens_console(headless)) as start,
     ):
-        launch(store.places, plan, headless, on_ask)
+        launch(client, start, headless, on_ask)

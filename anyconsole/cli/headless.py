@@ -2,27 +2,29 @@
 
 import os
 import sys
-import threading
 import time
 
 from anyconsole.cli.output import print_json, tell
+from anyconsole.cli.progress import BuildProgress
 from anyconsole.display import displayable
 from anyconsole.views import labels
 from anyconsole.views.cards import how_to_decide
-from anyruntime.drivers.program.runner import Runner
+from anyruntime.client import Client
+from anyruntime.client.starts import OwnRun, Start
+from anyruntime.client.system import has_input, on_termination
+from anyruntime.client.traces import Trace
 from anyruntime.model.front_end import FrontEnd, OnAsk
 from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Record
 from anyruntime.model.result import Result
-from anyruntime.posix import has_input, on_termination
-from anyruntime.store.database import Store
-from anyruntime.store.records import Records
 
 
 class Terminal(FrontEnd):
+    """Tells the person, on stderr, what a headless run does."""
+
     def __init__(self, on_ask: OnAsk) -> None:
         super().__init__(on_ask)
-        self.runner: Runner | None = None
+        self.own: OwnRun | None = None
         self.takes_input = on_ask == "wait"
 
     def _tell(self, text: str) -> None:
@@ -31,14 +33,14 @@ class Terminal(FrontEnd):
         except OSError:
             # Or else flushing it at exit would fail too, and change the exit code.
             sys.stderr = None
-            if self.runner:
-                self.runner.interrupt("its output was closed")
+            if self.own:
+                self.own.interrupt("its output was closed")
 
     printed = notice = _tell
 
     def input_wanted(self, prompt: str) -> None:
-        if self.runner and self.takes_input and not os.isatty(0):
-            self._tell(f"waiting for input: anyconsole send {self.runner.run.id} TEXT")
+        if self.own and self.takes_input and not os.isatty(0):
+            self._tell(f"waiting for input: anyconsole send {self.own.run.id} TEXT")
 
     def read_stdin(self) -> bytes | None:
         try:
@@ -76,18 +78,18 @@ class Terminal(FrontEnd):
         self._tell(displayable(line))
 
 
-def run_headless(runner: Runner) -> Result:
-    results: list[Result] = []
-    # Python hears signals only on the main thread, and never while that is inside the cage.
-    worker = threading.Thread(target=lambda: results.append(runner.execute()))
-    with on_termination(lambda name: runner.interrupt(f"stopped by {name}")):
-        worker.start()
-        worker.join()
-    result = results[0]
-    if result.status == "parked" and labels.is_chat(runner.run) and (said := _last_words(runner)):
-        runner.front_end.notice(said)
+def run_headless(client: Client, start: Start, on_ask: OnAsk) -> Result:
+    terminal = Terminal(on_ask)
+    with BuildProgress() as progress:
+        terminal.own = own = client.starts.claim(start, terminal, progress.show)
+    with on_termination(lambda name: own.interrupt(f"stopped by {name}")):
+        own.begin()
+        result = own.wait()
+    is_parked_chat = result.status == "parked" and labels.is_chat(own.run)
+    if is_parked_chat and (said := _last_words(client.traces.of(own.run))):
+        terminal.notice(said)
     if result.error:
-        runner.front_end.notice(epilogue(result, runner))
+        terminal.notice(epilogue(result, own))
     try:
         print_json(result.as_json())
     except OSError:
@@ -95,25 +97,22 @@ def run_headless(runner: Runner) -> Result:
     return result
 
 
-def _last_words(runner: Runner) -> str:
+def _last_words(trace: Trace) -> str:
     """A chat that waits for another message has no value yet to carry its reply."""
-    with Store(runner.environment.places) as store:
-        records = Records(store, runner.run.no)
-        where = "kind = 'begin' AND name = ?"
-        for row in records.select(where, "chat.message", limit=1, backwards=True):
-            match records.record(row).get("input"):
-                case {"role": "assistant" | "notice", "text": str(text)}:
-                    return text
+    if message := trace.last_span("chat.message"):
+        match trace.as_json(message).get("input"):
+            case {"role": "assistant" | "notice", "text": str(text)}:
+                return text
     return ""
 
 
-def epilogue(result: Result, runner: Runner) -> str:
+def epilogue(result: Result, own: OwnRun) -> str:
     """What went wrong or was left undone, and what to do next."""
     error = result.error or {}
     # A chat's frames are those of bundled code, which its user did not write.
-    traceback = "" if labels.is_chat(runner.run) else error.get("traceback") or ""
+    traceback = "" if labels.is_chat(own.run) else error.get("traceback") or ""
     text = traceback.rstrip() or labels.error_text(error)
-    options, mode = runner.start.options, runner.start.mode
+    options, mode = own.start.options, own.start.mode
     can_resume = mode != "replay" and not (options.dry_run or options.demo)
     if can_resume and result.status in ("parked", "interrupted"):
         text += f"\nGo on with: anyconsole resume {result.run_id}"

@@ -1,4 +1,4 @@
-"""The options that running commands share, and the start of a planned run."""
+"""The options that running commands share, and the start of a run."""
 
 import gc
 import math
@@ -9,12 +9,10 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from anyconsole.cli.completion import files, folders, run_ids
-from anyconsole.cli.headless import Terminal, run_headless
-from anyconsole.cli.progress import BuildProgress
-from anyruntime.drivers.program.runner import Runner
-from anyruntime.drivers.starts import Start
+from anyconsole.cli.headless import run_headless
+from anyruntime.client import Client
+from anyruntime.client.starts import Start
 from anyruntime.model.front_end import OnAsk
-from anyruntime.places import Places
 
 EXIT_CODES = {"ok": 0, "error": 1, "parked": 3, "diverged": 4, "interrupted": 130}
 
@@ -45,7 +43,7 @@ headless_option = click.option(
     "--headless", is_flag=True, help="No app. Implied when stdout is not a terminal."
 )
 
-attendance_options = _stacked(
+watching_options = _stacked(
     headless_option,
     click.option(
         "--on-ask",
@@ -88,7 +86,7 @@ limit_options = _stacked(
 )
 
 run_options = _stacked(
-    attendance_options,
+    watching_options,
     click.option(
         "--grant",
         "grants",
@@ -151,15 +149,12 @@ def opens_console(headless: bool) -> bool:
     return not headless and sys.stdout.isatty() and sys.stdin.isatty()
 
 
-def launch(places: Places, plan: Start, headless: bool, on_ask: OnAsk = "park") -> NoReturn:
+def launch(client: Client, start: Start, headless: bool, on_ask: OnAsk = "park") -> NoReturn:
     if opens_console(headless):
         from anyconsole.cli.console import run_in_console
 
-        result = run_in_console(places, plan)
+        result = run_in_console(client, start)
     else:
-        terminal = Terminal(on_ask)
-        with BuildProgress() as progress:
-            terminal.runner = Runner(places, plan, terminal, progress.show)
-        result = run_headless(terminal.runner)
+        result = run_headless(client, start, on_ask)
         gc.freeze()  # All is closed, and collecting it at exit is a fifth of a short run.
     sys.exit(EXIT_CODES[result.status])

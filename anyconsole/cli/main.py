@@ -1,12 +1,12 @@
 """The `anyconsole` command. Each subcommand is imported only when it is called."""
 
 import importlib
-import sqlite3
 import sys
 
 import click
 
 from anyconsole.cli.output import tell
+from anyruntime.client import StoreError
 from anyruntime.client.system import suspend_safely
 from anyruntime.model.errors import EffectError, UsageError
 
@@ -35,6 +35,8 @@ _MODULE_OF = {
 
 
 class LazyCommands(click.Group):
+    """Finds `NAME_command` in the module that `_MODULE_OF` names."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
 
@@ -81,6 +83,6 @@ def main() -> None:
     except UnicodeEncodeError as error:
         tell(f"Error: {error.object[:80]!a} cannot be written as {error.encoding}; use UTF-8.")
         sys.exit(2)
-    except (sqlite3.Error, OSError) as error:
+    except (StoreError, OSError) as error:
         tell(f"Error: {error}. `anyconsole doctor` checks the store and its folders.")
         sys.exit(1)

@@ -5,20 +5,17 @@ from typing import Any
 import click
 
 from anyconsole.cli.completion import files, run_ids
+from anyconsole.cli.connection import connect
 from anyconsole.cli.launch import (
-    attendance_options,
     headless_option,
     launch,
     limit_options,
     run_options,
+    watching_options,
 )
-from anyruntime.drivers import starts
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import OnAsk
 from anyruntime.model.values import parse
-from anyruntime.places import Places
-from anyruntime.store.database import Store
-from anyruntime.store.runs import find_run
 
 program_option = click.option(
     "--program",
@@ -52,23 +49,23 @@ def run_command(
         raise UsageError(f"--args is not valid JSON: {error}. Write it as {example}") from error
     if args is not None and arguments is None:
         arguments = {}
-    with Store(Places.find()) as store:
-        plan = starts.fresh(store, program, args=arguments, argv=list(argv), **settings)
-    launch(store.places, plan, headless, on_ask)
+    client = connect()
+    start = client.starts.fresh(program, args=arguments, argv=list(argv), **settings)
+    launch(client, start, headless, on_ask)
 
 
 @click.command("resume")
 @click.argument("run", shell_complete=run_ids)
-@attendance_options
+@watching_options
 @limit_options
 def resume_command(run: str, headless: bool, on_ask: OnAsk, **settings: Any) -> None:
     """Continue a parked, interrupted or crashed run.
 
     It keeps its id, source and options. Nothing on record is sent again.
     """
-    with Store(Places.find()) as store:
-        plan = starts.resume(store, find_run(store, run), **settings)
-    launch(store.places, plan, headless, on_ask)
+    client = connect()
+    start = client.starts.resume(client.runs.find(run), **settings)
+    launch(client, start, headless, on_ask)
 
 
 @click.command("replay")
@@ -77,9 +74,9 @@ def resume_command(run: str, headless: bool, on_ask: OnAsk, **settings: Any) -> 
 @headless_option
 def replay_command(run: str, program: str | None, headless: bool) -> None:
     """Run a program again from its records alone."""
-    with Store(Places.find()) as store:
-        plan = starts.replay(store, find_run(store, run), program)
-    launch(store.places, plan, headless)
+    client = connect()
+    start = client.starts.replay(client.runs.find(run), program)
+    launch(client, start, headless)
 
 
 @click.command("fork")
@@ -91,6 +88,6 @@ def fork_command(
     run: str, at: int, program: str | None, headless: bool, on_ask: OnAsk, **settings: Any
 ) -> None:
     """Replay a run up to a record, then go live as a new run."""
-    with Store(Places.find()) as store:
-        plan = starts.fork(store, find_run(store, run), at, program, **settings)
-    launch(store.places, plan, headless, on_ask)
+    client = connect()
+    start = client.starts.fork(client.runs.find(run), at, program, **settings)
+    launch(client, start, headless, on_ask)

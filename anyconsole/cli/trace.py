@@ -4,41 +4,33 @@ import json
 import os
 import re
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
 
 from anyconsole.cli.completion import files, run_ids
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, say, tell
 from anyconsole.cli.trace_queries import ls_command, query_command, search_command, stats_command
 from anyconsole.views import figures
 from anyconsole.views.outline import Outline, heading
 from anyconsole.views.receipt import receipt
-from anyruntime.analysis.exporting import export_lines
+from anyruntime.client import Client
 from anyruntime.client.system import replace_file
+from anyruntime.client.traces import Trace
 from anyruntime.model.errors import UsageError
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
-from anyruntime.places import Places
-from anyruntime.store.database import Store
-from anyruntime.store.records import Records
-from anyruntime.store.runs import find_run
 
 _RECEIPT_ENTRIES = 50
-_POLL_SECONDS = 0.1
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 @click.group("trace", commands=[ls_command, query_command, search_command, stats_command])
 def trace_command() -> None:
     """List, read, compare, export and prune recorded runs."""
-
-
-def _store() -> Store:
-    return click.get_current_context().with_resource(Store(Places.find()))
 
 
 def _write(pieces: Iterable[str], *, eagerly: bool = False) -> None:
@@ -64,13 +56,13 @@ def _array(items: Iterable[Object]) -> Iterator[str]:
     yield "]\n"
 
 
-def _tree(store: Store, run: RunSummary, rows: Iterable[Record]) -> Iterator[str]:
-    outline = Outline(Records(store, run.no))
-    yield heading(run) + "\n"
-    for row in rows:
-        yield outline.line(row) + "\n"
+def _tree(client: Client, trace: Trace, records: Iterable[Record]) -> Iterator[str]:
+    outline = Outline(trace)
+    yield heading(trace.run) + "\n"
+    for record in records:
+        yield outline.line(record) + "\n"
     yield "\n"
-    for line in receipt(store, find_run(store, run.id), _RECEIPT_ENTRIES):
+    for line in receipt(client.traces.find(trace.run.id), _RECEIPT_ENTRIES):
         yield line.text + "\n"
 
 
@@ -80,19 +72,18 @@ def _tree(store: Store, run: RunSummary, rows: Iterable[Record]) -> Iterator[str
 @json_option
 def show(reference: str, seq: int | None, as_json: bool) -> None:
     """Print a run's tree, then its receipt."""
-    store = _store()
-    run = find_run(store, reference)
-    records = Records(store, run.no)
+    client = connect()
+    trace = client.traces.find(reference)
     if seq is None:
-        rows = records.rows()
-        _write(_array(map(records.record, rows)) if as_json else _tree(store, run, rows))
-    elif (row := records.row(seq)) is None:
-        last = records.last()
-        raise UsageError(f"{run.id} has records #1 to #{last.seq if last else 0}, so not #{seq}.")
+        _write(_array(map(trace.as_json, trace)) if as_json else _tree(client, trace, trace))
+    elif (record := trace.at(seq)) is None:
+        last = trace.last()
+        count = last.seq if last else 0
+        raise UsageError(f"{trace.run.id} has records #1 to #{count}, so not #{seq}.")
     elif as_json:
-        print_json([records.record(row)])
+        print_json([trace.as_json(record)])
     else:
-        say(json.dumps(records.record(row), indent=2, ensure_ascii=False))
+        say(json.dumps(trace.as_json(record), indent=2, ensure_ascii=False))
 
 
 @trace_command.command("follow")
@@ -100,26 +91,11 @@ def show(reference: str, seq: int | None, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
 def follow(reference: str, as_json: bool) -> None:
     """Print a run's records as they are made, until it ends."""
-    store = _store()
-    run = find_run(store, reference)
-    records, rows = Records(store, run.no), _arriving(store, run)
-    lines = (_json(records.record(row)) + "\n" for row in rows)
-    _write(lines if as_json else _tree(store, run, rows), eagerly=True)
-
-
-def _arriving(store: Store, run: RunSummary) -> Iterator[Record]:
-    records, seen = Records(store, run.no), 0
-    while True:
-        # Asked before reading, so that the last records cannot slip in between.
-        is_live = find_run(store, run.id).is_live
-        # A resume replaces the closing records of the attempt before it.
-        last = records.last_before_closing() if is_live else records.last()
-        for row in records.rows("seq <= ?", last.seq if last else 0, after=seen):
-            seen = row.seq
-            yield row
-        if not is_live:
-            return
-        time.sleep(_POLL_SECONDS)
+    client = connect()
+    trace = client.traces.find(reference)
+    records = trace.follow()
+    lines = (_json(trace.as_json(record)) + "\n" for record in records)
+    _write(lines if as_json else _tree(client, trace, records), eagerly=True)
 
 
 @trace_command.command("diff")
@@ -129,10 +105,9 @@ def _arriving(store: Store, run: RunSummary) -> Iterator[Record]:
 def diff(first: str, second: str, as_json: bool) -> None:
     """Show where two runs first differ, and what B added, dropped or changed."""
     from anyconsole.views.comparison import comparison, step_json
-    from anyruntime.analysis.alignment import align
+    from anyruntime.client.comparisons import align
 
-    store = _store()
-    a, b = (Records(store, find_run(store, reference).no) for reference in (first, second))
+    a, b = map(connect().traces.find, (first, second))
     steps = align(a, b)
     if as_json:
         _write(_array(step_json(a, b, step) for step in steps if step.change != "same"))
@@ -157,14 +132,14 @@ def export(reference: str, output: Path | None, otlp: str | None, bodies: bool) 
         raise UsageError("--otlp sends the run and -o saves it; give one of them.")
     if bodies and otlp is None:
         raise UsageError("--bodies goes with --otlp. JSON Lines always hold the bodies.")
-    store = _store()
-    run = find_run(store, reference)
+    client = connect()
+    run = client.runs.find(reference)
     if otlp is not None:
-        _send(store, run, otlp, bodies)
+        _send(client, run, otlp, bodies)
     elif output and str(output) != "-":
-        _save(output, export_lines(store, run))
+        _save(output, client.history.export(run))
     else:
-        lines = export_lines(store, run)
+        lines = client.history.export(run)
         _write(lines)
         lines.close()
 
@@ -186,12 +161,12 @@ def _save(path: Path, lines: Iterable[str]) -> None:
         tell(f"Replaced {path}.")
 
 
-def _send(store: Store, run: RunSummary, url: str, bodies: bool) -> None:
-    from anyruntime.analysis.otlp import SendFailed, send_run
+def _send(client: Client, run: RunSummary, url: str, bodies: bool) -> None:
+    from anyruntime.client.history import ExportFailed
 
     try:
-        sent = send_run(store, run, url, bodies=bodies)
-    except SendFailed as error:
+        sent = client.history.send_to_collector(run, url, bodies=bodies)
+    except ExportFailed as error:
         tell(f"Error: {error}")
         sys.exit(1)
     tell(f"Sent {figures.counted(sent, 'span')}.")
@@ -201,13 +176,11 @@ def _send(store: Store, run: RunSummary, url: str, bodies: bool) -> None:
 @click.argument("file", metavar="FILE", shell_complete=files)
 def import_(file: str) -> None:
     """Add an exported run to this store, and print its id. `-` reads stdin."""
-    from anyruntime.analysis.importing import import_file, import_stream
-
-    store = _store()
+    client = connect()
     imported = (
-        import_stream(store, sys.stdin.buffer, "stdin")
+        client.history.import_stream(sys.stdin.buffer, "stdin")
         if file == "-"
-        else import_file(store, Path(file))
+        else client.history.import_file(Path(file))
     )
     for warning in imported.warnings:
         tell(f"Warning: {warning}")
@@ -229,16 +202,14 @@ def _age(context: click.Context, option: click.Parameter, text: str | None) -> f
 @json_option
 def prune(older_than: float | None, keep: int | None, dry_run: bool, as_json: bool) -> None:
     """Delete old runs, but none that is live, waits for you or has an unsettled write."""
-    from anyruntime.store import pruning
-
     if older_than is None and keep is None:
         raise UsageError("say what to prune: --older-than 30d, --keep 100, or both.")
-    store = _store()
-    runs = pruning.prunable(store, older_than=older_than, keep=keep)
+    client = connect()
+    runs = client.runs.prunable(older_than=older_than, keep=keep)
     if dry_run:
         summary = f"Would prune {figures.counted(len(runs), 'run')}."
     else:
-        runs, freed = pruning.prune(store, runs)
+        runs, freed = client.runs.prune(runs)
         summary = f"Pruned {figures.counted(len(runs), 'run')} and freed {figures.size(freed)}."
     if as_json:
         print_json([{"id": run.id, "program": run.program, "status": run.status} for run in runs])

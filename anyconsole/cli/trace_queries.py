@@ -5,17 +5,15 @@ import sys
 import click
 
 from anyconsole.cli.completion import run_ids
+from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, print_table, say, tell
 from anyconsole.views import figures, labels
-from anyruntime.analysis import search, stats
 from anyruntime.model.errors import UsageError
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, parse
-from anyruntime.places import Places
-from anyruntime.store import holds, listing, runs
-from anyruntime.store.database import Store
 
 _COUNT = click.IntRange(0, 2**31)
+_TURN_COUNTS = ("in", "out", "cacheRead", "cacheWrite", "cells", "effects")
 
 
 @click.command("ls")
@@ -28,19 +26,19 @@ def ls_command(terms: tuple[str, ...], limit: int, as_json: bool) -> None:
     FILTER is words from a run's program, title or id, and terms such as
     'status:parked program:triage origin:fork cost>0.10 writes>0 effects<10 duration>5s age<2d'.
     """
-    chosen = listing.parse_filter(" ".join(terms))
-    with Store(Places.find()) as store:
-        runs.notice_crashes(store)
-        found = listing.page(store, chosen, limit=limit + 1 if limit else -1)
-        shown = found[: limit or None]
-        if as_json:
-            print_json([stats.run_row(store, run) for run in shown])
-        elif shown:
-            held = set(holds.pending_runs(store).values())
-            headings = ("RUN", "STATUS", "PROGRAM", "STARTED", "TOOK", "EFFECTS", "WRITES", "COST")
-            print_table((*headings, "TITLE"), (_run_cells(run, held) for run in shown))
-        else:
-            say("No run matches." if terms else "There are no runs yet. Try `anyconsole demo`.")
+    client = connect()
+    listing = client.runs.listing(" ".join(terms))
+    client.runs.notice_crashes()
+    found = listing.after(None, limit + 1 if limit else -1)
+    shown = found[: limit or None]
+    if as_json:
+        print_json([client.traces.of(run).overview() for run in shown])
+    elif shown:
+        held = set(client.holds.pending_runs().values())
+        headings = ("RUN", "STATUS", "PROGRAM", "STARTED", "TOOK", "EFFECTS", "WRITES", "COST")
+        print_table((*headings, "TITLE"), (_run_cells(run, held) for run in shown))
+    else:
+        say("No run matches." if terms else "There are no runs yet. Try `anyconsole demo`.")
     if len(found) > len(shown):
         tell(f"These are the newest {limit:,}; --limit 0 lists all.")
 
@@ -62,8 +60,6 @@ def query_command(pipeline: str, coll: str, as_json: bool) -> None:
     PIPELINE is a JSON array of stages, such as
     '[{"$group": {"_id": "$effect", "calls": {"$count": {}}}}]'.
     """
-    from anyruntime.analysis.query import QueryError, run_query
-
     try:
         stages = parse(pipeline)
     except ValueError as error:
@@ -71,12 +67,7 @@ def query_command(pipeline: str, coll: str, as_json: bool) -> None:
             f"the pipeline is not JSON: {error}. Put it in single quotes, as in "
             """'[{"$limit": 5}]'."""
         ) from error
-    with Store(Places.find()) as store:
-        runs.notice_crashes(store)
-    try:
-        print_json(run_query(store.places, stages, coll))
-    except QueryError as error:
-        raise UsageError(str(error)) from error
+    print_json(connect().history.query(stages, coll))
 
 
 @click.command("stats")
@@ -84,9 +75,8 @@ def query_command(pipeline: str, coll: str, as_json: bool) -> None:
 @json_option
 def stats_command(reference: str, as_json: bool) -> None:
     """Show a run's tokens and cost, turn by turn."""
-    with Store(Places.find()) as store:
-        run = runs.find_run(store, reference)
-        found = stats.run_stats(store, run)
+    trace = connect().traces.find(reference)
+    run, found = trace.run, trace.stats()
     if as_json:
         print_json(found)
         return
@@ -115,7 +105,7 @@ def stats_command(reference: str, as_json: bool) -> None:
 
 
 def _turn_cells(turn: Object) -> tuple[str, ...]:
-    counts = (f"{turn[name]:,}" for name in (*stats.TOKENS, "cells", "effects"))
+    counts = (f"{turn[name]:,}" for name in _TURN_COUNTS)
     spent = (figures.duration(turn["llmMs"]), figures.spent(turn["costUsd"]))
     return (*counts, *spent, turn["stop"] or "")
 
@@ -131,22 +121,21 @@ def search_command(
     words: tuple[str, ...], reference: str | None, limit: int, as_json: bool
 ) -> None:
     """Find the records that hold every word of TEXT, newest first."""
-    with Store(Places.find()) as store:
-        runs.notice_crashes(store)
-        run_no = None if reference is None else runs.find_run(store, reference).no
-        search.catch_up(store, progress=_show_progress)
-        found = search.search(
-            store, " ".join(words), run_no=run_no, limit=limit + 1 if limit else -1
-        )
+    client = connect()
+    client.runs.notice_crashes()
+    only = None if reference is None else client.runs.find(reference)
+    found = client.history.search(
+        " ".join(words), run=only, limit=limit + 1 if limit else -1, progress=_show_progress
+    )
     rows = [
         {
             "runId": run.id,
             "program": run.program,
-            "seq": row.seq,
-            "name": row.name or row.kind,
+            "seq": record.seq,
+            "name": record.name or record.kind,
             "snippet": snippet,
         }
-        for run, row, snippet in found[: limit or None]
+        for run, record, snippet in found[: limit or None]
     ]
     if as_json:
         print_json(rows)

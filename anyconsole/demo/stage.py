@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from anyconsole.demo.service import Service
-from anyruntime.drivers import starts
-from anyruntime.store.database import Store
+from anyruntime.client import Client
+from anyruntime.client.starts import Start
 
 _HERE = Path(__file__).parent
 
@@ -33,7 +33,7 @@ _NOTES = "# Triage\n\n## This week\nNothing yet.\n\n## Last week\n- 29 (bug): Un
 
 
 @contextmanager
-def staged(store: Store, service: Service, *, with_consent: bool) -> Iterator[starts.Start]:
+def staged(client: Client, service: Service, *, with_consent: bool) -> Iterator[Start]:
     with tempfile.TemporaryDirectory(prefix="demo-") as folder:
         config, workspace = Path(folder).resolve() / "config", Path(folder).resolve() / "widgets"
         (config / "tools").mkdir(parents=True)
@@ -42,8 +42,7 @@ def staged(store: Store, service: Service, *, with_consent: bool) -> Iterator[st
         (config / "config.toml").write_text(_CONFIG.format(url=service.url, host=service.host))
         (config / "policy.toml").write_text(_POLICY)
         (workspace / "TRIAGE.md").write_text(_NOTES)
-        yield starts.fresh(
-            store,
+        yield client.starts.fresh(
             str(_HERE / "triage.py"),
             args={"tracker": f"{service.url}/tracker", "mail": with_consent},
             title="Demo: triage acme/widgets",

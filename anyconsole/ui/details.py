@@ -8,28 +8,30 @@ from anyconsole.ui.widgets.nodes import Nodes
 from anyconsole.ui.widgets.outline import Node
 from anyconsole.views import figures, labels
 from anyconsole.views.cards import diff_lines
-from anyconsole.views.conversation import Message, conversation
+from anyruntime.client.conversation import Message, conversation
+from anyruntime.client.traces import Trace
 from anyruntime.model.record import Failure, Record
 from anyruntime.model.values import Object
-from anyruntime.store.records import Records
 
 _LOADED_AT_ONCE = 512_000
 
 
 class RecordDetails(Nodes):
-    def of(self, records: Records, row: Record) -> Iterator[Node]:
-        end = records.row(row.pair) if row.kind == "begin" and row.pair else None
-        yield from self._facts(row, end)
-        if error := (end or row).error:
+    """Makes the outline of one record."""
+
+    def of(self, trace: Trace, record: Record) -> Iterator[Node]:
+        end = trace.at(record.pair) if record.kind == "begin" and record.pair else None
+        yield from self._facts(record, end)
+        if error := (end or record).error:
             yield from self.error(error)
-        parts = [row, *([end] if end else [])]
+        parts = [record, *([end] if end else [])]
         size = sum(part.input_bytes + part.output_bytes for part in parts)
 
         def contents() -> Iterable[Node]:
-            record = records.record(row)
+            whole = trace.as_json(record)
             if end:
-                record["output"] = records.record(end).get("output")
-            return self._contents(row, record)
+                whole["output"] = trace.as_json(end).get("output")
+            return self._contents(record, whole)
 
         if size > _LOADED_AT_ONCE:
             yield self.section("Contents", contents, figures.size(size), is_open=False)
@@ -41,14 +43,14 @@ class RecordDetails(Nodes):
         style = self.palette.held if error.type == "Parked" else self.palette.error
         yield self.section("Error", partial(self.text, text, style), value=text)
 
-    def _facts(self, row: Record, end: Record | None) -> Iterator[Node]:
-        meta, palette = (end or row).meta, self.palette
-        if row.kind == "effect":
+    def _facts(self, record: Record, end: Record | None) -> Iterator[Node]:
+        meta, palette = (end or record).meta, self.palette
+        if record.kind == "effect":
             traits = (meta.effect_class, meta.capability, meta.action)
             text = " · ".join(dict.fromkeys(str(trait) for trait in traits if trait))
-            yield self.fact("effect", text, palette.mutate if row.is_write else palette.read)
+            yield self.fact("effect", text, palette.mutate if record.is_write else palette.read)
         elif end:
-            yield self.fact("inside", " · ".join(figures.tally(end.totals.since(row.totals))))
+            yield self.fact("inside", " · ".join(figures.tally(end.totals.since(record.totals))))
         if meta.dur_ms is not None:
             at = f", ending {figures.duration(meta.t)} into the run" if meta.t is not None else ""
             yield self.fact("took", figures.duration(meta.dur_ms) + at)
@@ -62,36 +64,36 @@ class RecordDetails(Nodes):
             price = figures.dollars(usage.cost_usd)
             yield self.fact("model", f"{usage.model} · {tokens}{cached} · {price}")
         for applies, warning in (
-            ((end or row).outcome == "unknown", "It may or may not have happened."),
+            ((end or record).outcome == "unknown", "It may or may not have happened."),
             (meta.assumed, "Not sent here. The program was told that it had succeeded."),
             (meta.mocked, "Served from a record. Nothing was sent."),
         ):
             if applies:
                 yield self.fact("note", warning, palette.tones["warning"])
 
-    def _contents(self, row: Record, record: Object) -> Iterator[Node]:
-        input, output = record.get("input"), record.get("output")
+    def _contents(self, record: Record, whole: Object) -> Iterator[Node]:
+        input, output = whole.get("input"), whole.get("output")
         fields = input if isinstance(input, dict) else {}
-        if edited := row.edited:
+        if edited := record.edited:
             yield self._value("Sent, as edited", edited)
-        if row.kind == "print":
-            yield from self.text(str(record.get("text")))
-        elif row.kind == "cell":
-            yield self._value("Value", record.get("value"))
-        elif row.kind == "begin" and isinstance(fields.get("code"), str):
+        if record.kind == "print":
+            yield from self.text(str(whole.get("text")))
+        elif record.kind == "cell":
+            yield self._value("Value", whole.get("value"))
+        elif record.kind == "begin" and isinstance(fields.get("code"), str):
             yield self.section("Code", partial(self.code, fields["code"]), value=fields["code"])
             digest = output.get("digest", output) if isinstance(output, dict) else output
             if digest is not None:
                 yield self._value("Result", digest)
-        elif row.meta.capability == "llm.chat" and (talk := conversation(record)):
+        elif record.meta.capability == "llm.chat" and (talk := conversation(whole)):
             yield self._messages("New in this turn", talk.new, is_open=True)
             yield self._messages("Reply", talk.reply, is_open=True)
             yield self._messages("Earlier", talk.earlier, is_open=False)
             yield self._value("Raw", {"request": input, "response": output}, is_open=False)
         else:
-            yield from self._call(row, input, output)
+            yield from self._call(record, input, output)
 
-    def _call(self, row: Record, input: Any, output: Any) -> Iterator[Node]:
+    def _call(self, record: Record, input: Any, output: Any) -> Iterator[Node]:
         match output:
             case {"status": int(status), "headers": dict(headers), "body": body}:
                 yield self._value("Request", input)
@@ -105,11 +107,11 @@ class RecordDetails(Nodes):
                         yield self.section(stream, partial(self.text, text), value=text)
                 rest = {key: value for key, value in output.items() if not key.startswith("std")}
                 yield self._value("Result", rest)
-            case {"source": str(source)} if row.name == "module.resolve":
+            case {"source": str(source)} if record.name == "module.resolve":
                 path = str(output.get("path", ""))
                 yield self.section("Source", partial(self.code, source), path, value=source)
             case _:
-                if isinstance(diff := row.meta.diff, str):
+                if isinstance(diff := record.meta.diff, str):
                     yield self.section("Change", partial(self._diff, diff), value=diff)
                 if input not in (None, {}):
                     yield self._value("Input", input, is_open=not diff)

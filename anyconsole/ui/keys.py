@@ -3,17 +3,24 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from textual.keys import KEY_TO_UNICODE_NAME, Keys, _character_to_key
+from textual.keys import KEY_TO_UNICODE_NAME, Keys
 
+from anyconsole.ui.textual_internals import textual_name
 from anyruntime.model.errors import UsageError
 
 
 class Key(NamedTuple):
+    """One thing that a key does, with its default keys and its words in the help and the footer."""
+
     id: str
-    """Its name in config.toml, and the action that it calls."""
+    """Its name in config.toml, and of the `action_` method that it calls."""
     keys: str
     help: str
     footer: str = ""
+
+    @property
+    def action(self) -> str:
+        return f"press({self.id!r})"
 
 
 GROUPS: dict[str, tuple[Key, ...]] = {
@@ -123,11 +130,9 @@ _SHORT = {"escape": "esc", "left": "←", "right": "→", "up": "↑", "down": "
 _SHORT |= {"pagedown": "pgdn", "pageup": "pgup"}
 
 
-def textual_name(key: str) -> str:
-    return _character_to_key(key) if len(key) == 1 else key
-
-
 class Keymap:
+    """The keys as they are bound, after the user's remapping."""
+
     def __init__(self, remapped: Mapping[str, str]) -> None:
         self._keys = {key.id: key.keys.split(",") for group in GROUPS.values() for key in group}
         for name, keys in remapped.items():

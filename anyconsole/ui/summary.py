@@ -8,52 +8,49 @@ from anyconsole.ui.details import RecordDetails
 from anyconsole.ui.widgets.outline import Node
 from anyconsole.views import figures, labels
 from anyconsole.views.receipt import receipt
-from anyruntime.analysis.stats import run_stats
+from anyruntime.client import Client
+from anyruntime.client.traces import Trace
 from anyruntime.model.runs import RunSummary
-from anyruntime.store import holds
-from anyruntime.store.database import Store
-from anyruntime.store.records import Records
-from anyruntime.store.runs import header_of
 
 _SURVEYED_AT_ONCE = 5_000
 
 
 class SummaryPage(RecordDetails):
-    def of_run(self, store: Store, run: RunSummary) -> Iterator[Node]:
-        records, totals = Records(store, run.no), run.totals
-        status = labels.run_state(run, holds.pending_runs(store).values())
+    """Makes the outline of a whole run, or of one of its records."""
+
+    def of_run(self, client: Client, run: RunSummary) -> Iterator[Node]:
+        trace, totals = client.traces.of(run), run.totals
+        status = labels.run_state(run, client.holds.pending_runs().values())
         mark, style = self.palette.status(status)
         state = f"{mark} {status} · {figures.duration(run.elapsed_ms)}"
         yield self.fact("status", " · ".join([state, *figures.tally(totals)]), style)
         if run.parent:
             yield self.fact(run.origin, f"of {run.parent}")
-        last = records.last()
+        last = trace.last()
         closing = last if last and last.kind == "cell" and not run.is_live else None
         if closing and closing.error and run.status != "parked":
             yield from self.error(closing.error)
         is_small = totals.writes + totals.denied + totals.errors < _SURVEYED_AT_ONCE
-        yield self.section("Receipt", lambda: self.lines(receipt(store, run)), is_open=is_small)
+        yield self.section("Receipt", lambda: self.lines(receipt(trace)), is_open=is_small)
         if closing and closing.brief_output is not None:
             yield self.section(
                 "Value",
-                lambda: self.body(records.record(closing)["value"]),
+                lambda: self.body(trace.as_json(closing)["value"]),
                 is_open=closing.output_bytes < _SURVEYED_AT_ONCE,
             )
         if price := figures.cost(totals):
             is_small = totals.effects < _SURVEYED_AT_ONCE
-            yield self.section(
-                "Cost by turn", partial(self._turns, store, run), price, is_open=is_small
-            )
-        yield self.section("Started", partial(self._start, store, run), _when(run), is_open=False)
+            yield self.section("Cost by turn", partial(self._turns, trace), price, is_open=is_small)
+        yield self.section("Started", partial(self._start, client, run), _when(run), is_open=False)
 
-    def _turns(self, store: Store, run: RunSummary) -> Iterator[Node]:
-        for number, turn in enumerate(run_stats(store, run)["turns"], 1):
+    def _turns(self, trace: Trace) -> Iterator[Node]:
+        for number, turn in enumerate(trace.stats()["turns"], 1):
             tokens = f"{turn['in']:,} in · {turn['cacheRead']:,} cached · {turn['out']:,} out"
             yield self.fact(f"turn {number}", f"{figures.spent(turn['costUsd'])} · {tokens}")
 
-    def _start(self, store: Store, run: RunSummary) -> Iterator[Node]:
+    def _start(self, client: Client, run: RunSummary) -> Iterator[Node]:
         yield self.fact("id", run.id)
-        yield from self.body({"args": header_of(store, run)["run"].get("args")})
+        yield from self.body({"args": client.runs.args(run)})
 
 
 def _when(run: RunSummary) -> str:

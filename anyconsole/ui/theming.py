@@ -5,9 +5,10 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 from rich.style import Style
+from textual.dom import DOMNode
 from textual.theme import Theme
 
-from anyruntime.files import read_toml
+from anyruntime.client.system import read_toml
 from anyruntime.model.errors import UsageError
 
 SHIPPED = Path(__file__).parent.parent / "themes"
@@ -17,6 +18,8 @@ _Hex = Annotated[str, msgspec.Meta(pattern=r"^#[0-9a-fA-F]{6}\Z")]
 
 
 class Colors(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """A theme's colours, named for what they mean."""
+
     background: _Hex
     surface: _Hex
     selection: _Hex
@@ -32,62 +35,9 @@ class Colors(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     ok: _Hex
 
 
-class ThemeFile(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    dark: bool
-    colors: Colors
-
-    def for_textual(self, name: str) -> Theme:
-        colors = self.colors
-        return Theme(
-            name,
-            primary=colors.accent,
-            secondary=colors.read,
-            accent=colors.accent,
-            warning=colors.held,
-            error=colors.error,
-            success=colors.ok,
-            foreground=colors.foreground,
-            background=colors.background,
-            surface=colors.surface,
-            panel=colors.surface,
-            dark=self.dark,
-            variables={
-                "warning": colors.held,
-                "border-blurred": colors.border,
-                "text-muted": colors.faint,
-                "block-cursor-background": colors.selection,
-                "block-cursor-foreground": colors.foreground,
-                "footer-description-foreground": colors.faint,
-            },
-        )
-
-
-def read_theme(path: Path) -> ThemeFile:
-    try:
-        return msgspec.convert(read_toml(path), ThemeFile)
-    except msgspec.ValidationError as error:
-        raise UsageError(
-            f'{path}: {error}. A theme has `dark` and every one of its [colors], as "#rrggbb".'
-        ) from error
-
-
-class Themes(NamedTuple):
-    by_name: dict[str, ThemeFile]
-    faults: list[str]
-
-
-def find_themes(user_folder: Path) -> Themes:
-    """A user's file takes the place of a shipped one with the same name."""
-    themes = Themes({}, [])
-    for path in (*sorted(SHIPPED.glob("*.toml")), *sorted(user_folder.glob("*.toml"))):
-        try:
-            themes.by_name[path.stem] = read_theme(path)
-        except UsageError as error:
-            themes.faults.append(str(error))
-    return themes
-
-
 class Palette:
+    """A theme's colours as styles."""
+
     def __init__(self, colors: Colors) -> None:
         self.plain = Style(color=colors.foreground)
         self.strong = Style(color=colors.foreground, bold=True)
@@ -122,3 +72,76 @@ class Palette:
             "crashed": ("!", self.error),
             "diverged": ("≠", self.denied),
         }.get(status, ("■", self.faint))
+
+
+class _Theme(Theme):
+    """Textual's theme, with the same colours as styles for what is drawn by hand."""
+
+    palette: Palette
+
+
+def palette_of(node: DOMNode) -> Palette:
+    theme = node.app.current_theme
+    assert isinstance(theme, _Theme)
+    return theme.palette
+
+
+class ThemeFile(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """A theme as it is written in TOML."""
+
+    dark: bool
+    colors: Colors
+
+    def for_textual(self, name: str) -> Theme:
+        colors = self.colors
+        theme = _Theme(
+            name,
+            primary=colors.accent,
+            secondary=colors.read,
+            accent=colors.accent,
+            warning=colors.held,
+            error=colors.error,
+            success=colors.ok,
+            foreground=colors.foreground,
+            background=colors.background,
+            surface=colors.surface,
+            panel=colors.surface,
+            dark=self.dark,
+            variables={
+                "warning": colors.held,
+                "border-blurred": colors.border,
+                "text-muted": colors.faint,
+                "block-cursor-background": colors.selection,
+                "block-cursor-foreground": colors.foreground,
+                "footer-description-foreground": colors.faint,
+            },
+        )
+        theme.palette = Palette(colors)
+        return theme
+
+
+def read_theme(path: Path) -> ThemeFile:
+    try:
+        return msgspec.convert(read_toml(path), ThemeFile)
+    except msgspec.ValidationError as error:
+        raise UsageError(
+            f'{path}: {error}. A theme has `dark` and every one of its [colors], as "#rrggbb".'
+        ) from error
+
+
+class Themes(NamedTuple):
+    """The themes that could be read, and what is wrong with the rest."""
+
+    by_name: dict[str, ThemeFile]
+    faults: list[str]
+
+
+def find_themes(user_folder: Path) -> Themes:
+    """A user's file takes the place of a shipped one with the same name."""
+    themes = Themes({}, [])
+    for path in (*sorted(SHIPPED.glob("*.toml")), *sorted(user_folder.glob("*.toml"))):
+        try:
+            themes.by_name[path.stem] = read_theme(path)
+        except UsageError as error:
+            themes.faults.append(str(error))
+    return themes

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from anyconsole.display import displayable
 from anyconsole.views import figures
+from anyruntime.client.payloads import read_mail
 from anyruntime.model.holds import Hold, Question
 from anyruntime.model.values import Object, is_blob_ref
 
@@ -22,6 +23,8 @@ _OPTIONS_SHOWN_APART = ("url", "params", "headers", "json", "body", "credential"
 
 
 class Line(NamedTuple):
+    """One line of a card or a receipt."""
+
     body: str
     tone: Tone = "plain"
     label: str = ""
@@ -37,6 +40,8 @@ class Line(NamedTuple):
 
 
 class Card(NamedTuple):
+    """A title, and the lines under it."""
+
     title: str
     lines: list[Line]
 
@@ -184,9 +189,7 @@ def _carried_texts(question: Question, body: Any) -> Iterator[str]:
 def _mail(action: str, body: Any) -> Object | None:
     match body:
         case {"raw": str(raw)} | {"message": {"raw": str(raw)}} if action.startswith("gmail."):
-            from anyruntime.catalogs.mail import decode_mail
-
-            return decode_mail(raw)
+            return read_mail(raw)
     return None
 
 

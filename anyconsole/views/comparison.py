@@ -5,36 +5,36 @@ from collections.abc import Iterator
 
 from anyconsole.display import displayable
 from anyconsole.views import labels
-from anyruntime.analysis.alignment import Step, step_differences
+from anyruntime.client.comparisons import Step, differences
+from anyruntime.client.traces import Trace
 from anyruntime.model.values import Object, dumps
-from anyruntime.store.records import Records
 
 _FIELDS_SHOWN = 20
 _CONTEXT = 40
 _MARKS = {"added": "+", "dropped": "-", "changed": "~"}
 
 
-def step_json(a: Records, b: Records, step: Step) -> Object:
-    row = step.b or step.a
-    assert row is not None
+def step_json(a: Trace, b: Trace, step: Step) -> Object:
+    record = step.b or step.a
+    assert record is not None
     return {
         "change": step.change,
         "a": step.a and step.a.seq,
         "b": step.b and step.b.seq,
-        "kind": row.kind,
-        "name": row.name,
-        "differences": step_differences(a, b, step),
+        "kind": record.kind,
+        "name": record.name,
+        "differences": differences(a, b, step),
     }
 
 
-def comparison(a: Records, b: Records, steps: list[Step]) -> Iterator[str]:
+def comparison(a: Trace, b: Trace, steps: list[Step]) -> Iterator[str]:
     unlike = [step for step in steps if step.change != "same"]
     if not unlike:
         yield f"No differences in {len(steps):,} records."
         return
     yield "First difference:"
     yield _summary(unlike[0])
-    fields = step_differences(a, b, unlike[0])
+    fields = differences(a, b, unlike[0])
     for field in fields[:_FIELDS_SHOWN]:
         yield from map(displayable, _field_lines(field))
     if len(fields) > _FIELDS_SHOWN:
@@ -49,12 +49,12 @@ def comparison(a: Records, b: Records, steps: list[Step]) -> Iterator[str]:
 
 
 def _summary(step: Step) -> str:
-    row = step.b or step.a
-    assert row is not None
+    record = step.b or step.a
+    assert record is not None
     sides = (("A", step.a), ("B", step.b))
     places = " ".join(f"{name}#{side.seq}" for name, side in sides if side)
-    lead = {"end": f"end of {row.name}: ", "cell": "end: "}.get(row.kind, "")
-    label, earlier = labels.row_label(row), labels.row_label(step.a or row)
+    lead = {"end": f"end of {record.name}: ", "cell": "end: "}.get(record.kind, "")
+    label, earlier = labels.record_label(record), labels.record_label(step.a or record)
     was = "" if earlier == label else f" (A: {earlier})"
     return displayable(f"  {_MARKS[step.change]} {places} {lead}{label}{was}")
 

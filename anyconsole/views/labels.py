@@ -58,15 +58,15 @@ def span_subject(input: Any) -> str:
     return " ".join(f"{key}={text}" for key, text in shown.items() if len(text) <= longest)
 
 
-def outcome(row: Record) -> str:
+def outcome(record: Record) -> str:
     """A few words on how an effect went."""
-    if error := row.error:
-        if row.meta.uncertain:
+    if error := record.error:
+        if record.meta.uncertain:
             return "outcome unknown"
         return "denied" if error.type == "approval_denied" else error.type
-    if row.meta.assumed:
-        return "not sent" if row.meta.dry_run else "marked done"
-    return result_of(row.brief_output)
+    if record.meta.assumed:
+        return "not sent" if record.meta.dry_run else "marked done"
+    return result_of(record.brief_output)
 
 
 def result_of(output: Any) -> str:
@@ -100,18 +100,18 @@ def error_text(error: Object) -> str:
     return f"{error['type']}: {error.get('message', '')}"
 
 
-def row_label(row: Record) -> str:
+def record_label(record: Record) -> str:
     """The whole row in plain words, without its indent."""
-    if row.kind == "print":
-        return f"print {compact(row.brief_output)}"
-    if row.kind == "begin":
-        return f"{row.name} {span_subject(row.brief_input)}".rstrip()
-    if row.kind == "effect":
-        result = outcome(row)
-        return call_label(row.name, row.brief_input) + (f" → {result}" if result else "")
-    if row.error:
-        return compact(str(row.error))
-    return "ok" if row.brief_output is None else f"ok → {compact(row.brief_output)}"
+    if record.kind == "print":
+        return f"print {compact(record.brief_output)}"
+    if record.kind == "begin":
+        return f"{record.name} {span_subject(record.brief_input)}".rstrip()
+    if record.kind == "effect":
+        result = outcome(record)
+        return call_label(record.name, record.brief_input) + (f" → {result}" if result else "")
+    if record.error:
+        return compact(str(record.error))
+    return "ok" if record.brief_output is None else f"ok → {compact(record.brief_output)}"
 
 
 def program_name(run: RunSummary) -> str:

@@ -5,12 +5,8 @@ from collections.abc import Iterator
 from anyconsole.display import displayable
 from anyconsole.views import figures, labels
 from anyconsole.views.cards import Line, Tone, text_lines
+from anyruntime.client.traces import Section, Trace
 from anyruntime.model.record import Record
-from anyruntime.model.runs import RunSummary
-from anyruntime.store import holds, intents
-from anyruntime.store.database import Store
-from anyruntime.store.receipts import Section, sections
-from anyruntime.store.records import Records
 
 _TONES: dict[Section, Tone] = {
     "changed": "plain",
@@ -21,26 +17,26 @@ _TONES: dict[Section, Tone] = {
 }
 
 
-def receipt(store: Store, run: RunSummary, limit: int = 20) -> list[Line]:
+def receipt(trace: Trace, limit: int = 20) -> list[Line]:
     """At most `limit` entries of each kind, except that every uncertain write is listed."""
-    found = sections(Records(store, run.no), limit)
+    run, found = trace.run, trace.writes_by_outcome(limit)
     lines: list[Line] = []
     for section, tone in _TONES.items():
         count, first = found.get(section, (0, []))
-        for row in first:
-            lines += _entry(section, _told(section, row), tone)
+        for record in first:
+            lines += _entry(section, _told(section, record), tone)
         if count > len(first):
             lines.append(
                 Line(f"and {count - len(first):,} more", "faint", "" if first else section)
             )
-    unsettled = [] if run.is_live else list(_unsettled(store, run))
+    unsettled = [] if run.is_live else list(_unsettled(trace))
     if not (unsettled or found.keys() & {"changed", "unknown"}):
         lines.insert(0, Line("nothing yet" if run.is_live else "nothing", "faint", "changed"))
     lines += unsettled
     if "served" in found:
         served = figures.counted(found["served"].total, "write")
         lines += _entry("served", f"{served} from another run's record, not sent again", "faint")
-    lines += _waiting(store, run, limit)
+    lines += _waiting(trace, limit)
     if run.origin == "import":
         lines.append(Line("imported: this is its file's account, not ours", "faint", "note"))
     return lines
@@ -51,26 +47,26 @@ def _entry(label: str, text: str, tone: Tone) -> list[Line]:
     return text_lines(label, displayable(text), tone)
 
 
-def _told(section: Section, row: Record) -> str:
-    approval = row.approval
-    call = labels.call_label(row.name, row.edited or row.brief_input)
-    outcome, who = labels.outcome(row), labels.approver(approval, briefly=section == "changed")
+def _told(section: Section, record: Record) -> str:
+    approval = record.approval
+    call = labels.call_label(record.name, record.edited or record.brief_input)
+    outcome, who = labels.outcome(record), labels.approver(approval, briefly=section == "changed")
     if section == "not sent":
-        outcome, who = "", "dry run" if row.meta.dry_run else "answered by a mock"
+        outcome, who = "", "dry run" if record.meta.dry_run else "answered by a mock"
     elif section == "refused" and who:
         outcome = ""
-    return f"#{row.seq} {call}" + (outcome and f" → {outcome}") + (who and f" · {who}")
+    return f"#{record.seq} {call}" + (outcome and f" → {outcome}") + (who and f" · {who}")
 
 
-def _unsettled(store: Store, run: RunSummary) -> Iterator[Line]:
-    for intent in intents.open_intents(store, run.no).values():
+def _unsettled(trace: Trace) -> Iterator[Line]:
+    for intent in trace.unsettled_writes():
         call, who = labels.call_label(intent.effect, intent.input), labels.approver(intent.approval)
         text = f"{call} → the run ended while this was being sent" + (who and f" · {who}")
         yield from _entry("unknown", text, "warning")
 
 
-def _waiting(store: Store, run: RunSummary, limit: int) -> Iterator[Line]:
-    pending = holds.pending(store, run.id)
+def _waiting(trace: Trace, limit: int) -> Iterator[Line]:
+    pending = trace.pending_holds()
     for hold in pending[:limit]:
         call = labels.call_label(hold.question.effect, hold.question.input)
         yield from _entry("waiting", f"{call} · {hold.id}", "warning")

@@ -4,25 +4,22 @@ import copy
 import math
 import os
 import queue
-import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from anyruntime.drivers import starts
-from anyruntime.drivers.program.runner import Runner
-from anyruntime.model.errors import Halt, UsageError
+from anyruntime.client import Client
+from anyruntime.client import holds as answers
+from anyruntime.client.history import names_a_file
+from anyruntime.client.starts import Start
+from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
-from anyruntime.model.holds import PROMPTS, Decision, Hold
+from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
-from anyruntime.places import Places
-from anyruntime.store import holds
-from anyruntime.store.database import Store
-from anyruntime.store.records import Records
-from anyruntime.store.runs import find_run, names_a_file
 
 StrPath = str | os.PathLike[str]
 
@@ -75,9 +72,8 @@ def run(
         raise UsageError('argv is a list of strings, such as ["--limit", "5"].')
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise UsageError("timeout is a number of seconds above 0, or None.")
-    with _open(home) as store:
-        plan = starts.fresh(
-            store,
+    with _open(home) as client:
+        start = client.starts.fresh(
             os.fspath(program),
             args=args,
             argv=list(argv),
@@ -90,35 +86,33 @@ def run(
             dry_run=bool(dry_run),
             timeout=timeout,
         )
-        return _attend(store, plan, approve)
+        return _watch(client, start, approve)
 
 
 def resume(run: str, *, approve: Approve | None = None, home: StrPath | None = None) -> Result:
     """Continue a parked, interrupted or crashed run. No write that is on record is sent again."""
-    with _open(home) as store:
-        return _attend(store, starts.resume(store, _find(store, run)), approve)
+    with _open(home) as client:
+        return _watch(client, client.starts.resume(_find(client, run)), approve)
 
 
 def replay(run: StrPath, program: StrPath | None = None, *, home: StrPath | None = None) -> Result:
     """Replay a run, or an export (which is imported first), against its own source or `program`."""
-    with _open(home) as store:
+    with _open(home) as client:
         if isinstance(run, os.PathLike) or (isinstance(run, str) and names_a_file(run)):
-            from anyruntime.analysis.importing import import_file
-
-            source, remarks = import_file(store, Path(run))
+            source, remarks = client.history.import_file(Path(run))
             for remark in remarks:
                 warnings.warn(remark, stacklevel=2)
         else:
-            source = _find(store, run)
+            source = _find(client, run)
         file = None if program is None else os.fspath(program)
-        return _attend(store, starts.replay(store, source, file), None)
+        return _watch(client, client.starts.replay(source, file), None)
 
 
 def read_trace(run: str, *, home: StrPath | None = None) -> list[dict[str, Any]]:
     """A run's records in order, as `trace show --json` prints them."""
-    with _open(home) as store:
-        records = Records(store, _find(store, run).no)
-        return [records.record(row) for row in records.rows()]
+    with _open(home) as client:
+        trace = client.traces.of(_find(client, run))
+        return list(map(trace.as_json, trace))
 
 
 def _is_strings(value: object) -> bool:
@@ -126,65 +120,54 @@ def _is_strings(value: object) -> bool:
     return is_list and all(isinstance(each, str) for each in value)  # type: ignore[attr-defined]
 
 
-def _find(store: Store, run: object) -> RunSummary:
+def _find(client: Client, run: object) -> RunSummary:
     if not isinstance(run, str):
         raise UsageError(f"run is an id, such as a Result's run_id, not a {type(run).__name__}.")
-    return find_run(store, run)
+    return client.runs.find(run)
 
 
-def _open(home: StrPath | None) -> Store:
-    return Store(Places.find(None if home is None else Path(home)))
+def _open(home: StrPath | None) -> Client:
+    return Client(None if home is None else Path(home))
 
 
 class _Relay(FrontEnd):
-    """Passes holds, and at last the result, from the run's thread to the caller's."""
+    """Passes holds, and at last None, from the run's thread to the caller's."""
 
     def __init__(self, *, waits: bool) -> None:
         super().__init__("wait" if waits else "park")
-        self.events: queue.SimpleQueue[Hold | Result | BaseException] = queue.SimpleQueue()
+        self.events: queue.SimpleQueue[Hold | None] = queue.SimpleQueue()
 
     def held(self, hold: Hold) -> None:
         if self.on_ask == "wait" and hold.question.reason not in PROMPTS:
             self.events.put(hold)
 
-    def execute(self, runner: Runner) -> None:
-        try:
-            self.events.put(runner.execute())
-        except BaseException as error:
-            self.events.put(error)
 
-
-def _attend(store: Store, plan: starts.Start, approve: Approve | None) -> Result:
+def _watch(client: Client, start: Start, approve: Approve | None) -> Result:
     if approve is not None and not callable(approve):
         raise UsageError("approve is a function that takes a Request, or None.")
     relay = _Relay(waits=approve is not None)
-    runner = Runner(store.places, plan, relay)
-    # Python hears Ctrl-C only on the main thread, and never while that is inside the cage.
-    worker = threading.Thread(target=relay.execute, args=(runner,))
-    worker.start()
+    own = client.starts.claim(start, relay)
+    own.begin(when_ended=lambda: relay.events.put(None))
     try:
-        while not isinstance(event := relay.events.get(), Result):
-            if isinstance(event, BaseException):
-                raise event
-            if approve is None or holds.answer_to(store, event.id):
+        while hold := relay.events.get():
+            if approve is None or client.holds.is_answered(hold):
                 continue
-            if answer := _ask(approve, event):
-                holds.decide(store, event.id, answer)
+            if answer := _ask(approve, hold):
+                with suppress(UsageError):  # Someone at another terminal was first.
+                    client.holds.decide(hold, answer)
             else:
-                action = event.question.facts.action
-                runner.stop.request(Halt("parked", "Parked", f"{action} waits as {event.id}"))
-        return event
+                own.park(f"{hold.question.facts.action} waits as {hold.id}")
     except BaseException as error:
-        if runner.stop.is_waiting:
-            runner.stop.request(Halt("parked", "Parked", "its caller left while it waited"))
-        runner.interrupt("stopped by its caller")
-        error.add_note(f"This stopped {runner.run.id}.")
+        if own.is_waiting:
+            own.park("its caller left while it waited")
+        own.interrupt("stopped by its caller")
+        own.wait()
+        error.add_note(f"This stopped {own.run.id}.")
         raise
-    finally:
-        worker.join()
+    return own.wait()
 
 
-def _ask(approve: Approve, hold: Hold) -> Decision | None:
+def _ask(approve: Approve, hold: Hold) -> answers.Answer | None:
     question = hold.question
     # A copy, or a callback could change what is sent.
     shown = copy.deepcopy(question.input)
@@ -193,11 +176,11 @@ def _ask(approve: Approve, hold: Hold) -> Decision | None:
         Request(hold.run, question.effect, action, shown, question.reason, question.note)
     ):
         case True:
-            return Decision("approve")
+            return answers.Approve()
         case False:
-            return Decision("deny")
+            return answers.Deny()
         case Deny(reason):
-            return Decision("deny", str(reason))
+            return answers.Deny(str(reason))
         case None:
             return None
         case other:

@@ -31,18 +31,15 @@ def replay_golden(
 
 def _replay(export: Path, program: str | Path, home: Path) -> tuple["Result", str]:
     from anyruntime import UsageError, replay
-    from anyruntime.analysis.importing import import_file
-    from anyruntime.places import Places
-    from anyruntime.store.database import Store
-    from anyruntime.store.records import Records
+    from anyruntime.client import Client
 
-    with Store(Places.find(home)) as store:
-        run = import_file(store, export).run
-        records = Records(store, run.no)
-        last = records.last()
+    with Client(home) as client:
+        run = client.history.import_file(export).run
+        trace = client.traces.of(run)
+        last = trace.last()
         if last is None or run.status not in ("ok", "error"):
             raise UsageError(f"{export} is of a run that is {run.status}; export a finished one.")
-        recorded = records.record(last)
+        recorded = trace.as_json(last)
     result = replay(run.id, program, home=home)
     if result.error and result.status == "diverged":
         return result, result.error["message"]

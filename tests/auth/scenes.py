@@ -4,12 +4,12 @@ import base64
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from anyruntime.auth.accounts import Accounts
-from anyruntime.client import control
 from anyruntime.config import load_config
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.holds import PROMPTS
 from anyruntime.store.database import Store
+from tests.support import control
 
 
 class Console(FrontEnd):

@@ -8,12 +8,12 @@ from urllib.parse import quote
 import pytest
 
 from anyruntime.auth import keys, refs
-from anyruntime.client import control
 from anyruntime.config import Config
 from anyruntime.effects.prompts import supply_secret
 from anyruntime.gate.rules import Rule
 from anyruntime.model.errors import UsageError
 from tests.auth.scenes import Console, assert_absent, attempt, fetch
+from tests.support import control
 from tests.support.server import Reply
 
 REF = "local.key.billing"

@@ -9,7 +9,6 @@ import httpx
 import pytest
 
 from anyruntime.auth.providers import find_provider, provider_names
-from anyruntime.client import control
 from anyruntime.config import Config
 from anyruntime.drivers import starts
 from anyruntime.model.errors import UsageError
@@ -23,6 +22,7 @@ from tests.auth.scenes import (
     query_of,
     redirect_for,
 )
+from tests.support import control
 from tests.support.home import eventually
 from tests.support.keyrings import Locked
 from tests.support.server import Reply

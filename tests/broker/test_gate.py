@@ -3,10 +3,10 @@ import threading
 
 import pytest
 
-from anyruntime.client import control
 from anyruntime.gate.rules import parse_rule
 from anyruntime.model.errors import UsageError
 from anyruntime.store.database import Store
+from tests.support import control
 from tests.support.server import Reply
 from tests.support.steps import approve, deny, edit, in_turn, paths, program, rule
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from anyruntime.client import control
 from anyruntime.effects.fs.diffs import hunks
+from tests.support import control
 
 
 def attempt(home, *expressions, decide=control.approve):

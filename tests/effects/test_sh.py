@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from anyruntime.client import control
 from anyruntime.effects.sh import confinement, confinement_problem
 from anyruntime.posix import FileLock
 from anyruntime.store import intents
+from tests.support import control
 from tests.support.home import eventually
 from tests.support.programs import missing, require
 

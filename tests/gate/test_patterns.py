@@ -2,12 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from anyruntime.client import control
 from anyruntime.gate import patterns
 from anyruntime.gate.policy import read_rules
 from anyruntime.gate.rules import Rule
 from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts, Flag
+from tests.support import control
 
 MINE = """\
 # Règles

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from anyruntime import posix
-from anyruntime.client import control
 from anyruntime.model.errors import UsageError
 from anyruntime.store.database import Store
+from tests.support import control
 from tests.support.home import COMMAND, PATIENCE, eventually, has_host_traceback
 from tests.support.programs import require
 from tests.support.server import Reply

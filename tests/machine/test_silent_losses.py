@@ -2,9 +2,9 @@
 
 import os
 
-from anyruntime.client import control
 from anyruntime.effects import sh
 from anyruntime.effects.fs import reading
+from tests.support import control
 
 
 def test_a_grant_that_allows_nothing_is_pointed_out(home):

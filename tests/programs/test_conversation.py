@@ -1,7 +1,7 @@
 import json
 import random
 
-from anyconsole.views.conversation import Message, conversation
+from anyruntime.client.conversation import Message, conversation
 from tests.support.providers import Turn
 
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from anyruntime.client import control
 from anyruntime.store.database import Store
 from anyruntime.store.runs import find_run
+from tests.support import control
 from tests.support.providers import Turn
 
 

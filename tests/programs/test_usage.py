@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from anyconsole.views.conversation import Message, conversation
-from anyruntime.client import control
+from anyruntime.client.conversation import Message, conversation
 from anyruntime.effects.http.usage import usage_of
 from anyruntime.store.records import Records
+from tests.support import control
 from tests.support.providers import OpenAI, Turn
 
 POST = """

@@ -11,7 +11,6 @@ import signal
 import sqlite3
 import sys
 
-from anyruntime.client import control
 from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.effects import find_effect
@@ -19,6 +18,7 @@ from anyruntime.model.front_end import FrontEnd
 from anyruntime.places import Places
 from anyruntime.store import holds
 from anyruntime.store.database import Store
+from tests.support import control
 
 WATCHED = tuple(
     f"anyruntime/{part}"

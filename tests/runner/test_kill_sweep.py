@@ -9,8 +9,8 @@ from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
-from anyruntime.client import control
 from anyruntime.store import intents
+from tests.support import control
 from tests.support.home import Home
 from tests.support.server import Reply
 from tests.support.steps import approve, program, rule

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from anyruntime.client import control
 from anyruntime.model.errors import UsageError
+from tests.support import control
 from tests.support.server import DROP, Reply
 from tests.support.steps import approve, deny, edit, in_turn, paths, program, rule
 

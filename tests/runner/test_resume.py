@@ -4,13 +4,13 @@ import time
 
 import pytest
 
-from anyruntime.client import control
 from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.gate.gate import Gate
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.store import intents
+from tests.support import control
 from tests.support.home import eventually
 from tests.support.server import Reply
 from tests.support.steps import approve, deny, edit, in_turn, program, rule

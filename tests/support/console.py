@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from anyconsole.ui import arming
+from anyconsole.ui import key_timing
 from anyconsole.ui.app import ConsoleApp
-from anyconsole.ui.keys import textual_name
+from anyconsole.ui.textual_internals import textual_name
+from anyruntime.client import Client
 from tests.support.home import PATIENCE
 
 NARROW, WIDE = (80, 24), (160, 45)
@@ -67,7 +68,9 @@ class Driver:
         """Leave the keys alone for as long as it takes to arm them."""
         card = self.app.screen.card
         await self.pilot.pause()
-        await self.until(lambda: self.app.key_timing.is_armed(card.shown_at, time.monotonic()))
+        await self.until(
+            lambda: self.app.session.key_timing.is_armed(card.shown_at, time.monotonic())
+        )
 
     async def decide(self, key):
         await self.read()
@@ -75,7 +78,7 @@ class Driver:
 
     async def settle(self):
         """Outlast a decision that is waiting to see whether its key repeats."""
-        await self.pilot.pause(arming.NEXT_REPEAT_SECONDS * 2)
+        await self.pilot.pause(key_timing.NEXT_REPEAT_SECONDS * 2)
 
 
 def _character(key):
@@ -83,13 +86,13 @@ def _character(key):
 
 
 @asynccontextmanager
-async def console(places, plan=None, run_id=None, size=NARROW):
-    app = ConsoleApp(places, run_id)
-    if plan:
-        app.embed(app.host.claim(plan))
+async def console(places, start=None, run_id=None, size=NARROW):
+    app = ConsoleApp(Client(places), run_id)
+    if start:
+        app.embed(start)
     try:
         async with app.run_test(size=size, notifications=True) as pilot:
             yield Driver(app, pilot)
     finally:
         app.leave()
-        app.store.close()
+        app.client.close()

@@ -5,13 +5,13 @@ import json
 
 from anyruntime.analysis.exporting import export_lines
 from anyruntime.analysis.importing import import_stream
-from anyruntime.client import control
 from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.places import Places
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
+from tests.support import control
 from tests.support.server import Reply
 
 VARIED = """

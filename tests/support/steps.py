@@ -2,7 +2,7 @@
 
 import textwrap
 
-from anyruntime.client import control
+from tests.support import control
 
 approve, deny = control.approve, control.deny
 

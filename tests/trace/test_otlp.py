@@ -16,7 +16,7 @@ from opentelemetry.semconv.attributes import (
 
 from anyruntime import UsageError
 from anyruntime.analysis.otlp import SendFailed, send_run
-from anyruntime.client import control
+from tests.support import control
 from tests.support.server import Reply
 
 PROGRAM = """

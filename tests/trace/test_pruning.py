@@ -1,8 +1,8 @@
 import os
 import time
 
-from anyruntime.client import control
 from anyruntime.store import pruning, runs
+from tests.support import control
 from tests.support.home import eventually
 
 BULKY = """

@@ -10,15 +10,15 @@ from anyconsole.views.comparison import comparison
 from anyconsole.views.outline import Outline, heading
 from anyconsole.views.receipt import receipt
 from anyruntime import UsageError
-from anyruntime.analysis.alignment import align
 from anyruntime.analysis.exporting import export_lines
 from anyruntime.analysis.importing import import_file
 from anyruntime.analysis.stats import run_stats
 from anyruntime.analysis.timeline import intervals
+from anyruntime.client.comparisons import align
+from anyruntime.client.traces import Trace
 from anyruntime.drivers import starts
 from anyruntime.store import runs
 from anyruntime.store.journal import Journal
-from anyruntime.store.records import Records
 from tests.support.exports import Elsewhere, as_text, exported, parsed, run_varied
 from tests.support.home import eventually
 
@@ -126,7 +126,8 @@ def test_an_open_intent_travels(home, server, elsewhere):
     text = exported(home.store, home.find())
     run = elsewhere.take(text).run
     assert run.status == "incomplete" and exported(elsewhere, run) == text
-    assert any(line.label == "unknown" and "/pay" in line.body for line in receipt(elsewhere, run))
+    lines = receipt(Trace(elsewhere, run))
+    assert any(line.label == "unknown" and "/pay" in line.body for line in lines)
 
 
 def test_a_file_as_windows_saves_it_is_the_same_run(sample, elsewhere):
@@ -273,7 +274,7 @@ def mutate(lines, rng):
 
 def test_a_mutated_export_is_refused_or_harmless(sample, elsewhere):
     rng, outcomes = random.Random(6), []
-    original = Records(elsewhere, elsewhere.take(sample).run.no)
+    original = Trace(elsewhere, elsewhere.take(sample).run)
     for _ in range(150):
         mutate(lines := parsed(sample), rng)
         try:
@@ -281,10 +282,10 @@ def test_a_mutated_export_is_refused_or_harmless(sample, elsewhere):
         except UsageError:
             outcomes.append("refused")
             continue
-        records = Records(elsewhere, run.no)
-        shown = [heading(run), *map(Outline(records).line, records.rows())]
-        shown += [line.text for line in receipt(elsewhere, run)]
-        shown += comparison(original, records, align(original, records))
+        trace = Trace(elsewhere, run)
+        shown = [heading(run), *map(Outline(trace).line, trace)]
+        shown += [line.text for line in receipt(Trace(elsewhere, run))]
+        shown += comparison(original, trace, align(original, trace))
         assert all(line.isprintable() for line in shown)
         assert run_stats(elsewhere, run)["run"]["id"] == run.id
         assert list(intervals(elsewhere, run, bodies=True))

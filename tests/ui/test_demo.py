@@ -4,6 +4,7 @@ import keyring.backend
 
 from anyconsole.demo.service import Service
 from anyconsole.demo.stage import staged
+from anyruntime.client import Client
 from tests.support.console import console
 
 
@@ -19,7 +20,10 @@ class Untouchable(keyring.backend.KeyringBackend):
 
 async def test_the_demo_shows_a_pattern_an_edit_a_diff_and_consent(home, use_keyring):
     backend = use_keyring(Untouchable())
-    with Service(latency=0) as service, staged(home.store, service, with_consent=True) as plan:
+    with (
+        Service(latency=0) as service,
+        staged(Client(home.places), service, with_consent=True) as plan,
+    ):
         async with console(home.places, plan) as ui:
             await ui.see("503", "Held · tracker.issues_label")
             await ui.decide("a")

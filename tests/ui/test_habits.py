@@ -6,6 +6,7 @@ from anyconsole.ui import theming
 from anyconsole.ui.app import ConsoleApp
 from anyconsole.ui.keys import GROUPS, SCREEN_GROUPS, Keymap, keys_in
 from anyconsole.ui.screens.page import Page
+from anyruntime.client import Client
 from anyruntime.model.errors import UsageError
 from tests.support.console import WIDE, console
 
@@ -14,12 +15,17 @@ def descendants(cls):
     return [each for child in cls.__subclasses__() for each in (child, *descendants(child))]
 
 
-def test_every_key_has_its_action_on_every_screen_that_binds_it():
-    screens = [screen for screen in descendants(Page) if hasattr(screen, "KIND")]
+async def test_every_key_has_its_action_on_every_screen_that_binds_it(home):
+    home.value("pass")
+    run = home.find()
+    screens = descendants(Page)
     assert {screen.KIND for screen in screens} == set(SCREEN_GROUPS)
-    for screen in screens:
-        for key in keys_in(SCREEN_GROUPS[screen.KIND]):
-            assert hasattr(screen, f"action_{key.id}"), (screen, key.id)
+    async with console(home.places) as ui:
+        for screen in screens:
+            runs = {"run": [run], "compare": [run, run]}.get(screen.KIND, [])
+            page = screen(ui.app.session, *runs)
+            for key in keys_in(SCREEN_GROUPS[screen.KIND]):
+                assert callable(page.handler_of(key.id)), (screen, key.id)
 
 
 def test_the_manual_lists_every_key(pytestconfig):
@@ -81,7 +87,7 @@ async def test_a_users_theme_is_found_and_remembered_and_a_broken_one_is_named(h
         await ui.hear("$.colors.background")
         while ui.app.theme != "mine":
             await ui.press("T")
-    assert ConsoleApp(home.places).current_theme.background == "#fefefe"
+    assert ConsoleApp(Client(home.places)).current_theme.background == "#fefefe"
 
 
 def luminance(color):

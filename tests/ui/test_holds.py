@@ -1,3 +1,4 @@
+import os
 import json
 import re
 import time
@@ -5,7 +6,7 @@ import time
 import pytest
 
 from anyconsole.ui.screens.run import RunScreen
-from anyruntime.client import control
+from tests.support import control
 from tests.support.console import console
 from tests.support.server import DROP
 
@@ -23,7 +24,7 @@ for path in {paths!r}:
 async def test_nothing_is_sent_before_y_and_one_write_after(home, server, running):
     async with running(posts(server, "/send")) as ui:
         await ui.see("Held · http.post", f"{server.url}/send", 'text: "hello"', "inbox 1")
-        assert ui.app.focused is ui.app.screen.trace
+        assert ui.app.focused is ui.app.screen.tree_view
         await ui.decide("enter")
         await ui.press("escape")
         assert not server.hits
@@ -83,7 +84,7 @@ async def test_a_key_that_is_held_down_approves_one_write(home, server, running)
         await ui.read()
         # A keyboard's first repeat comes late enough for the second card to have armed.
         now = time.monotonic()
-        ui.app.key_timing.note("y", now - 0.66)
+        ui.app.session.key_timing.note("y", now - 0.66)
         await ui.press(*"yyyyy", times=[now + index * 0.03 for index in range(5)])
         await ui.settle()
         assert [hit.path for hit in server.hits] == ["/a"]
@@ -117,7 +118,9 @@ async def test_a_card_decided_in_another_terminal_vanishes(home, server, running
 async def test_padding_is_counted_and_the_tail_stays_in_sight(running):
     source = 'sh("echo ok" + " " * 300 + "\\n" * 60 + "touch TAIL")'
     async with running(source, shell=True) as ui:
-        await ui.see("echo ok‹300 spaces›", "‹59 blank lines›", "touch TAIL", "workspace")
+        await ui.see("echo ok‹300 spaces›", "‹59 blank lines›", "touch TAIL")
+        # Where the folder's name wraps depends on the machine.
+        assert os.getcwd() in re.sub(r"[\s┃│↪]", "", ui.text)
 
 
 async def test_lines_that_do_not_fit_are_counted_beside_the_keys(running):
@@ -157,7 +160,7 @@ async def test_hostile_text_is_shown_literally_and_sent_unchanged(server, runnin
         await ui.see(f"#6 {shown}")
         await ui.press("k", "k")
         await ui.see("Response 200", f"   {shown}")
-        ui.app.complain(hostile)
+        ui.app.session.complain(hostile)
         await ui.until(lambda: ui.text.count(shown) >= 8)
         assert not re.search("[\x1b\r\u202e\u200b]", ui.text)
         await ui.decide("y")
@@ -308,7 +311,7 @@ async def test_a_card_that_is_out_of_sight_takes_no_decision(home, server, runni
 async def test_a_locked_store_refuses_the_decision_and_keeps_the_card(home, server, running):
     async with running(posts(server, "/send")) as ui:
         await ui.see("Held")
-        ui.app.store.execute("PRAGMA busy_timeout = 10")
+        ui.app.client.wait_at_most(0.01)
         with home.store.transaction():
             await ui.decide("y")
             await ui.hear("Nothing was changed")

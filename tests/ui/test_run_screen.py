@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from anyconsole.ui.widgets.tree_walk import TreeWalk
-from anyruntime.client import control
-from anyruntime.store.records import Records
+from anyruntime.client.traces import Trace
+from tests.support import control
 from tests.support.console import WIDE, console
 from tests.support.programs import require
 from tests.support.server import Reply
@@ -190,10 +190,10 @@ def test_walking_the_tree_in_steps_drops_no_row_whatever_is_folded(home):
         else:
             print("x")
     """)
-    records, chance = Records(home.store, home.find().no), random.Random(2)
-    rows = list(records.rows())
+    trace, chance = Trace(home.store, home.find()), random.Random(2)
+    rows = list(trace)
     for _ in range(20):
-        walk = TreeWalk(records)
+        walk = TreeWalk(trace)
         folded = [row for row in rows if row.kind == "begin" and chance.random() < 0.1]
         for span in folded:
             walk.set_folded(span.seq, True)

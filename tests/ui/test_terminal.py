@@ -66,13 +66,13 @@ def test_a_crash_report_shows_no_locals_and_leaves_the_hold_open(home, agent, se
         """
         import os
         from anyconsole.cli.main import main
-        from anyconsole.ui.screens.run import RunScreen
+        from anyconsole.ui.parts.trace_keys import TraceKeys
 
         def action_follow(self):
             token = os.environ["CANARY"]
             raise RuntimeError("a handler failed")
 
-        RunScreen.action_follow = action_follow
+        TraceKeys.action_follow = action_follow
         main()
         """,
     )

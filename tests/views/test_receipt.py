@@ -1,14 +1,15 @@
 import json
 
 from anyconsole.views.receipt import receipt
-from anyruntime.client import control
+from anyruntime.client.traces import Trace
+from tests.support import control
 from tests.support.exports import run_varied
 from tests.support.home import eventually
 from tests.support.server import DROP, Reply
 
 
 def entries(home, limit=20):
-    return [(line.label, line.body) for line in receipt(home.store, home.find(), limit)]
+    return [(line.label, line.body) for line in receipt(Trace(home.store, home.find()), limit)]
 
 
 def test_it_says_what_changed_and_who_allowed_it(home, server):

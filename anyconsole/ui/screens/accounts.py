@@ -8,21 +8,24 @@ from textual.containers import Vertical
 
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
-from anyconsole.ui.prompting import ConsentCard
-from anyconsole.ui.screens.deciding import Deciding
+from anyconsole.ui.parts.hold_keys import HoldKeys
+from anyconsole.ui.parts.prompt_cards import ConsentCard
+from anyconsole.ui.screens.page import Page
+from anyconsole.ui.session import Session
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
-from anyruntime.auth.accounts import Account, Accounts
-from anyruntime.auth.providers import OAuthError
-from anyruntime.store.database import Store
+from anyruntime.client import Client
+from anyruntime.client.accounts import Account, ClientIdNeeded
 
 if TYPE_CHECKING:
-    from anyruntime.auth.consent import ConsentPrompt
+    from anyruntime.client.accounts import ConsentPrompt
 
 _MARKS = {"connected": "ok", "expired": "parked", "unknown": "crashed"}
 
 
 class AccountList(Window[Account]):
+    """One line for each account, or for a provider that has none."""
+
     empty_text = ("Asking the keyring…",)
 
     def draw(self, item: Account, width: int) -> Pieces:
@@ -39,14 +42,17 @@ class AccountList(Window[Account]):
         ]
 
 
-class AccountsScreen(Deciding):
+class AccountsScreen(Page):
+    """The list of accounts, with a card while one is being connected."""
+
     KIND = "accounts"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.main = self.list = AccountList()
+    def __init__(self, session: Session) -> None:
+        self.list = AccountList()
+        super().__init__(session, self.list)
+        self.hold_keys = HoldKeys(session, self.list, self._fit_card)
+        self.parts, self.card = [self.hold_keys], self.hold_keys.card
         self._pane = Vertical(self.list, self.card, id="list-pane")
-        self._accounts = Accounts(self.console.places, self.console.config)
 
     def compose_body(self) -> ComposeResult:
         yield self._pane
@@ -56,31 +62,28 @@ class AccountsScreen(Deciding):
         self._list_again()
 
     def on_unmount(self) -> None:
-        if self.prompting:
-            self.prompting.cancel()
-
-    def heading(self) -> tuple[Pieces, Pieces]:
-        return [], []
+        if self.hold_keys.prompt:
+            self.hold_keys.prompt.cancel()
 
     def _list_again(self) -> None:
-        self.console.in_background(lambda store: self._accounts.listing(), self._show)
+        self.session.in_background(lambda client: client.accounts.listing(), self._show)
 
     def _show(self, accounts: list[Account]) -> None:
         self.list.source = Listed(accounts, key=lambda account: account.ref)
         self.list.reload()
 
-    def fit_card(self) -> None:
+    def _fit_card(self) -> None:
         width, height = self._pane.size
         if self.card.display and height:
             self.card.fit(width, height - 3)
 
-    def offers(self, action: str) -> bool:
+    def offers(self, key_id: str) -> bool:
         account = self.list.selected
-        if action in ("connect", "add_account"):
-            return account is not None and not self.prompting
-        if action == "revoke":
+        if key_id in ("connect", "add_account"):
+            return account is not None and not self.hold_keys.prompt
+        if key_id == "revoke":
             return account is not None and account.state != "not connected"
-        return super().offers(action)
+        return super().offers(key_id)
 
     def action_connect(self) -> None:
         if account := self.list.selected:
@@ -89,36 +92,37 @@ class AccountsScreen(Deciding):
     def action_add_account(self) -> None:
         if account := self.list.selected:
             begin = partial(self._begin, account.provider)
-            self.ask(f"A name for this {account.provider} account, such as work", begin)
+            self.line.ask(f"A name for this {account.provider} account, such as work", begin)
 
     def _begin(self, provider: str, name: str | None, client_id: str | None = None) -> None:
-        def begin(store: Store) -> "ConsentPrompt | None":
+        def begin(client: Client) -> "ConsentPrompt | None":
             try:
-                return self._accounts.begin(provider, name or None, client_id=client_id)
-            except OAuthError as error:
-                if client_id is not None or "--client-id" not in str(error):
+                return client.accounts.begin_consent(provider, name or None, client_id=client_id)
+            except ClientIdNeeded:
+                if client_id is not None:
                     raise
                 return None
 
-        def attend(prompt: "ConsentPrompt | None") -> None:
+        def show(prompt: "ConsentPrompt | None") -> None:
             if prompt is None:
                 question = f"The ID of the OAuth client that you registered with {provider}"
-                self.ask(question, lambda typed: self._begin(provider, name, typed.strip()))
+                self.line.ask(question, lambda typed: self._begin(provider, name, typed.strip()))
             elif not self.is_attached:
                 prompt.cancel()
             else:
-                self.show_prompt(ConsentCard(self.console, prompt))
-                self.console.in_background(partial(self._wait, prompt))
+                self.hold_keys.show_prompt(ConsentCard(self.session, prompt))
+                self.session.in_background(
+                    lambda _: prompt.wait(),
+                    lambda _: self.session.say(f"Connected {prompt.provider}."),
+                    finally_=self._consent_ended,
+                )
 
-        self.console.in_background(begin, attend)
+        self.session.in_background(begin, show)
 
-    def _wait(self, prompt: "ConsentPrompt", store: Store) -> None:
-        try:
-            prompt.wait()
-            self.console.say(f"Connected {prompt.provider}.")
-        finally:
-            self.call_later(self.show_prompt, None)
-            self.call_later(self._list_again)
+    def _consent_ended(self) -> None:
+        if self.is_attached:
+            self.hold_keys.show_prompt(None)
+            self._list_again()
 
     def action_revoke(self) -> None:
         if (account := self.list.selected) is None:
@@ -126,13 +130,14 @@ class AccountsScreen(Deciding):
 
         def report(revoked: bool | None) -> None:
             unconfirmed = "Forgotten here. The provider did not confirm, so revoke it there too."
-            self.console.say("Revoked and forgotten." if revoked else unconfirmed)
+            self.session.say("Revoked and forgotten." if revoked else unconfirmed)
             self._list_again()
 
         def revoke(answer: str) -> None:
             if answer.strip().lower() == "yes":
-                self.console.in_background(
-                    lambda store: self._accounts.disconnect(account.provider, account.name), report
+                self.session.in_background(
+                    lambda client: client.accounts.disconnect(account.provider, account.name),
+                    report,
                 )
 
-        self.ask(f"Type yes to revoke {account.provider} {account.name or ''}", revoke)
+        self.line.ask(f"Type yes to revoke {account.provider} {account.name or ''}", revoke)

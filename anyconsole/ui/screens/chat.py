@@ -4,7 +4,11 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 from textual.widgets import Input
 
+from anyconsole.ui.messages import (
+    RunAnswered,
+)
 from anyconsole.ui.screens.run import RunScreen
+from anyconsole.ui.session import Session
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.composer import Composer
 from anyconsole.ui.widgets.conversation import Conversation
@@ -20,9 +24,11 @@ _OTHER_ROWS = 11
 
 
 class ChatScreen(RunScreen):
-    def __init__(self, run: RunSummary, start_at: Record | None = None) -> None:
-        super().__init__(run, start_at)
-        self.conversation = Conversation(self.trace.records)
+    """A run of the bundled agent."""
+
+    def __init__(self, session: Session, run: RunSummary, start_at: Record | None = None) -> None:
+        super().__init__(session, run, start_at)
+        self.conversation = Conversation(self.trace)
         self.composer = Composer()
         self._pane = Vertical(self.conversation, self.composer, id="chat-pane")
         self._awaited_since = 0.0
@@ -51,12 +57,12 @@ class ChatScreen(RunScreen):
         self.conversation.reload()
         self.composer.display = self.offers("message")
         if self.focused is self.composer and not self.composer.display:
-            self.set_focus(self.trace)
+            self.set_focus(self.tree_view)
         self._invite()
         # A quick turn can begin and end between two polls, so each wait is known by its time.
         if self._is_awaited and self.run.status_at != self._awaited_since:
             self._awaited_since = self.run.status_at
-            if self.focused is self.trace:
+            if self.focused is self.tree_view:
                 self.set_focus(self.composer)
 
     def on_descendant_focus(self) -> None:
@@ -64,7 +70,7 @@ class ChatScreen(RunScreen):
 
     def _invite(self) -> None:
         purpose = "steer" if self.run.is_live and not self._is_awaited else "go on"
-        is_focused, key = self.focused is self.composer, self.console.keymap.shown("message")
+        is_focused, key = self.focused is self.composer, self.keymap.shown("message")
         self.composer.placeholder = "Your message" if is_focused else f"{key} to {purpose}"
 
     def show_holds(self, shown: list[Hold]) -> None:
@@ -74,12 +80,12 @@ class ChatScreen(RunScreen):
             self._lend_keys()
         elif not shown and self._has_lent_keys:
             self._has_lent_keys = False
-            if self.focused is self.trace and self.composer.display:
+            if self.focused is self.tree_view and self.composer.display:
                 self.set_focus(self.composer)
 
     def _lend_keys(self) -> None:
         self._has_lent_keys = True
-        self.set_focus(self.trace)
+        self.set_focus(self.tree_view)
 
     def fit_card(self) -> None:
         """Stacked on a narrow screen, the conversation has whatever the card leaves."""
@@ -97,10 +103,10 @@ class ChatScreen(RunScreen):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self.composer and self.composer.message.strip():
-            with self.reporting():
-                self.send(self.run, self.composer.message)
+            with self.session.reporting():
+                self.client.runs.send(self.run, self.composer.message)
                 self.composer.value = ""
                 if self.card.display:
                     self._lend_keys()
                 self.conversation.to_last()
-                self.console.go_on_with(self.run.id)
+                self.session.post(RunAnswered(self.run.id))

@@ -8,23 +8,28 @@ from textual.containers import Vertical
 
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
+from anyconsole.ui.messages import (
+    OpenRun,
+)
 from anyconsole.ui.screens.page import Page
+from anyconsole.ui.session import Session
 from anyconsole.ui.summary import SummaryPage
 from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Node, Outline
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
-from anyruntime.analysis.alignment import Step, align, step_differences
+from anyruntime.client import Client
+from anyruntime.client.comparisons import Step, align, differences
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
-from anyruntime.store.database import Store
-from anyruntime.store.records import Records
 
 _MARKS = {"same": " ", "changed": "≠", "added": "+", "dropped": "-"}
 
 
 class Steps(Window[Step]):
+    """One line for each pair of records."""
+
     empty_text = ("Aligning…",)
 
     def draw(self, item: Step, width: int) -> Pieces:
@@ -32,24 +37,26 @@ class Steps(Window[Step]):
         mark = (f" {_MARKS[item.change]} ", self.palette.held)
         return [*self._side(item.a, item, half), mark, *self._side(item.b, item, half)]
 
-    def _side(self, row: Record | None, step: Step, width: int) -> Pieces:
-        if row is None:
+    def _side(self, record: Record | None, step: Step, width: int) -> Pieces:
+        if record is None:
             return drawing.fit([], width)
         palette = self.palette
-        lead = [(f"{row.seq:>3} ", palette.faint), ("│ " * min(row.depth, 4), palette.guide)]
-        body = record_rows.record_pieces(row, palette)
-        outcome = [(f" {labels.outcome(row)}", palette.plain)] if row.kind == "effect" else []
+        lead = [(f"{record.seq:>3} ", palette.faint), ("│ " * min(record.depth, 4), palette.guide)]
+        body = record_rows.record_pieces(record, palette)
+        outcome = [(f" {labels.outcome(record)}", palette.plain)] if record.kind == "effect" else []
         pieces = drawing.spread(lead + body, outcome, width)
         return [(text, palette.faint) for text, _ in pieces] if step.change == "same" else pieces
 
 
 class CompareScreen(Page):
+    """The aligned steps, over what differs in the selected one."""
+
     KIND = "compare"
 
-    def __init__(self, a: RunSummary, b: RunSummary) -> None:
-        super().__init__()
+    def __init__(self, session: Session, a: RunSummary, b: RunSummary) -> None:
+        self.steps = Steps()
+        super().__init__(session, self.steps)
         self.runs = (a, b)
-        self.main = self.steps = Steps()
         self.detail = Outline(id="detail")
         self._names = Bar()
         self._pane = Vertical(self._names, self.steps, id="list-pane")
@@ -61,11 +68,11 @@ class CompareScreen(Page):
     def on_mount(self) -> None:
         a, b = self.runs
 
-        def aligned(store: Store) -> list[Step]:
-            steps = align(Records(store, a.no), Records(store, b.no))
+        def aligned(client: Client) -> list[Step]:
+            steps = align(client.traces.of(a), client.traces.of(b))
             return [s for s in steps if s.change != "same" or not (s.a and s.a.kind == "end")]
 
-        self.console.in_background(aligned, self._show)
+        self.session.in_background(aligned, self._show)
 
     def _show(self, steps: list[Step]) -> None:
         self.steps.source = self._all = Listed(steps)
@@ -73,11 +80,8 @@ class CompareScreen(Page):
         caption(self._pane, "Comparison", figures.counted(len(changes), "difference"))
         self.steps.select(changes[0] if changes else None)
 
-    def heading(self) -> tuple[Pieces, Pieces]:
-        return [], []
-
     def poll(self, is_changed: bool) -> None:
-        palette, half = self.console.palette, (self.steps.size.width - 5) // 2
+        palette, half = self.palette, (self.steps.size.width - 5) // 2
         names = [
             drawing.fit(
                 [
@@ -102,12 +106,12 @@ class CompareScreen(Page):
             self.detail.show(self._described(step))
 
     def _described(self, step: Step) -> Iterator[Node]:
-        nodes = SummaryPage(self.console.palette)
-        a, b = (Records(self.store, run.no) for run in self.runs)
+        nodes = SummaryPage(self.palette)
+        a, b = map(self.client.traces.of, self.runs)
         if step.change != "changed":
-            records, row = (a, step.a) if step.a else (b, step.b)
-            yield from nodes.of(records, row) if row else ()
-        for difference in step_differences(a, b, step):
+            trace, record = (a, step.a) if step.a else (b, step.b)
+            yield from nodes.of(trace, record) if record else ()
+        for difference in differences(a, b, step):
             pairs = (("A", "expected"), ("B", "actual"))
             sides = {side: difference[key] for side, key in pairs if key in difference}
             yield nodes.section(difference["path"], partial(nodes.body, sides))
@@ -129,4 +133,4 @@ class CompareScreen(Page):
         if self.focused is self.detail:
             self.detail.set_folded(None)
         elif step := self.steps.selected:
-            self.console.open_run(self.runs[bool(step.b)], step.b or step.a)
+            self.session.post(OpenRun(self.runs[bool(step.b)], step.b or step.a))

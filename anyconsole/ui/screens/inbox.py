@@ -7,24 +7,31 @@ from textual.containers import Vertical
 
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
-from anyconsole.ui.screens.deciding import Deciding
+from anyconsole.ui.messages import (
+    OpenRun,
+)
+from anyconsole.ui.parts.hold_keys import HoldKeys
+from anyconsole.ui.screens.page import Page
+from anyconsole.ui.session import Session
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
 from anyruntime.model.holds import Hold
 from anyruntime.model.runs import RunSummary
-from anyruntime.store import holds
-from anyruntime.store.runs import get_run
 
 _LIST_ROWS = 8
 
 
 class Waiting(NamedTuple):
+    """A hold, or a batch of them, and its run."""
+
     run: RunSummary
     holds: list[Hold]
 
 
 class WaitingList(Window[Waiting]):
+    """One line for each hold or batch."""
+
     empty_text = ("Nothing is waiting. Held writes of every run appear here.",)
 
     def draw(self, item: Waiting, width: int) -> Pieces:
@@ -44,12 +51,16 @@ class WaitingList(Window[Waiting]):
         return drawing.spread(left, right, width)
 
 
-class InboxScreen(Deciding):
+class InboxScreen(Page):
+    """The list of what waits, over the card of the selected one."""
+
     KIND = "inbox"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.main = self.list = WaitingList()
+    def __init__(self, session: Session) -> None:
+        self.list = WaitingList()
+        super().__init__(session, self.list)
+        self.hold_keys = HoldKeys(session, self.list, self._fit_card, names_run=True)
+        self.parts, self.card = [self.hold_keys], self.hold_keys.card
         self._pane = Vertical(self.list, self.card, id="list-pane")
         self._hold_ids: list[str] | None = None
         self._groups: list[list[Hold]] = []
@@ -60,43 +71,37 @@ class InboxScreen(Deciding):
     def on_mount(self) -> None:
         caption(self._pane, "Inbox")
 
-    def heading(self) -> tuple[Pieces, Pieces]:
-        return [], []
-
     def poll(self, is_changed: bool) -> None:
-        if list(self.console.pending) != self._hold_ids:
-            self._hold_ids, is_changed = list(self.console.pending), True
+        if list(self.session.pending) != self._hold_ids:
+            self._hold_ids, is_changed = list(self.session.pending), True
             groups: dict[tuple[str, str], list[Hold]] = {}
-            for hold in holds.pending(self.store):
+            for hold in self.client.holds.pending():
                 groups.setdefault((hold.run, hold.question.batch or hold.id), []).append(hold)
             self._groups = list(groups.values())
         if is_changed:
-            waiting = [Waiting(get_run(self.store, group[0].run), group) for group in self._groups]
+            waiting = [Waiting(self.client.runs.get(group[0].run), group) for group in self._groups]
             self.list.source = Listed(waiting, key=lambda item: item.holds[-1].id)
             self.list.reload()
             self.on_window_moved()
-        self.fit_card()
+        self._fit_card()
         super().poll(is_changed)
 
     def on_window_moved(self) -> None:
-        self.show_holds(self.list.selected.holds if self.list.selected else [])
+        self.hold_keys.show_holds(self.list.selected.holds if self.list.selected else [])
 
-    def card_subtitle(self) -> str:
-        return f"{self.review.hold.run} · {self.review.hold.id}" if self.review else ""
-
-    def fit_card(self) -> None:
+    def _fit_card(self) -> None:
         width, height = self._pane.size
         rows = min(len(self._groups), _LIST_ROWS, max(1, height // 4))
         self.list.styles.height = rows or "1fr"
         if self.card.display and height:
             self.card.fit(width, height - rows)
 
-    def offers(self, action: str) -> bool:
-        return bool(self._groups) if action == "open_item" else super().offers(action)
+    def offers(self, key_id: str) -> bool:
+        return bool(self._groups) if key_id == "open_item" else super().offers(key_id)
 
     def on_window_chosen(self) -> None:
         self.action_open_item()
 
     def action_open_item(self) -> None:
         if self.list.selected:
-            self.console.open_run(self.list.selected.run)
+            self.session.post(OpenRun(self.list.selected.run))

@@ -6,37 +6,49 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
 from anyconsole.ui.drawing import Pieces, fit
-from anyconsole.ui.review import next_up
-from anyconsole.ui.screens.acting import Acting
-from anyconsole.ui.screens.browsing import Browsing
-from anyconsole.ui.screens.deciding import Deciding
+from anyconsole.ui.hold_review import next_up
+from anyconsole.ui.messages import (
+    GoBack,
+    StartRun,
+)
+from anyconsole.ui.parts.hold_keys import HoldKeys
+from anyconsole.ui.parts.run_keys import RunKeys
+from anyconsole.ui.parts.trace_keys import TraceKeys
+from anyconsole.ui.screens.page import Page
+from anyconsole.ui.session import Session
 from anyconsole.ui.summary import SummaryPage
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.trace_tree import TraceTree
 from anyconsole.views import figures, labels
-from anyruntime.drivers import starts
+from anyruntime.model.holds import Hold
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
-from anyruntime.store import holds, intents
-from anyruntime.store.records import Records
-from anyruntime.store.runs import select_runs
 
 _TREE_ROWS_KEPT = 3
 _FLOOD_RECORDS = 50
 _FLOOD_SECONDS = 0.4
 
 
-class RunScreen(Deciding, Acting, Browsing):
+class RunScreen(Page):
+    """Keeps up with its run, and lays the card out in the tree."""
+
     KIND = "run"
 
-    def __init__(self, run: RunSummary, start_at: Record | None = None) -> None:
-        super().__init__()
-        self.run = run
-        self.main = self.trace = TraceTree(Records(self.store, run.no), run)
+    def __init__(self, session: Session, run: RunSummary, start_at: Record | None = None) -> None:
+        self.tree_view = TraceTree(session, run)
+        super().__init__(session, self.tree_view)
+        self.run, self.trace = run, self.tree_view.trace
         self.detail = Outline(id="detail")
+        self.hold_keys = HoldKeys(session, self.tree_view, self.fit_card)
+        self.card = self.hold_keys.card
+        self.parts = [
+            self.hold_keys,
+            RunKeys(session, self.line, lambda: self.run),
+            TraceKeys(session, self.line, self.tree_view, self.detail),
+        ]
         self.status_bar = Bar(id="status")
-        self.trace_pane = Vertical(self.trace, self.card, id="trace-pane")
+        self.trace_pane = Vertical(self.tree_view, self.card, id="trace-pane")
         self._start_at = start_at
         self._hold_ids: list[str] = []
         self._detailed: object = None
@@ -45,58 +57,57 @@ class RunScreen(Deciding, Acting, Browsing):
         self._second = 0
         self._sending: list[str] = []
 
-    @property
-    def subject(self) -> RunSummary:
-        return self.run
-
     def compose_body(self) -> ComposeResult:
         yield self.status_bar
         yield Container(self.trace_pane, self.detail, id="panes")
 
     def on_mount(self) -> None:
-        self.trace.catch_up(self.run)
+        self.tree_view.catch_up(self.run)
         if self._start_at:
-            self.trace.go_to(self._start_at)
+            self.tree_view.go_to(self._start_at)
 
     def poll(self, is_changed: bool) -> None:
         self._is_stale |= is_changed
         is_resting = time.monotonic() < self._rest_until
-        hold_ids = [hold for hold, run in self.console.pending.items() if run == self.run.id]
+        hold_ids = [hold for hold, run in self.session.pending.items() if run == self.run.id]
         if is_resting and hold_ids == self._hold_ids:
             return
         if self._is_stale and not self._catch_up():
-            self.console.complain(f"{self.run.id} has been pruned.")
-            self.console.go_back()
+            self.session.complain(f"{self.run.id} has been pruned.")
+            self.session.post(GoBack())
             return
         if self.run.is_live and self.run.elapsed_ms // 1000 != self._second:
             self._second = self.run.elapsed_ms // 1000
-            self.trace.refresh()  # Open spans grow even while nothing is recorded.
+            self.tree_view.refresh()  # Open spans grow even while nothing is recorded.
         if hold_ids != self._hold_ids:
             self._hold_ids = hold_ids
-            self.trace.walk.hides_closing = bool(hold_ids)
-            self.show_holds(next_up(holds.pending(self.store, self.run.id)))
-            self.trace.reload()
+            self.tree_view.walk.hides_closing = bool(hold_ids)
+            self.show_holds(next_up(self.client.holds.pending(self.run.id)))
+            self.tree_view.reload()
         self.fit_card()
         self.status_bar.show(self._status_line())
         super().poll(is_changed)
 
     def _catch_up(self) -> bool:
         """False when the run is gone."""
-        if not (found := select_runs(self.store, "no = ?", self.run.no)):
+        if not (found := self.client.runs.current(self.run)):
             return False
         self._is_stale = False
-        earlier = self.trace.walk.latest
-        self.run = found[0]
-        sending = intents.open_intents(self.store, self.run.no)
-        self._sending = [labels.call_label(each.effect, each.input) for each in sending.values()]
-        if self.trace.catch_up(self.run):
+        earlier = self.tree_view.walk.latest
+        self.run = found
+        sending = self.trace.unsettled_writes()
+        self._sending = [labels.call_label(each.effect, each.input) for each in sending]
+        if self.tree_view.catch_up(self.run):
             self.caught_up()
-        latest = self.trace.walk.latest
+        latest = self.tree_view.walk.latest
         # Painting takes the interpreter lock from the run, so a flood is painted less often.
         if self.run.is_live and earlier and latest and latest.seq - earlier.seq > _FLOOD_RECORDS:
             self._rest_until = time.monotonic() + _FLOOD_SECONDS
             self._is_stale = True
         return True
+
+    def show_holds(self, shown: list[Hold]) -> None:
+        self.hold_keys.show_holds(shown)
 
     def caught_up(self) -> None:
         self.show_detail()
@@ -106,7 +117,7 @@ class RunScreen(Deciding, Acting, Browsing):
         return "waiting" if self.run.is_live and self._hold_ids else self.run.status
 
     def heading(self) -> tuple[Pieces, Pieces]:
-        palette, run = self.console.palette, self.run
+        palette, run = self.palette, self.run
         kind = "" if run.origin == "live" else f" · {run.origin}"
         left = [(labels.program_name(run), palette.strong), (f"{kind} · {run.id}", palette.faint)]
         mark, style = palette.status(self.state)
@@ -115,8 +126,8 @@ class RunScreen(Deciding, Acting, Browsing):
         return left, [*right, (f" {elapsed or figures.duration(run.elapsed_ms)}", palette.faint)]
 
     def _status_line(self) -> tuple[Pieces, Pieces]:
-        palette, run, last = self.console.palette, self.run, self.trace.walk.latest
-        result = self.console.host.results.get(run.id)
+        palette, run, last = self.palette, self.run, self.tree_view.walk.latest
+        result = self.session.own_runs.result(run.id)
         error = result and result.error and labels.error_text(result.error)
         error = error or (str(last.error) if last and last.kind == "cell" and last.error else "")
         line = (f" {run.current_status_line}", palette.plain)
@@ -125,7 +136,7 @@ class RunScreen(Deciding, Acting, Browsing):
         if not self._sending or self._hold_ids:
             return [line], []
         if not run.is_live:
-            resume = f"{self.console.keymap.shown('resume')} resumes, and asks "
+            resume = f"{self.keymap.shown('resume')} resumes, and asks "
             advice = [(resume, palette.faint)] if self.offers("resume") else []
             return [(f" ? may have happened: {self._sending[0]}", palette.held)], advice
         return [line], fit(
@@ -139,45 +150,48 @@ class RunScreen(Deciding, Acting, Browsing):
         self.set_class(self.focused is self.detail, "zoomed")
         width, height = self.trace_pane.size
         if not self.card.display or not height:
-            self.trace.styles.height = "1fr"
+            self.tree_view.styles.height = "1fr"
             return
-        depth = len(self.review.hold.question.spans) if self.review else 0
-        indent = self.trace.number_width + 2 + len(self.trace.indent_of(depth))
+        review = self.hold_keys.review
+        depth = len(review.hold.question.spans) if review else 0
+        indent = self.tree_view.number_width + 2 + len(self.tree_view.indent_of(depth))
         indent = min(indent, max(0, width - 78))
         self.card.styles.margin = (0, 0, 0, indent)
         rows = self.card.fit(width - indent, height - _TREE_ROWS_KEPT)
-        self.trace.styles.height = max(1, len(self.trace.source.before(None, height - rows)))
+        self.tree_view.styles.height = max(
+            1, len(self.tree_view.source.before(None, height - rows))
+        )
 
     def on_descendant_focus(self) -> None:
         self.fit_card()
 
     def on_window_moved(self, message: TraceTree.Moved) -> None:
-        if message.window is self.trace:
+        if message.window is self.tree_view:
             self.show_detail()
 
     def on_window_chosen(self) -> None:
-        self.trace.set_folded(None)
+        self.tree_view.set_folded(None)
 
     def show_detail(self, *, whole_run: bool = False) -> None:
-        row, palette = self.trace.selected, self.console.palette
-        whole_run = whole_run or row is None or row.kind == "cell"
-        shown = (self.run if whole_run else row, palette)
+        record, palette = self.tree_view.selected, self.palette
+        whole_run = whole_run or record is None or record.kind == "cell"
+        shown = (self.run if whole_run else record, palette)
         # Someone who is reading a record must not have it swapped as the run goes on.
-        if shown == self._detailed or (self.focused is self.detail and self.trace.is_following):
+        if shown == self._detailed or (self.focused is self.detail and self.tree_view.is_following):
             return
         self._detailed = shown
-        if whole_run or row is None:
+        if whole_run or record is None:
             caption(self.detail, "Summary")
-            self.detail.show(SummaryPage(palette).of_run(self.store, self.run))
+            self.detail.show(SummaryPage(palette).of_run(self.client, self.run))
         else:
-            caption(self.detail, f"#{row.seq} {row.name or row.kind}")
-            self.detail.show(SummaryPage(palette).of(self.trace.records, row))
+            caption(self.detail, f"#{record.seq} {record.name or record.kind}")
+            self.detail.show(SummaryPage(palette).of(self.trace, record))
 
     def restyle(self) -> None:
         self.show_detail()
 
     def action_summary(self) -> None:
-        self.set_focus(self.trace)
+        self.set_focus(self.tree_view)
         self.show_detail(whole_run=True)
         self.action_zoom()
 
@@ -188,16 +202,20 @@ class RunScreen(Deciding, Acting, Browsing):
         self.add_class("zoomed")
         self.set_focus(self.detail)
 
-    def offers(self, action: str) -> bool:
-        if action == "follow":
+    def offers(self, key_id: str) -> bool:
+        if key_id == "follow":
             return self.run.is_live
-        return not self.run.is_live if action == "fork" else super().offers(action)
+        if key_id == "fork":
+            return self.run.is_program and not self.run.is_live
+        return super().offers(key_id)
 
     def action_fork(self) -> None:
-        if row := self.trace.selected:
+        if record := self.tree_view.selected:
 
             def fork(program: str) -> None:
-                plan = starts.fork(self.store, self.run, row.seq, program.strip() or None)
-                self.console.launch(plan)
+                start = self.client.starts.fork(self.run, record.seq, program.strip() or None)
+                self.session.post(StartRun(start))
 
-            self.ask(f"Fork at #{row.seq}: Enter for the recorded source, or name a file", fork)
+            self.line.ask(
+                f"Fork at #{record.seq}: Enter for the recorded source, or name a file", fork
+            )

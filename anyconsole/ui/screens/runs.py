@@ -4,16 +4,21 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
 from anyconsole.ui.drawing import Pieces
-from anyconsole.ui.screens.acting import Acting
-from anyconsole.ui.screens.compare import CompareScreen
+from anyconsole.ui.messages import (
+    CompareRuns,
+    OpenRun,
+)
+from anyconsole.ui.parts.run_keys import RunKeys
+from anyconsole.ui.screens.page import Page
+from anyconsole.ui.session import Session
 from anyconsole.ui.summary import SummaryPage
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.run_list import RunList
 from anyconsole.views import figures, labels
+from anyruntime.client.runs import SORTS
 from anyruntime.model.errors import UsageError
 from anyruntime.model.runs import RunSummary
-from anyruntime.store import listing
 
 _COUNTED = 1_000
 _HOW_TO_START = (
@@ -25,12 +30,15 @@ _HOW_TO_START = (
 )
 
 
-class RunsScreen(Acting):
+class RunsScreen(Page):
+    """The list, its filter and its order."""
+
     KIND = "runs"
 
-    def __init__(self, start_at: RunSummary | None = None) -> None:
-        super().__init__()
-        self.main = self.list = RunList(self.store)
+    def __init__(self, session: Session, start_at: RunSummary | None = None) -> None:
+        self.list = RunList(session)
+        super().__init__(session, self.list)
+        self.parts = [RunKeys(session, self.line, lambda: self.list.selected)]
         self.list.empty_text = _HOW_TO_START
         self.preview = Outline(id="detail")
         self._headings = Bar()
@@ -41,21 +49,17 @@ class RunsScreen(Acting):
         self._previewed: object = None
         self._start_at = start_at
 
-    @property
-    def subject(self) -> RunSummary | None:
-        return self.list.selected
-
     def compose_body(self) -> ComposeResult:
         yield Container(self._pane, self.preview, id="panes")
 
     def on_mount(self) -> None:
-        if self._start_at and self.list.pages.before(self._start_at, 1):
+        if self._start_at and self.list.listing.before(self._start_at, 1):
             self.list.is_pinned_to_top = False
             self.list.select(self._start_at)
 
     def poll(self, is_changed: bool) -> None:
         if is_changed:
-            self._count = listing.count(self.store, self.list.pages.filter, _COUNTED)
+            self._count = self.list.listing.count(_COUNTED)
             self.list.reload()
             self.restyle()
         elif any(run.is_live for run in self.list.rows):
@@ -68,23 +72,23 @@ class RunsScreen(Acting):
         super().poll(is_changed)
 
     def heading(self) -> tuple[Pieces, Pieces]:
-        return [(self._complaint, self.console.palette.error)], []
+        return [(self._complaint, self.palette.error)], []
 
     def on_window_moved(self, message: RunList.Moved) -> None:
         if message.window is self.list:
             self.restyle()
 
     def restyle(self) -> None:
-        run, palette = self.list.selected, self.console.palette
-        if (shown := (run, palette, self.console.pending)) != self._previewed:
+        run, palette = self.list.selected, self.palette
+        if (shown := (run, palette, self.session.pending)) != self._previewed:
             self._previewed = shown
             caption(self.preview, f"{labels.program_name(run)} · {run.id}" if run else "")
-            self.preview.show(SummaryPage(palette).of_run(self.store, run) if run else [])
+            self.preview.show(SummaryPage(palette).of_run(self.client, run) if run else [])
 
-    def offers(self, action: str) -> bool:
-        if action in ("open_run", "mark", "cycle_sort"):
-            return self.subject is not None
-        return bool(self.list.marked) if action == "compare" else super().offers(action)
+    def offers(self, key_id: str) -> bool:
+        if key_id in ("open_run", "mark", "cycle_sort"):
+            return self.list.selected is not None
+        return bool(self.list.marked) if key_id == "compare" else super().offers(key_id)
 
     def on_window_chosen(self) -> None:
         self.action_open_run()
@@ -92,16 +96,16 @@ class RunsScreen(Acting):
     def action_open_run(self) -> None:
         if self.focused is self.preview:
             self.preview.set_folded(None)
-        elif run := self.subject:
-            self.console.open_run(run)
+        elif run := self.list.selected:
+            self.session.post(OpenRun(run))
 
     def action_filter_runs(self) -> None:
         example = "Filter: words, status:parked, program:triage, cost>0.10, writes>0, age<2d"
-        self.ask(example, self._filter, self._filter_text, on_change=self._filter)
+        self.line.ask(example, self._filter, self._filter_text, when_changed=self._filter)
 
     def _filter(self, text: str) -> None:
         try:
-            self.list.pages.filter = listing.parse_filter(text)
+            self.list.listing.filter_by(text)
             self._filter_text, self._complaint = text.strip(), ""
         except UsageError as error:
             self._complaint = str(error)
@@ -118,27 +122,26 @@ class RunsScreen(Acting):
         super().action_back()
 
     def action_cycle_sort(self) -> None:
-        pages, sorts = self.list.pages, list(listing.SORTS)
-        pages.sort = sorts[(sorts.index(pages.sort) + 1) % len(sorts)]
-        pages.is_descending = pages.sort not in ("status", "program")
+        listing = self.list.listing
+        listing.sort = SORTS[(SORTS.index(listing.sort) + 1) % len(SORTS)]
+        listing.is_descending = listing.sort not in ("status", "program")
         self._start_over()
 
     def action_reverse_sort(self) -> None:
-        self.list.pages.is_descending = not self.list.pages.is_descending
+        self.list.listing.is_descending = not self.list.listing.is_descending
         self._start_over()
 
     def action_mark(self) -> None:
-        if run := self.subject:
+        if run := self.list.selected:
             others = [marked for marked in self.list.marked if marked.id != run.id]
             self.list.marked = others if others != self.list.marked else [*others[-1:], run]
             self.list.refresh()
 
     def action_compare(self) -> None:
         """With one run marked, the other is the one under the cursor."""
-        runs = {run.id: run for run in (*self.list.marked, self.subject) if run}
+        runs = {run.id: run for run in (*self.list.marked, self.list.selected) if run}
         if len(runs) < 2:
-            self.console.say("Mark a second run, or move to it.")
+            self.session.say("Mark a second run, or move to it.")
         else:
-            self.app.push_screen(
-                CompareScreen(*sorted(list(runs.values())[:2], key=lambda r: r.no))
-            )
+            a, b = sorted(list(runs.values())[:2], key=lambda run: run.no)
+            self.session.post(CompareRuns(a, b))

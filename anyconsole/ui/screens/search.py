@@ -4,19 +4,24 @@ from textual.app import ComposeResult
 
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
+from anyconsole.ui.messages import (
+    OpenRun,
+)
 from anyconsole.ui.screens.page import Page
+from anyconsole.ui.session import Session
 from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
-from anyruntime.analysis import search
-from anyruntime.analysis.search import Hit
-from anyruntime.store.database import Store
+from anyruntime.client import Client
+from anyruntime.client.history import Hit
 
 _MOST_HITS = 500
 
 
 class Hits(Window[Hit]):
+    """One line for each record that matches."""
+
     empty_text = ("Words, an address, a path or a URL: whatever a record might hold.",)
 
     def draw(self, item: Hit, width: int) -> Pieces:
@@ -25,29 +30,31 @@ class Hits(Window[Hit]):
             [
                 (run.id.removeprefix("run_")[:6], palette.faint),
                 (f" {labels.program_name(run)}", palette.strong),
-                (f" #{item.row.seq}", palette.faint),
+                (f" #{item.record.seq}", palette.faint),
             ],
             22,
         )
-        record = record_rows.record_pieces(item.row, palette)
+        pieces = record_rows.record_pieces(item.record, palette)
         # On a narrow screen the words that matched matter more than the record's subject.
         room = width // 3 if width > 110 else 10
-        name = record[: 2 if item.row.kind == "begin" else 1]
-        record = drawing.fit(
-            record_rows.narrowed(item.row, record, room) if room > 10 else name, room
+        name = pieces[: 2 if item.record.kind == "begin" else 1]
+        pieces = drawing.fit(
+            record_rows.narrowed(item.record, pieces, room) if room > 10 else name, room
         )
-        left = [*where, (" ", palette.faint), *record, (f" {item.snippet}", palette.plain)]
+        left = [*where, (" ", palette.faint), *pieces, (f" {item.snippet}", palette.plain)]
         return drawing.spread(
             left, [(f" {figures.short_age(run.started_at)}", palette.faint)], width
         )
 
 
 class SearchScreen(Page):
+    """A question, and the records that answer it."""
+
     KIND = "search"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.main = self.hits = Hits(id="list-pane")
+    def __init__(self, session: Session) -> None:
+        self.hits = Hits(id="list-pane")
+        super().__init__(session, self.hits)
         self._text = ""
         self._progress = ""
 
@@ -59,10 +66,10 @@ class SearchScreen(Page):
         self.call_later(self.action_new_search)
 
     def heading(self) -> tuple[Pieces, Pieces]:
-        return [(self._progress, self.console.palette.faint)], []
+        return [(self._progress, self.palette.faint)], []
 
     def action_new_search(self) -> None:
-        self.ask("Search every run", self._search, self._text)
+        self.line.ask("Search every run", self._search, self._text)
 
     def _search(self, text: str) -> None:
         self._text = text
@@ -73,10 +80,14 @@ class SearchScreen(Page):
         def note_progress(done: int, total: int) -> None:
             self._progress = f"indexing {done:,} of {total:,} runs"
 
-        def find(store: Store) -> list[Hit]:
-            search.catch_up(store, self.console.is_closing, note_progress)
-            self._progress = ""
-            return search.search(store, text, limit=_MOST_HITS)
+        def find(client: Client) -> list[Hit]:
+            is_closing = self.session.closing.is_set
+            try:
+                return client.history.search(
+                    text, limit=_MOST_HITS, should_stop=is_closing, progress=note_progress
+                )
+            finally:
+                self._progress = ""
 
         def show(hits: list[Hit]) -> None:
             if text == self._text:
@@ -89,11 +100,11 @@ class SearchScreen(Page):
                     f"the newest {count}" if len(hits) == _MOST_HITS else count,
                 )
 
-        self.console.in_background(find, show)
+        self.session.in_background(find, show)
 
     def on_window_chosen(self) -> None:
         self.action_open_item()
 
     def action_open_item(self) -> None:
         if hit := self.hits.selected:
-            self.console.open_run(hit.run, hit.row)
+            self.session.post(OpenRun(hit.run, hit.record))

@@ -1,1 +1,1 @@
-"""The parts that screens are made of."""
+"""The widgets that screens are drawn with."""

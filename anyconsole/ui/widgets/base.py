@@ -1,7 +1,5 @@
 """What every hand-drawn widget shares."""
 
-from typing import TYPE_CHECKING, cast
-
 from textual.content import Content
 from textual.strip import Strip
 from textual.widget import Widget
@@ -9,10 +7,7 @@ from textual.widget import Widget
 from anyconsole.display import displayable
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
-from anyconsole.ui.theming import Palette
-
-if TYPE_CHECKING:
-    from anyconsole.ui.app import ConsoleApp
+from anyconsole.ui.theming import Palette, palette_of
 
 
 class Drawn(Widget):
@@ -21,12 +16,8 @@ class Drawn(Widget):
     ALLOW_SELECT = False
 
     @property
-    def console(self) -> "ConsoleApp":
-        return cast("ConsoleApp", self.app)
-
-    @property
     def palette(self) -> Palette:
-        return self.console.palette
+        return palette_of(self)
 
     def pieces_at(self, y: int, width: int) -> Pieces:
         raise NotImplementedError

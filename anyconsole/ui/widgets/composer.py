@@ -7,6 +7,8 @@ _LINE_BREAK = "⏎"
 
 
 class Composer(Input):
+    """The field that a message is written in."""
+
     def __init__(self) -> None:
         super().__init__(id="composer", compact=True, select_on_focus=False)
 

@@ -9,8 +9,8 @@ from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.markdown import markdown_lines
 from anyconsole.ui.widgets.nodes import highlighted
 from anyconsole.ui.widgets.window import Listed, Window
+from anyruntime.client.traces import Trace
 from anyruntime.model.record import Record
-from anyruntime.store.records import Records
 
 _CODE_LINES = 12
 _WRITES = 4
@@ -18,17 +18,21 @@ _SPANS = ("chat.message", "cell")
 
 
 class Said(NamedTuple):
+    """One drawn line, and the record that it comes from."""
+
     seq: int
     part: int
     pieces: Pieces
 
 
 class Conversation(Window[Said]):
+    """What was said and what each cell did, wrapped to the width."""
+
     empty_text = ("Say what you want done. Every write waits for your approval.",)
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, trace: Trace) -> None:
         super().__init__(id="conversation")
-        self._records = records
+        self._trace = trace
         self._lines: list[Said] = []
         self._read_up_to = 0
         self._running_cell: int | None = None
@@ -42,21 +46,15 @@ class Conversation(Window[Said]):
         if self._made_for != (width, self.palette):
             self._made_for, self._lines, self._read_up_to = (width, self.palette), [], 0
             self._running_cell = None
-        rows = (
-            row
-            for name in _SPANS
-            for row in self._records.rows(
-                "kind = 'begin' AND name = ?", name, after=self._read_up_to
-            )
-        )
-        for row in sorted(rows, key=lambda row: row.seq):
-            self._read_up_to = row.seq
-            if not row.depth:
+        begins = (record for name in _SPANS for record in self._trace.spans(name, self._read_up_to))
+        for record in sorted(begins, key=lambda record: record.seq):
+            self._read_up_to = record.seq
+            if not record.depth:
                 self._finish_cell(width)
-                self._running_cell = row.seq if row.name == "cell" else None
+                self._running_cell = record.seq if record.name == "cell" else None
                 gap: list[Pieces] = [[]] if self._lines else []
-                lines = [*gap, *self._drawn(row, width)]
-                self._lines += (Said(row.seq, part, line) for part, line in enumerate(lines))
+                lines = [*gap, *self._drawn(record, width)]
+                self._lines += (Said(record.seq, part, line) for part, line in enumerate(lines))
         self._finish_cell(width)
         self.source = Listed(self._lines[:], key=lambda line: (line.seq, line.part))
         if is_at_end:
@@ -68,16 +66,15 @@ class Conversation(Window[Said]):
         """Once a cell has ended, say under it what it wrote and how it failed."""
         if self._running_cell is None:
             return
-        begin = self._records.row(self._running_cell)
-        end = self._records.row(begin.pair) if begin and begin.pair else None
+        begin = self._trace.at(self._running_cell)
+        end = self._trace.at(begin.pair) if begin and begin.pair else None
         if not begin or not end or end.is_forced_end:
             return
         self._running_cell, palette, lines = None, self.palette, []
-        inside = "is_write AND seq BETWEEN ? AND ?"
-        for row in self._records.select(inside, begin.seq, end.seq, limit=_WRITES + 1):
-            notes = record_rows.effect_notes(row, palette)
+        for record in self._trace.between(begin.seq, end.seq, _WRITES + 1, "writes"):
+            notes = record_rows.effect_notes(record, palette)
             room = width - 2 - drawing.width_of(notes)
-            body = record_rows.narrowed(row, record_rows.record_pieces(row, palette), room)
+            body = record_rows.narrowed(record, record_rows.record_pieces(record, palette), room)
             lines.append(drawing.fit(body, min(room, drawing.width_of(body))) + notes)
         if len(lines) > _WRITES:
             lines[_WRITES] = [("… and more writes", palette.faint)]
@@ -87,13 +84,13 @@ class Conversation(Window[Said]):
         marked = ([("└ " if line is lines[-1] else "├ ", palette.guide), *line] for line in lines)
         self._lines += (Said(end.seq, part, line) for part, line in enumerate(marked))
 
-    def _drawn(self, row: Record, width: int) -> Iterator[Pieces]:
-        palette, input = self.palette, self._records.record(row).get("input")
+    def _drawn(self, record: Record, width: int) -> Iterator[Pieces]:
+        palette, input = self.palette, self._trace.as_json(record).get("input")
         match input:
             case {"code": str(code)}:
                 lines = highlighted(code[:20_000], palette)
                 if len(lines) > _CODE_LINES:
-                    rest = f"… {len(lines) - _CODE_LINES} more lines in #{row.seq}"
+                    rest = f"… {len(lines) - _CODE_LINES} more lines in #{record.seq}"
                     lines[_CODE_LINES:] = [[(rest, palette.faint)]]
                 yield from beside(("│ ", palette.guide), lines, width)
             case {"role": "assistant", "text": str(text)}:

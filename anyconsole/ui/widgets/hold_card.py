@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -64,8 +64,11 @@ class CardBody(Drawn):
 
 
 class HoldCard(Vertical):
-    def __init__(self) -> None:
+    """A frame around the text, a field that is hidden until needed, and the keys."""
+
+    def __init__(self, when_submitted: Callable[[str], None]) -> None:
         super().__init__()
+        self._when_submitted = when_submitted
         self.body = CardBody()
         self.field = Input(id="card-field", compact=True, select_on_focus=False)
         self.keys = Bar()
@@ -113,6 +116,10 @@ class HoldCard(Vertical):
         self.field.placeholder, self.field.password = placeholder, is_secret
         self.field.value, self.field.display = "", True
         self.screen.set_focus(self.field)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if self.field.display:
+            self._when_submitted(event.value)
 
     def close_field(self) -> None:
         self.field.value, self.field.display = "", False

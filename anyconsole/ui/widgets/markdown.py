@@ -19,6 +19,8 @@ def markdown_lines(text: str, width: int, palette: Palette) -> list[Pieces]:
 
 
 class _Renderer:
+    """Walks Markdown's syntax tree, and yields lines."""
+
     def __init__(self, palette: Palette) -> None:
         self.palette = palette
 

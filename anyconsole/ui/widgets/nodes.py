@@ -24,6 +24,8 @@ _HIGHLIGHTED_CHARACTERS = 200_000
 
 
 class Nodes:
+    """Makes outline nodes in one palette."""
+
     def __init__(self, palette: Palette) -> None:
         self.palette = palette
 

@@ -14,6 +14,8 @@ _PAGE = 200
 
 @dataclass(eq=False)
 class Node:
+    """One entry of an outline, which may wrap and may have children."""
+
     pieces: Pieces
     children: Callable[[], Iterable["Node"]] | None = None
     is_open: bool = False
@@ -39,12 +41,16 @@ def paged(nodes: Iterator[Node]) -> list[Node]:
 
 
 class Shown(NamedTuple):
+    """One drawn line of a node."""
+
     node: Node
     part: int
     pieces: Pieces
 
 
 class Outline(Window[Shown]):
+    """A list of nodes that fold."""
+
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self._roots: list[Node] = []

@@ -12,27 +12,31 @@ _BACKGROUND_EFFECTS = frozenset(
 )
 
 
-def record_pieces(row: Record, palette: Palette) -> Pieces:
+def record_pieces(record: Record, palette: Palette) -> Pieces:
     """Any row but a span's, which needs to know how the span went."""
-    if row.kind == "print":
-        return [("› ", palette.faint), (labels.compact(row.brief_output), palette.plain)]
-    if row.kind == "begin":
-        return span_title(row, palette, "▸")
-    if row.kind != "effect":
-        status = row.status or ("error" if row.error else "ok")
+    if record.kind == "print":
+        return [("› ", palette.faint), (labels.compact(record.brief_output), palette.plain)]
+    if record.kind == "begin":
+        return span_title(record, palette, "▸")
+    if record.kind != "effect":
+        status = record.status or ("error" if record.error else "ok")
         mark, style = palette.status(status)
-        return [(f"{mark} {labels.row_label(row)}", style)]
-    verb, subject = labels.call_parts(row.name, row.brief_input)
-    mark, style = _mark(row, palette)
+        return [(f"{mark} {labels.record_label(record)}", style)]
+    verb, subject = labels.call_parts(record.name, record.brief_input)
+    mark, style = _mark(record, palette)
     subject_style = palette.faint if style is palette.faint else palette.plain
     return [(f"{mark} {verb} ", style), (subject, subject_style)]
 
 
-def narrowed(row: Record, pieces: Pieces, width: int) -> Pieces:
+def narrowed(record: Record, pieces: Pieces, width: int) -> Pieces:
     """A URL or a path gives up its middle, since its end is what tells it from its neighbours."""
     (verb, verb_style), (subject, style) = pieces[0], pieces[-1]
     room = width - len(verb)
-    if not row.name.startswith(("http.", "fs.")) or row.kind != "effect" or len(subject) <= room:
+    if (
+        not record.name.startswith(("http.", "fs."))
+        or record.kind != "effect"
+        or len(subject) <= room
+    ):
         return pieces
     start = subject.partition("/")[0][: max(0, room * 2 // 3)] + "…"
     return [
@@ -41,56 +45,58 @@ def narrowed(row: Record, pieces: Pieces, width: int) -> Pieces:
     ]
 
 
-def _mark(row: Record, palette: Palette) -> tuple[str, Style]:
-    if row.is_refused:
+def _mark(record: Record, palette: Palette) -> tuple[str, Style]:
+    if record.is_refused:
         return "⊘", palette.denied
-    if row.outcome == "unknown":
+    if record.outcome == "unknown":
         return "?", palette.held
-    if row.is_write:
+    if record.is_write:
         return "◆", palette.mutate
-    if row.error:
+    if record.error:
         return "✗", palette.error
-    is_background = row.name in _BACKGROUND_EFFECTS or row.name.startswith(("trace.", "blob."))
+    is_background = record.name in _BACKGROUND_EFFECTS or record.name.startswith(
+        ("trace.", "blob.")
+    )
     return ("·", palette.faint) if is_background else ("○", palette.read)
 
 
-def effect_notes(row: Record, palette: Palette) -> Pieces:
+def effect_notes(record: Record, palette: Palette) -> Pieces:
     """What stands to the right of an effect: who allowed it, what it cost and how it went."""
     notes: Pieces = []
-    approval = row.approval
-    if approval and approval.by == "rule" and row.name not in _BACKGROUND_EFFECTS:
+    approval = record.approval
+    if approval and approval.by == "rule" and record.name not in _BACKGROUND_EFFECTS:
         notes.append((f" {labels.approver(approval, briefly=True)}", palette.faint))
     elif approval and approval.decision == "allow" and approval.by == "user":
         notes.append((" edited" if approval.edited else " approved", palette.faint))
-    if row.meta.mock is not None and row.meta.mocked:
+    if record.meta.mock is not None and record.meta.mocked:
         notes.append((" mocked", palette.faint))
-    if usage := row.meta.usage:
+    if usage := record.meta.usage:
         price = usage.cost_usd
         notes.append(
             (" cost unknown" if price is None else f" {figures.dollars(price)}", palette.faint)
         )
-    if outcome := labels.outcome(row):
-        style = palette.error if row.is_error else palette.ok
-        style = palette.denied if row.is_refused else style
-        is_doubtful = row.outcome == "unknown" or row.meta.assumed
+    if outcome := labels.outcome(record):
+        style = palette.error if record.is_error else palette.ok
+        style = palette.denied if record.is_refused else style
+        is_doubtful = record.outcome == "unknown" or record.meta.assumed
         notes.append((f" {outcome}", palette.held if is_doubtful else style))
     return notes
 
 
-def span_title(row: Record, palette: Palette, mark: str) -> Pieces:
-    subject = labels.span_subject(row.brief_input)
+def span_title(record: Record, palette: Palette, mark: str) -> Pieces:
+    subject = labels.span_subject(record.brief_input)
     return [
         (f"{mark} ", palette.accent),
-        (row.name, palette.strong),
+        (record.name, palette.strong),
         (f" {subject}", palette.faint),
     ]
 
 
 def span_notes(
-    row: Record, end: Record | None, inside: Totals, is_folded: bool, palette: Palette
+    record: Record, end: Record | None, inside: Totals, is_folded: bool, palette: Palette
 ) -> Pieces:
     notes: Pieces = []
-    kind = row.meta.kind or (end and end.meta.kind)
+    kind = record.meta.kind or (end and end.meta.kind)
     if kind == "getter" and (inside.writes or inside.denied):
         notes.append((" ! getter writes", palette.held))
     if tally := figures.tally(inside, with_effects=is_folded):

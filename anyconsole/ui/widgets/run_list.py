@@ -2,41 +2,23 @@
 
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
+from anyconsole.ui.session import Session
 from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures, labels
+from anyruntime.client.runs import SORTS
 from anyruntime.model.runs import RunSummary
-from anyruntime.store import listing
-from anyruntime.store.database import Store
-from anyruntime.store.runs import select_runs
 
 _FIGURES = {"started": 5, "duration": 10, "effects": 9, "writes": 8, "cost": 9}
 _STATUS_COLUMNS = 14
 
 
-class RunPages:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.filter = listing.RunFilter()
-        self.sort = "started"
-        self.is_descending = True
-
-    def after(self, item: RunSummary | None, count: int) -> list[RunSummary]:
-        ordering = (self.store, self.filter, self.sort, self.is_descending)
-        return listing.page(*ordering, after=item, limit=count)
-
-    def before(self, item: RunSummary | None, count: int) -> list[RunSummary]:
-        ordering = (self.store, self.filter, self.sort, self.is_descending)
-        return listing.page(*ordering, before=item, last=item is None, limit=count)
-
-    def current(self, item: RunSummary) -> RunSummary | None:
-        where = f"no = ? AND {self.filter.where}"
-        return next(iter(select_runs(self.store, where, item.no, *self.filter.parameters)), None)
-
-
 class RunList(Window[RunSummary]):
-    def __init__(self, store: Store) -> None:
-        self.pages = RunPages(store)
-        super().__init__(self.pages, id="runs")
+    """One line for each run, in columns."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.listing = session.client.runs.listing()
+        super().__init__(self.listing, id="runs")
         self.marked: list[RunSummary] = []
         self.is_pinned_to_top = True
         """Until the cursor is moved it stays on the first row, where new runs appear."""
@@ -60,22 +42,22 @@ class RunList(Window[RunSummary]):
         super().to_last()
 
     def headings(self, width: int) -> Pieces:
-        palette, pages = self.palette, self.pages
+        palette, listing = self.palette, self.listing
 
         def heading(name: str) -> Pieces:
             word = "age" if name == "started" else name
-            if name != pages.sort:
+            if name != listing.sort:
                 return [(word, palette.faint)]
-            return [(word + ("↓" if pages.is_descending else "↑"), palette.key)]
+            return [(word + ("↓" if listing.is_descending else "↑"), palette.key)]
 
-        cells = {name: heading(name) for name in (*listing.SORTS, "title")}
+        cells = {name: heading(name) for name in (*SORTS, "title")}
         if _is_narrow(width - 2):
             cells["title"] = []
         return [(" ", palette.faint), *_columns(cells, width - 2)]
 
     def draw(self, item: RunSummary, width: int) -> Pieces:
         palette, run, totals = self.palette, item, item.totals
-        state = labels.run_state(run, self.console.pending.values())
+        state = labels.run_state(run, self._session.pending.values())
         mark, style = palette.status(state)
         is_marked = any(marked.id == run.id for marked in self.marked)
         title = (run.is_live and run.current_status_line) or labels.run_title(run)

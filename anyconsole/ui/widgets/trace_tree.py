@@ -4,27 +4,27 @@ from textual.widget import Widget
 
 from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
+from anyconsole.ui.session import Session
 from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.tree_walk import Filtered, TreeWalk
 from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures
+from anyruntime.client.traces import Only
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
-from anyruntime.store.records import Records
-
-WRITES = "is_write"
-ERRORS = "is_error AND json_extract(envelope, '$.error.type') IS NOT 'unclosed_span'"
-_ASSUMED = "is_write AND seq > ? AND json_extract(envelope, '$.meta.assumed')"
 
 _GUIDES_SHOWN = 8
 
 
 class TraceTree(Window[Record]):
-    def __init__(self, records: Records, run: RunSummary) -> None:
-        self.walk = TreeWalk(records)
+    """Follows the newest record until the cursor is moved."""
+
+    def __init__(self, session: Session, run: RunSummary) -> None:
+        self.trace = session.client.traces.of(run)
+        self.walk = TreeWalk(self.trace)
         super().__init__(self.walk, id="tree")
-        self.records = records
+        self._session = session
         self.run = run
         self.is_following = True
         self.filter_name = ""
@@ -43,7 +43,7 @@ class TraceTree(Window[Record]):
 
     def _find_assumed(self) -> None:
         """Off this thread, since a run may have a great many writes to look through."""
-        newest = self.records.select(WRITES, limit=1, backwards=True)
+        newest = self.trace.before(None, 1, "writes")
         if self._first_assumed or not newest or newest[0].seq == self._writes_scanned:
             return
         after, self._writes_scanned = self._writes_scanned, newest[0].seq
@@ -53,8 +53,8 @@ class TraceTree(Window[Record]):
                 self._first_assumed = min(found[0].seq, self._first_assumed or found[0].seq)
                 self.refresh()
 
-        self.console.in_background(
-            lambda store: Records(store, self.run.no).select(_ASSUMED, after, limit=1), note
+        self._session.in_background(
+            lambda client: client.traces.of(self.run).after(after, 1, "assumed writes"), note
         )
 
     def reload(self) -> None:
@@ -104,8 +104,8 @@ class TraceTree(Window[Record]):
         if isinstance(self.parent, Widget):
             caption(self.parent, self.filter_name or tally, " · ".join(parts))
 
-    def show_only(self, name: str, where: str, *parameters: object) -> None:
-        self.filter_name, self.source = name, Filtered(self.records, where, *parameters)
+    def show_only(self, name: str, only: Only) -> None:
+        self.filter_name, self.source = name, Filtered(self.trace, only)
         self.empty_text = ("No such records. Esc shows them all again.",)
         self.reload()
 
@@ -115,15 +115,15 @@ class TraceTree(Window[Record]):
             self.go_to(self.selected)
         self.reload()
 
-    def go_to(self, row: Record) -> None:
-        if self.source.current(row) is None:
+    def go_to(self, record: Record) -> None:
+        if self.source.current(record) is None:
             self.filter_name, self.source = "", self.walk
-        self.select(self.walk.reveal(row) if self.source is self.walk else row)
+        self.select(self.walk.reveal(record) if self.source is self.walk else record)
         self._stop_following()
 
-    def jump(self, where: str, *, backwards: bool) -> bool:
-        """Go to the next record that meets `where`, wrapping around at the end."""
-        matching = Filtered(self.records, where)
+    def jump(self, only: Only, *, backwards: bool) -> bool:
+        """Go to the next record of these, wrapping around at the end."""
+        matching = Filtered(self.trace, only)
         step = matching.before if backwards else matching.after
         found = step(self.selected, 1) or step(None, 1)
         if found:
@@ -132,16 +132,16 @@ class TraceTree(Window[Record]):
 
     def set_folded(self, folded: bool | None) -> None:
         """None toggles. Away from an open span's own row, folding goes to the span around it."""
-        row = self.selected
-        if row is None or self.source is not self.walk:
+        record = self.selected
+        if record is None or self.source is not self.walk:
             return
-        is_span = row.kind == "begin"
-        if is_span and folded != self.walk.is_folded(row.seq):
-            self.walk.set_folded(row.seq, not self.walk.is_folded(row.seq))
-            self.select(row, self.cursor)
+        is_span = record.kind == "begin"
+        if is_span and folded != self.walk.is_folded(record.seq):
+            self.walk.set_folded(record.seq, not self.walk.is_folded(record.seq))
+            self.select(record, self.cursor)
         elif folded is not False:
-            enclosing = row.pair if row.kind == "end" else row.parent
-            if parent := self.records.row(enclosing or 0):
+            enclosing = record.pair if record.kind == "end" else record.parent
+            if parent := self.trace.at(enclosing or 0):
                 self.walk.set_folded(parent.seq, folded is None)
                 above = [shown.seq for shown in self.rows]
                 self.select(parent, above.index(parent.seq) if parent.seq in above else 0)
@@ -161,38 +161,38 @@ class TraceTree(Window[Record]):
         return max(2, len(str(self.walk.latest.seq if self.walk.latest else 0)))
 
     def draw(self, item: Record, width: int) -> Pieces:
-        palette, walk, row = self.palette, self.walk, item
-        ended_ms = row.meta.t
-        length_ms = row.meta.dur_ms if row.kind == "effect" else None
-        if row.kind == "begin":
-            end, is_folded = walk.end_of(row), walk.is_folded(row.seq)
-            mark = "▫" if row.pair == row.seq + 1 else "▸" if is_folded else "▾"
-            body = record_rows.span_title(row, palette, mark)
-            notes = record_rows.span_notes(row, end, walk.totals_of(row), is_folded, palette)
+        palette, walk, record = self.palette, self.walk, item
+        ended_ms = record.meta.t
+        length_ms = record.meta.dur_ms if record.kind == "effect" else None
+        if record.kind == "begin":
+            end, is_folded = walk.end_of(record), walk.is_folded(record.seq)
+            mark = "▫" if record.pair == record.seq + 1 else "▸" if is_folded else "▾"
+            body = record_rows.span_title(record, palette, mark)
+            notes = record_rows.span_notes(record, end, walk.totals_of(record), is_folded, palette)
             if end:
                 ended_ms, length_ms = end.meta.t, end.meta.dur_ms
             elif ended_ms is not None:
                 ended_ms, length_ms = self.run.elapsed_ms, max(0, self.run.elapsed_ms - ended_ms)
         else:
-            body = record_rows.record_pieces(row, palette)
-            notes = record_rows.effect_notes(row, palette) if row.kind == "effect" else []
-        is_timed = length_ms is not None and (length_ms or row.kind == "begin")
+            body = record_rows.record_pieces(record, palette)
+            notes = record_rows.effect_notes(record, palette) if record.kind == "effect" else []
+        is_timed = length_ms is not None and (length_ms or record.kind == "begin")
         notes.append((f" {figures.duration(length_ms or 0) if is_timed else '':>7}", palette.faint))
         if width >= 70 and ended_ms is not None:
             bar_width = 6 if width < 84 else width // 8
             # A served record keeps its duration, but took none of this run's time.
-            took_ms = 0 if row.meta.mocked else length_ms or 0
+            took_ms = 0 if record.meta.mocked else length_ms or 0
             lead, bar, trail = record_rows.waterfall(
                 ended_ms - took_ms, took_ms, self.run.elapsed_ms, bar_width
             )
             notes += [(f" {lead}", palette.guide), (bar, body[0][1]), (trail, palette.guide)]
         # What follows an assumed write rests on that assumption.
-        rests = self._first_assumed is not None and row.seq > self._first_assumed
-        depth = row.depth + (row.kind == "end") if self.source is walk else 0
+        rests = self._first_assumed is not None and record.seq > self._first_assumed
+        depth = record.depth + (record.kind == "end") if self.source is walk else 0
         left = [
-            (f"{row.seq:>{self.number_width}}", palette.faint),
+            (f"{record.seq:>{self.number_width}}", palette.faint),
             ("~" if rests else " ", palette.held),
             (self.indent_of(depth), palette.guide),
         ]
-        body = record_rows.narrowed(row, body, width - drawing.width_of(left + notes))
+        body = record_rows.narrowed(record, body, width - drawing.width_of(left + notes))
         return drawing.spread(left + body, notes, width)

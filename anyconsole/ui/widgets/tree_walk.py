@@ -1,12 +1,14 @@
 """Which records of a run are in sight, given its folds. Each step costs a few indexed reads."""
 
+from anyruntime.client.traces import Only, Trace
 from anyruntime.model.record import Record, Totals
-from anyruntime.store.records import Records
 
 
 class TreeWalk:
-    def __init__(self, records: Records) -> None:
-        self.records = records
+    """The source of a tree's lines: every record that no fold hides."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
         self.folds_by_default = False
         self._toggled: set[int] = set()
         self.hides_closing = False
@@ -16,7 +18,7 @@ class TreeWalk:
 
     def catch_up(self) -> bool:
         """Look for new records, and say whether there are any."""
-        earlier, self.latest = self.latest, self.records.last()
+        earlier, self.latest = self.latest, self.trace.last()
         if earlier and earlier.kind == "cell" and earlier != self.latest:
             self._ends.clear()  # A resume has reopened the spans that were closed for it.
         return earlier != self.latest
@@ -32,18 +34,18 @@ class TreeWalk:
         self.folds_by_default = not self.folds_by_default
         self._toggled.clear()
 
-    def reveal(self, row: Record) -> Record:
-        """Unfold down to `row`, and return the row that shows it."""
-        if row.kind == "end" and not self._is_shown(row):
-            row = self.records.row(row.pair or 0) or row
-        for seq in self._enclosing(row):
+    def reveal(self, record: Record) -> Record:
+        """Unfold down to `record`, and return the row that shows it."""
+        if record.kind == "end" and not self._is_shown(record):
+            record = self.trace.at(record.pair or 0) or record
+        for seq in self._enclosing(record):
             self.set_folded(seq, False)
-        return row
+        return record
 
     def end_of(self, span: Record) -> Record | None:
         if span.pair is None:
             return None
-        if span.pair not in self._ends and (end := self.records.row(span.pair)):
+        if span.pair not in self._ends and (end := self.trace.at(span.pair)):
             if len(self._ends) > 1000:
                 self._ends.clear()
             self._ends[span.pair] = end
@@ -52,26 +54,26 @@ class TreeWalk:
     def totals_of(self, span: Record) -> Totals:
         return (self.end_of(span) or self.latest or span).totals.since(span.totals)
 
-    def _is_shown(self, row: Record) -> bool:
-        if row.kind == "end":
-            return row.is_error and not row.is_forced_end
-        return not (row.kind == "cell" and self.hides_closing)
+    def _is_shown(self, record: Record) -> bool:
+        if record.kind == "end":
+            return record.is_error and not record.is_forced_end
+        return not (record.kind == "cell" and self.hides_closing)
 
-    def _enclosing(self, row: Record) -> list[int]:
+    def _enclosing(self, record: Record) -> list[int]:
         if not (self._toggled or self.folds_by_default):
             return []
-        own = [row.pair] if row.kind == "end" and row.pair else []
-        return [span.seq for span in self.records.ancestors(row)] + own
+        own = [record.pair] if record.kind == "end" and record.pair else []
+        return [span.seq for span in self.trace.ancestors(record)] + own
 
-    def _stand_in(self, row: Record) -> Record:
-        """The outermost folded span around `row`, or else `row`."""
-        folded = next(filter(self.is_folded, self._enclosing(row)), None)
-        return (folded and self.records.row(folded)) or row
+    def _stand_in(self, record: Record) -> Record:
+        """The outermost folded span around `record`, or else `record`."""
+        folded = next(filter(self.is_folded, self._enclosing(record)), None)
+        return (folded and self.trace.at(folded)) or record
 
     def current(self, item: Record) -> Record | None:
-        row = self.records.row(item.seq)
-        row = row and self._stand_in(row)
-        return row if row and self._is_shown(row) else None
+        record = self.trace.at(item.seq)
+        record = record and self._stand_in(record)
+        return record if record and self._is_shown(record) else None
 
     def after(self, item: Record | None, count: int) -> list[Record]:
         found: list[Record] = []
@@ -81,7 +83,7 @@ class TreeWalk:
                 if item.pair is None:
                     break
                 seq = item.pair
-            page = self.records.select("seq > ?", seq, limit=count - len(found) + 4)
+            page = self.trace.after(seq, count - len(found) + 4)
             for item in page:
                 if self._is_shown(item):
                     found.append(item)
@@ -93,15 +95,15 @@ class TreeWalk:
 
     def before(self, item: Record | None, count: int) -> list[Record]:
         found: list[Record] = []
-        if item is None and (last := self.records.last()):
+        if item is None and (last := self.trace.last()):
             item = self._stand_in(last)
             found += [item] if self._is_shown(item) else []
         while item and len(found) < count:
             limit = count - len(found) + 4
-            page = self.records.select("seq < ?", item.seq, limit=limit, backwards=True)
+            page = self.trace.before(item.seq, limit)
             for item in page:
                 if item.kind == "end" and item.pair and self.is_folded(item.pair):
-                    item = self.records.row(item.pair)
+                    item = self.trace.at(item.pair)
                     found += [item] if item else []
                     break
                 if self._is_shown(item):
@@ -112,22 +114,16 @@ class TreeWalk:
 
 
 class Filtered:
-    """The records that meet a condition, as a flat list."""
+    """Some of a run's records, as a flat list."""
 
-    def __init__(self, records: Records, where: str, *parameters: object) -> None:
-        self._records = records
-        self._where = where
-        self._parameters = parameters
-
-    def _select(self, test: str, seq: int, count: int, backwards: bool = False) -> list[Record]:
-        where = f"{self._where} AND seq {test} ?"
-        return self._records.select(where, *self._parameters, seq, limit=count, backwards=backwards)
+    def __init__(self, trace: Trace, only: Only) -> None:
+        self._trace, self._only = trace, only
 
     def after(self, item: Record | None, count: int) -> list[Record]:
-        return self._select(">", item.seq if item else 0, count)
+        return self._trace.after(item.seq if item else 0, count, self._only)
 
     def before(self, item: Record | None, count: int) -> list[Record]:
-        return self._select("<", item.seq if item else 2**62, count, backwards=True)[::-1]
+        return self._trace.before(item.seq if item else None, count, self._only)[::-1]
 
     def current(self, item: Record) -> Record | None:
-        return next(iter(self._select("=", item.seq, 1)), None)
+        return next(iter(self._trace.between(item.seq - 1, item.seq + 1, 1, self._only)), None)

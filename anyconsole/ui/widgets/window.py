@@ -18,6 +18,8 @@ _WHEEL_ROWS = 3
 
 
 class Source(Protocol[T]):
+    """Where a window finds the items next to one that it has."""
+
     def after(self, item: T | None, count: int) -> list[T]:
         """The next items; from the start when `item` is None."""
 
@@ -52,6 +54,8 @@ class Listed(Generic[T]):
 
 
 class Window(Drawn, Generic[T], can_focus=True):
+    """The rows in sight, and a cursor on one of them."""
+
     class Moved(Message):
         """The selected item is another one, or has changed."""
 

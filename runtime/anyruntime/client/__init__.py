@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Self
 
 from anyruntime.client.subject import Connection
 from anyruntime.places import Places
-from anyruntime.store.database import BUSY_SECONDS
 
 if TYPE_CHECKING:
     from anyruntime.client.accounts import OAuthAccounts
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from anyruntime.client.secrets import Secrets
     from anyruntime.client.settings import Settings
     from anyruntime.client.starts import Starts
+    from anyruntime.client.traces import Traces
 
 StoreError = sqlite3.Error
 StoreUnavailable = sqlite3.OperationalError
@@ -37,11 +37,13 @@ StoreUnavailable = sqlite3.OperationalError
 class Client:
     """The door to one home. It belongs to one thread: another makes `Client(client.places)`."""
 
-    def __init__(
-        self, home: Places | str | Path | None = None, *, busy_seconds: float = BUSY_SECONDS
-    ) -> None:
+    def __init__(self, home: Places | str | Path | None = None) -> None:
         self.places = home if isinstance(home, Places) else Places.find(home)
-        self._connection = Connection(self.places, busy_seconds)
+        self._connection = Connection(self.places)
+
+    def wait_at_most(self, seconds: float) -> None:
+        """For a locked store, before raising StoreUnavailable."""
+        self._connection.store.wait_at_most(seconds)
 
     def revision(self) -> object:
         """Differs from the last one if anyone has written to the store since. Cheap to poll."""
@@ -65,6 +67,12 @@ class Client:
         from anyruntime.client.holds import Holds
 
         return Holds(self._connection)
+
+    @cached_property
+    def traces(self) -> "Traces":
+        from anyruntime.client.traces import Traces
+
+        return Traces(self._connection)
 
     @cached_property
     def history(self) -> "History":

@@ -79,3 +79,8 @@ class History(Subject):
         from anyruntime.analysis.importing import import_stream
 
         return import_stream(self._store, file, name)
+
+
+def names_a_file(reference: str) -> bool:
+    """Whether what stands where a run's id may is an export's name instead."""
+    return runs.names_a_file(reference)

@@ -72,7 +72,7 @@ class Holds(Subject):
 
     def check_edit(self, hold: Hold, text: str) -> Edit | None:
         """Refuse now what the run would refuse later. None if the JSON `text` changes nothing."""
-        from anyruntime.client.control import check_edit
+        from anyruntime.client.edits import check_edit
 
         try:
             payload = parse(text.strip())
@@ -92,7 +92,7 @@ class Holds(Subject):
 
     def allow_pattern(self, hold: Hold, text: str, *, save: bool = False) -> None:
         """Approve `hold`, and let the rule in `text` stand for the rest of its run, or for good."""
-        from anyruntime.client.control import allow_pattern
+        from anyruntime.client.edits import allow_pattern
         from anyruntime.gate import patterns
 
         store = self._store

@@ -12,6 +12,7 @@ from anyruntime.drivers.program.runner import Runner
 from anyruntime.drivers.starts import Start
 from anyruntime.model.errors import Halt
 from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.holds import Hold
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
 
@@ -53,6 +54,10 @@ class OwnRun:
     def is_waiting(self) -> bool:
         """For a person."""
         return self._runner.stop.is_waiting
+
+    def prompt(self, hold: Hold) -> Any:
+        """The SecretPrompt or ConsentPrompt that takes what is typed for `hold`, while it waits."""
+        return self._runner.front_end.prompts.get(hold.id)
 
     def park(self, why: str) -> None:
         self._runner.stop.request(Halt("parked", "Parked", why))

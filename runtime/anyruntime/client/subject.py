@@ -4,21 +4,18 @@ from functools import cached_property
 
 from anyruntime.config import Config, load_config
 from anyruntime.places import Places
-from anyruntime.store.database import BUSY_SECONDS, Store
+from anyruntime.store.database import Store
 
 
 class Connection:
     """One thread's way to the store, opened when it is first needed."""
 
-    def __init__(self, places: Places, busy_seconds: float = BUSY_SECONDS) -> None:
+    def __init__(self, places: Places) -> None:
         self.places = places
-        self._busy_seconds = busy_seconds
 
     @cached_property
     def store(self) -> Store:
-        store = Store(self.places)
-        store.wait_at_most(self._busy_seconds)
-        return store
+        return Store(self.places)
 
     def close(self) -> None:
         if store := vars(self).pop("store", None):

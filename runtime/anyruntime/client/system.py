@@ -1,7 +1,14 @@
 """Files and signals, handled as the runtime handles them."""
 
 from anyruntime.files import read_text, read_toml, replace_file
-from anyruntime.posix import on_termination
+from anyruntime.posix import has_input, on_termination
 from anyruntime.suspension import suspend_safely
 
-__all__ = ["on_termination", "read_text", "read_toml", "replace_file", "suspend_safely"]
+__all__ = [
+    "has_input",
+    "on_termination",
+    "read_text",
+    "read_toml",
+    "replace_file",
+    "suspend_safely",
+]

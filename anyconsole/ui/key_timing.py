@@ -11,6 +11,8 @@ NEXT_REPEAT_SECONDS = 0.15
 
 
 class KeyTiming:
+    """When the last two keys were pressed."""
+
     def __init__(self) -> None:
         self._key = self._earlier_key = ""
         self.pressed_at = self._earlier_at = float("-inf")

@@ -17,6 +17,8 @@ from anyconsole.ui.widgets.base import caption
 
 
 class _Scroller(VerticalScroll):
+    """Scrolls by the console's own keys too."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("j", "scroll_down"),
         Binding("k", "scroll_up"),
@@ -24,7 +26,9 @@ class _Scroller(VerticalScroll):
     ]
 
 
-class HelpScreen(ModalScreen[None]):
+class HelpDialog(ModalScreen[None]):
+    """Each key, by group, with its id."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss")]
 
     def __init__(self, groups: Iterable[str], keymap: Keymap, palette: Palette) -> None:

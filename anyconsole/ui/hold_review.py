@@ -3,12 +3,8 @@
 from msgspec.structs import replace
 
 from anyconsole.views.cards import Card, Line, describe_hold, reason_lines
-from anyruntime.client import control
-from anyruntime.model.facts import Facts
-from anyruntime.model.holds import PROMPTS, Decision, Hold
-from anyruntime.model.values import Object
-from anyruntime.store import holds
-from anyruntime.store.database import Store
+from anyruntime.client.holds import Answer, Approve, Deny, Edit
+from anyruntime.model.holds import PROMPTS, Hold
 
 _HEADINGS = {
     "approval": "Held",
@@ -32,13 +28,15 @@ def next_up(pending: list[Hold]) -> list[Hold]:
     return together(pending, next(urgent, pending[0])) if pending else []
 
 
-class Review:
-    def __init__(self, shown: list[Hold], earlier: "Review | None" = None) -> None:
+class HoldReview:
+    """The holds on a card, with the edits made and the items left out."""
+
+    def __init__(self, shown: list[Hold], earlier: "HoldReview | None" = None) -> None:
         self.holds = shown
         self.cursor = 0
         self.is_raw = False
         self.left_out: set[str] = earlier.left_out if earlier else set()
-        self.edits: dict[str, Hold] = earlier.edits if earlier else {}
+        self.edits: dict[str, Edit] = earlier.edits if earlier else {}
         self.item_starts: list[int] = []
 
     @property
@@ -54,15 +52,15 @@ class Review:
         return sum(hold.id not in self.left_out for hold in self.holds)
 
     def as_shown(self, hold: Hold) -> Hold:
-        return self.edits.get(hold.id, hold)
+        if (edit := self.edits.get(hold.id)) is None:
+            return hold
+        return replace(hold, question=replace(hold.question, input=edit.payload, facts=edit.facts))
 
-    def edit(self, payload: Object, facts: Facts) -> None:
-        hold = self.hold
-        self.edits[hold.id] = replace(
-            hold, question=replace(hold.question, input=payload, facts=facts)
-        )
-        if payload == hold.question.input:
-            del self.edits[hold.id]
+    def edit(self, edit: Edit | None) -> None:
+        if edit:
+            self.edits[self.hold.id] = edit
+        else:
+            self.edits.pop(self.hold.id, None)
 
     def card(self) -> Card:
         if not self.is_batch:
@@ -86,20 +84,8 @@ class Review:
             lines += card.lines if is_in else []
         return Card(f"Held · a batch of {len(self.holds)}", lines)
 
-    def approve(self, store: Store) -> None:
-        """All or nothing, so that a list that has gone stale decides no part of itself."""
-        with store.transaction():
-            for hold in self.holds:
-                if self.is_batch and hold.id in self.left_out:
-                    control.deny(store, hold, "left out of the batch")
-                elif edited := self.edits.get(hold.id):
-                    question = edited.question
-                    answer = Decision("approve", None, question.input, question.facts.binding)
-                    holds.decide_first(store, hold.id, answer)
-                else:
-                    control.approve(store, hold)
-
-    def deny(self, store: Store, reason: str | None) -> None:
-        with store.transaction():
-            for hold in self.holds:
-                control.deny(store, hold, reason)
+    def approval(self, hold: Hold) -> Answer:
+        """What approving the card means for one of its holds."""
+        if self.is_batch and hold.id in self.left_out:
+            return Deny("left out of the batch")
+        return Approve(self.edits.get(hold.id))

@@ -4,11 +4,10 @@ import json
 import os
 import re
 import shlex
-import sqlite3
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding, BindingType
@@ -19,15 +18,15 @@ from textual.widgets import Static, TextArea
 
 from anyconsole.display import displayable
 from anyconsole.ui import drawing
-from anyconsole.ui.review import Review
-from anyruntime.client import control
-from anyruntime.files import read_text
-from anyruntime.gate import patterns
+from anyconsole.ui.hold_review import HoldReview
+from anyconsole.ui.messages import (
+    RunAnswered,
+)
+from anyconsole.ui.session import Session
+from anyconsole.ui.theming import palette_of
+from anyruntime.client import StoreUnavailable
+from anyruntime.client.system import read_text
 from anyruntime.model.errors import UsageError
-from anyruntime.store.runs import get_run, options_of
-
-if TYPE_CHECKING:
-    from anyconsole.ui.app import ConsoleApp
 
 
 def _escaped(text: str) -> str:
@@ -40,21 +39,21 @@ def _escaped(text: str) -> str:
 
 
 class Editor(ModalScreen[None]):
+    """Text to edit, with a line of advice above it and any complaint below."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "cancel")]
 
-    def __init__(self, review: Review, title: str, advice: str, text: str) -> None:
+    def __init__(
+        self, session: Session, review: HoldReview, title: str, advice: str, text: str
+    ) -> None:
         super().__init__()
-        self.review = review
+        self.session, self.review = session, review
         self._title, self._advice = title, advice
         self.area = TextArea(_escaped(text), compact=True, highlight_cursor_line=False)
         self._complaint = Static(classes="complaint")
 
-    @property
-    def console(self) -> "ConsoleApp":
-        return cast("ConsoleApp", self.app)
-
     def compose(self) -> ComposeResult:
-        palette = self.console.palette
+        palette = palette_of(self)
         keys = [
             piece
             for binding in (*self.BINDINGS, *Editor.BINDINGS)
@@ -73,16 +72,18 @@ class Editor(ModalScreen[None]):
 
 
 class PayloadEditor(Editor):
+    """Edits what a held call will send."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "keep", "back to the card"),
         Binding("ctrl+o", "external", "open in $EDITOR"),
     ]
 
-    def __init__(self, review: Review) -> None:
+    def __init__(self, session: Session, review: HoldReview) -> None:
         question = review.as_shown(review.hold).question
         advice = "Nothing is sent until you approve the edited card. *** keeps a masked value."
         text = json.dumps(question.input, indent=2, ensure_ascii=False)
-        super().__init__(review, f"Edit · {question.facts.action}", advice, text)
+        super().__init__(session, review, f"Edit · {question.facts.action}", advice, text)
 
     def on_mount(self) -> None:
         # What people change is nearly always the content, which comes last.
@@ -91,10 +92,7 @@ class PayloadEditor(Editor):
 
     def action_keep(self) -> None:
         try:
-            edited = control.parse_edit(self.area.text)
-            self.review.edit(
-                edited, control.check_edit(self.console.store, self.review.hold, edited)
-            )
+            self.review.edit(self.session.client.holds.check_edit(self.review.hold, self.area.text))
         except UsageError as error:
             self.complain(error)
         else:
@@ -103,7 +101,7 @@ class PayloadEditor(Editor):
     def action_external(self) -> None:
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         # In the data folder, which no program's command can reach.
-        with tempfile.TemporaryDirectory(dir=self.console.places.data) as folder:
+        with tempfile.TemporaryDirectory(dir=self.session.client.places.data) as folder:
             path = Path(folder, "payload.json")
             path.write_text(self.area.text, encoding="utf-8")
             try:
@@ -128,27 +126,25 @@ def _edit(editor: str, path: Path) -> Exception | None:
 
 
 class PatternEditor(Editor):
+    """Edits the rule that will allow calls like the held one."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "allow(False)", "for this run"),
         Binding("ctrl+t", "allow(True)", "save to policy.toml"),
     ]
 
-    def __init__(self, review: Review) -> None:
+    def __init__(self, session: Session, review: HoldReview) -> None:
         if review.hold.id in review.edits:
             raise UsageError("this call is edited, and a pattern would approve the original.")
         advice = "Approves this call, and lets later ones that match pass unasked."
-        rule = patterns.propose(review.hold.question.facts)
-        super().__init__(review, "Allow a pattern", advice, patterns.to_text(rule))
+        rule = session.client.holds.propose_pattern(review.hold)
+        super().__init__(session, review, "Allow a pattern", advice, rule)
 
     def action_allow(self, is_saved: bool) -> None:
-        console, hold = self.console, self.review.hold
         try:
-            rule = patterns.from_text(self.area.text, "policy.toml" if is_saved else "this run")
-            options = options_of(console.store, get_run(console.store, hold.run))
-            places = options.places(console.places) if options and is_saved else None
-            control.allow_pattern(console.store, hold, rule, places)
-        except (UsageError, OSError, sqlite3.OperationalError) as error:
+            self.session.client.holds.allow_pattern(self.review.hold, self.area.text, save=is_saved)
+        except (UsageError, OSError, StoreUnavailable) as error:
             self.complain(error)
         else:
-            console.go_on_with(hold.run)
+            self.session.post(RunAnswered(self.review.hold.run))
             self.dismiss()

@@ -10,6 +10,8 @@ from anyruntime.model.values import Object, loads
 
 
 class Message(NamedTuple):
+    """One thing said in a model call."""
+
     role: str
     """system, user, assistant, thinking, tool or error; or whatever else a request calls it."""
     text: str
@@ -18,6 +20,8 @@ class Message(NamedTuple):
 
 
 class Conversation(NamedTuple):
+    """A model call's messages, by how new they are."""
+
     reply: list[Message]
     new: list[Message]
     """What was sent after the last message of the assistant."""

@@ -17,7 +17,9 @@ _ADVICE = (
 )
 
 
-class AddressScreen(ModalScreen[None]):
+class ConsentUrlDialog(ModalScreen[None]):
+    """The URL, to click or to select."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,q", "dismiss")]
 
     def __init__(self, url: str) -> None:

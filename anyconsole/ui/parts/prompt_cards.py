@@ -4,29 +4,35 @@ import time
 from typing import TYPE_CHECKING
 
 from anyconsole.display import displayable
-from anyconsole.ui.screens.address import AddressScreen
+from anyconsole.ui.dialogs.consent_url import ConsentUrlDialog
+from anyconsole.ui.messages import (
+    Copy,
+    OpenDialog,
+    RunAnswered,
+)
+from anyconsole.ui.session import Session
 from anyconsole.views.cards import Card, Line, Tone, text_lines
-from anyruntime.client import control
+from anyruntime.client import Client
+from anyruntime.client.holds import Approve
 from anyruntime.model.holds import Hold
-from anyruntime.store.database import Store
-from anyruntime.store.runs import get_run, options_of
 
 if TYPE_CHECKING:
-    from anyconsole.ui.app import ConsoleApp
-    from anyruntime.auth.consent import ConsentPrompt
-    from anyruntime.auth.keys import SecretPrompt
+    from anyruntime.client.accounts import ConsentPrompt
+    from anyruntime.client.secrets import SecretPrompt
 
 _MEMORY_ONLY = "Kept in memory, for this run only."
 
 
-class Prompting:
+class PromptCard:
+    """A card that asks for something other than a judgment."""
+
     wants_field = False
     """Whether the card's field should open by itself."""
     is_secret = True
     placeholder = ""
 
-    def __init__(self, console: "ConsoleApp") -> None:
-        self.console = console
+    def __init__(self, session: Session) -> None:
+        self.session = session
 
     def card(self) -> Card:
         raise NotImplementedError
@@ -47,11 +53,13 @@ def _line(label: str, text: object, tone: Tone = "plain") -> list[Line]:
     return text_lines(label, displayable(str(text)), tone)
 
 
-class KeyCard(Prompting):
+class KeyCard(PromptCard):
+    """Asks for an API key, and for the hosts that may receive it."""
+
     wants_field = True
 
-    def __init__(self, console: "ConsoleApp", hold: Hold, prompt: "SecretPrompt | None") -> None:
-        super().__init__(console)
+    def __init__(self, session: Session, hold: Hold, prompt: "SecretPrompt | None") -> None:
+        super().__init__(session)
         self._hold, self._prompt = hold, prompt
         self._shown = hold.question.facts.preview
         self._hosts: list[str] = self._shown["hosts"]
@@ -84,31 +92,29 @@ class KeyCard(Prompting):
 
     def submit(self, text: str) -> None:
         if not self.is_secret:
-            from anyruntime.auth.refs import clean_hosts
+            from anyruntime.client.secrets import parse_hosts
 
             self._ask_for_key()
-            self._hosts = clean_hosts(text.replace(",", " ").split()) or self._hosts
+            self._hosts = parse_hosts(text) or self._hosts
             self.wants_field = True
             return
 
-        def save(store: Store) -> None:
+        def save(client: Client) -> None:
             if self._prompt:
                 self._prompt.submit(text, self._hosts)
             else:
-                from anyruntime.effects.prompts import supply_secret
+                client.secrets.supply(self._hold, text, self._hosts)
 
-                supply_secret(store, self._hold, text, self._hosts)
-
-        self.console.in_background(save, lambda _: self.console.go_on_with(self._hold.run))
+        self.session.in_background(save, lambda _: self.session.post(RunAnswered(self._hold.run)))
 
 
-class ConsentCard(Prompting):
+class ConsentCard(PromptCard):
+    """Waits for OAuth consent in a browser."""
+
     placeholder = "The address that the browser ended on"
 
-    def __init__(
-        self, console: "ConsoleApp", prompt: "ConsentPrompt", is_demo: bool = False
-    ) -> None:
-        super().__init__(console)
+    def __init__(self, session: Session, prompt: "ConsentPrompt", is_demo: bool = False) -> None:
+        super().__init__(session)
         self.prompt = prompt
         self._is_demo = is_demo
 
@@ -142,7 +148,7 @@ class ConsentCard(Prompting):
         elif self._is_demo:
             from anyconsole.demo.service import visit
 
-            self.console.in_background(lambda store: visit(url))
+            self.session.in_background(lambda _: visit(url))
 
     def submit(self, text: str) -> None:
         self.prompt.paste(text)
@@ -154,15 +160,15 @@ class ConsentCard(Prompting):
         self.prompt.open_browser()
 
     def copy_url(self) -> None:
-        self.console.copy_to_clipboard(self.prompt.url or "")
-        self.console.push_screen(AddressScreen(self.prompt.url or ""))
+        self.session.post(Copy(self.prompt.url or ""))
+        self.session.post(OpenDialog(ConsentUrlDialog(self.prompt.url or "")))
 
 
-class ConsentElsewhere(Prompting):
+class ConsentElsewhere(PromptCard):
     """The URL is known only to the process that owns the run."""
 
-    def __init__(self, console: "ConsoleApp", hold: Hold) -> None:
-        super().__init__(console)
+    def __init__(self, session: Session, hold: Hold) -> None:
+        super().__init__(session)
         self._hold = hold
 
     def card(self) -> Card:
@@ -177,23 +183,23 @@ class ConsentElsewhere(Prompting):
 
     @property
     def _is_live(self) -> bool:
-        return get_run(self.console.store, self._hold.run).is_live
+        return self.session.client.runs.get(self._hold.run).is_live
 
     def choices(self) -> dict[str, str]:
         return {"deny": "cancel"} if self._is_live else {"approve": "resume"}
 
     def accept(self) -> None:
-        control.approve(self.console.store, self._hold)
-        self.console.go_on_with(self._hold.run)
+        self.session.client.holds.decide(self._hold, Approve())
+        self.session.post(RunAnswered(self._hold.run))
 
 
-def prompting_for(console: "ConsoleApp", hold: Hold) -> Prompting | None:
-    prompt = console.host.prompt(hold.run, hold.id)
+def prompt_card_for(session: Session, hold: Hold) -> PromptCard | None:
+    prompt = session.own_runs.prompt(hold)
     if hold.question.reason == "secret":
-        return KeyCard(console, hold, prompt)
+        return KeyCard(session, hold, prompt)
     if hold.question.reason != "consent":
         return None
     if prompt is None:
-        return ConsentElsewhere(console, hold)
-    options = options_of(console.store, get_run(console.store, hold.run))
-    return ConsentCard(console, prompt, bool(options and options.demo))
+        return ConsentElsewhere(session, hold)
+    runs = session.client.runs
+    return ConsentCard(session, prompt, runs.is_demo(runs.get(hold.run)))

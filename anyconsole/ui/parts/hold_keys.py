@@ -1,0 +1,268 @@
+"""The keys that decide a hold at its card, and the guard on them."""
+
+import time
+from collections.abc import Callable
+
+from textual.widget import Widget
+from textual.widgets import Input
+
+from anyconsole.ui import key_timing
+from anyconsole.ui.dialogs.editors import PatternEditor, PayloadEditor
+from anyconsole.ui.drawing import Pieces
+from anyconsole.ui.hold_review import HoldReview
+from anyconsole.ui.keys import DECISIONS
+from anyconsole.ui.messages import (
+    OpenDialog,
+    RunAnswered,
+)
+from anyconsole.ui.parts.part import Part
+from anyconsole.ui.parts.prompt_cards import PromptCard, prompt_card_for
+from anyconsole.ui.session import Session
+from anyconsole.ui.theming import palette_of
+from anyconsole.ui.widgets.hold_card import HoldCard
+from anyconsole.views import figures
+from anyruntime.client.holds import Answer, Deny, MarkDone
+from anyruntime.model.holds import Hold
+
+
+class HoldKeys(Part):
+    """A card, what is on it, and its keys. The screen places `card`, again at each `refit`."""
+
+    def __init__(
+        self, session: Session, home: Widget, refit: Callable[[], None], *, names_run: bool = False
+    ) -> None:
+        """`home` gets the focus back when the card's field closes."""
+        self.session, self.keymap = session, session.keymap
+        self.card = HoldCard(self._submit_field)
+        self.review: HoldReview | None = None
+        self.prompt: PromptCard | None = None
+        self._home, self._refit, self._names_run = home, refit, names_run
+
+    @property
+    def _is_typing(self) -> bool:
+        return isinstance(self.card.screen.focused, Input)
+
+    def show_holds(self, shown: list[Hold]) -> None:
+        earlier = self.review.holds if self.review else []
+        if [hold.id for hold in shown] == [hold.id for hold in earlier]:
+            return
+        self.review = HoldReview(shown, self.review) if shown else None
+        self.show_prompt(prompt_card_for(self.session, shown[0]) if shown else None)
+
+    def show_prompt(self, prompt: PromptCard | None) -> None:
+        """Whatever is on the card now is new, so no earlier key may answer it."""
+        self.prompt = prompt
+        self._close_field()
+        self.card.body.top = 0
+        self.card.disarm()
+        self._redraw()
+
+    def _redraw(self) -> None:
+        if shown := self.prompt or self.review:
+            self.card.show(*shown.card(), self._subtitle())
+        else:
+            self.card.display = False
+        self._refit()
+
+    def _subtitle(self) -> str:
+        if not self.review:
+            return ""
+        hold = self.review.hold
+        return f"{hold.run} · {hold.id}" if self._names_run else hold.id
+
+    def uncovered(self) -> None:
+        self.card.disarm()
+
+    def poll(self) -> None:
+        if not self.card.display:
+            return
+        is_armed = self.session.key_timing.is_armed(self.card.shown_at, time.monotonic())
+        if prompt := self.prompt:
+            # A key is pasted without looking, so its field must be ready before that happens.
+            if prompt.wants_field and is_armed and not self._is_typing:
+                self.action_type_secret()
+            self._redraw()
+        palette, unseen = palette_of(self.card), self.card.body.unseen
+        scroll = f"{self.keymap.shown('card_up')} {self.keymap.shown('card_down')}"
+        right = (
+            [(f" {figures.counted(unseen, 'line')} unseen {scroll}", palette.held)]
+            if unseen
+            else []
+        )
+        self.card.keys.show((self._key_line(is_armed and not self._is_typing), right))
+
+    def _choices(self) -> dict[str, str]:
+        """The card's keys, by id, with the word for each."""
+        if self.prompt or not (review := self.review):
+            return self.prompt.choices() if self.prompt else {}
+        question = review.hold.question
+        if question.reason == "outcome_unknown":
+            return {
+                "approve": "send again",
+                "mark_done": "mark done",
+                "deny": "fail",
+                "toggle_raw": "raw",
+            }
+        if review.is_batch:
+            choices = {"approve": f"approve {review.included}", "deny": "deny all"}
+            return {**choices, "next_item": "next", "toggle_item": "leave out", "edit": "edit"}
+        choices = {
+            "approve": "approve",
+            "deny": "deny",
+            "deny_with_reason": "reason",
+            "edit": "edit",
+        }
+        if question.facts.parsed and question.reason == "approval":
+            choices["allow_pattern"] = "allow…"
+        return {**choices, "toggle_raw": "meaning" if review.is_raw else "raw"}
+
+    def _key_line(self, is_armed: bool) -> Pieces:
+        palette, keymap = palette_of(self.card), self.keymap
+        if self.card.field.display:
+            choices = [
+                ("enter", "save" if self.prompt else "deny"),
+                (keymap.shown("back"), "back"),
+            ]
+        else:
+            choices = [(keymap.shown(name), word) for name, word in self._choices().items()]
+        is_lit = is_armed or self.card.field.display
+        key_style, word_style = (palette.held, palette.plain) if is_lit else (palette.faint,) * 2
+        is_away = self._is_typing and not self.card.field.display
+        pieces = [(f"{keymap.shown('back')}, then ", palette.held)] if is_away else []
+        for key, word in choices:
+            pieces += [(key, key_style), (f" {word}  ", word_style)]
+        return pieces
+
+    def offers(self, key_id: str) -> bool:
+        if not self.card.display or not self.card.region:
+            return False
+        if key_id in ("card_down", "card_up") or key_id in self._choices():
+            return True
+        if self.prompt or not self.review:
+            return False
+        if key_id in ("next_item", "previous_item", "toggle_item"):
+            return self.review.is_batch
+        return key_id in (*DECISIONS, "toggle_raw") and key_id != "mark_done"
+
+    def _when_meant(self, decide: Callable[[], object]) -> None:
+        """Call `decide` only for a key that was pressed at this card, on purpose."""
+        timing, shown_at = self.session.key_timing, self.card.shown_at
+        pressed_at = timing.pressed_at
+
+        def decide_if_still_quiet() -> None:
+            if (timing.pressed_at, self.card.shown_at) == (pressed_at, shown_at):
+                with self.session.reporting():
+                    decide()
+
+        if not timing.was_armed(shown_at):
+            return
+        if timing.may_be_repeat:
+            self.card.set_timer(key_timing.NEXT_REPEAT_SECONDS, decide_if_still_quiet)
+        else:
+            decide_if_still_quiet()
+
+    def _decide(self, answer: Callable[[HoldReview, Hold], Answer]) -> None:
+        if review := self.review:
+            answers = ((hold, answer(review, hold)) for hold in review.holds)
+            self.session.client.holds.decide_together(answers)
+            self.session.post(RunAnswered(review.hold.run))
+
+    def action_approve(self) -> None:
+        if self.prompt:
+            self._when_meant(self.prompt.accept)
+        else:
+            self._when_meant(lambda: self._decide(HoldReview.approval))
+
+    def action_deny(self) -> None:
+        self._when_meant(self._deny if self.review or not self.prompt else self.prompt.cancel)
+
+    def _deny(self, reason: str | None = None) -> None:
+        self._decide(lambda review, hold: Deny(reason))
+
+    def action_mark_done(self) -> None:
+        self._when_meant(self._mark_done)
+
+    def _mark_done(self) -> None:
+        if review := self.review:
+            self.session.client.holds.decide(review.hold, MarkDone())
+            self.session.post(RunAnswered(review.hold.run))
+
+    def action_deny_with_reason(self) -> None:
+        self._when_meant(lambda: self.card.ask("Why not? The program is told."))
+
+    def action_edit(self) -> None:
+        if self.prompt:
+            self.prompt.edit()
+            self.action_type_secret()
+        else:
+            self._when_meant(lambda: self._open(PayloadEditor))
+
+    def action_allow_pattern(self) -> None:
+        self._when_meant(lambda: self._open(PatternEditor))
+
+    def _open(self, editor: type[PayloadEditor | PatternEditor]) -> None:
+        if self.review:
+            dialog = editor(self.session, self.review)
+            self.session.post(OpenDialog(dialog, lambda _: self._redraw()))
+
+    def action_toggle_raw(self) -> None:
+        if self.review:
+            self.review.is_raw = not self.review.is_raw
+            self._redraw()
+            self.card.reveal(0)
+
+    def action_card_down(self) -> None:
+        self.card.body.scroll_pages(1)
+
+    def action_card_up(self) -> None:
+        self.card.body.scroll_pages(-1)
+
+    def action_next_item(self) -> None:
+        self._step(1)
+
+    def action_previous_item(self) -> None:
+        self._step(-1)
+
+    def _step(self, by: int) -> None:
+        if review := self.review:
+            review.cursor = (review.cursor + by) % len(review.holds)
+            self._redraw()
+            self.card.reveal(review.item_starts[review.cursor])
+
+    def action_toggle_item(self) -> None:
+        if review := self.review:
+            review.left_out ^= {review.hold.id}
+            self._step(0)
+
+    def action_type_secret(self) -> None:
+        if self.prompt:
+            self.prompt.wants_field = False
+            self.card.ask(self.prompt.placeholder, is_secret=self.prompt.is_secret)
+            self._refit()
+
+    def action_open_browser(self) -> None:
+        if self.prompt:
+            self.prompt.open_browser()
+
+    def action_copy_url(self) -> None:
+        if self.prompt:
+            self.prompt.copy_url()
+
+    def _submit_field(self, text: str) -> None:
+        self._close_field()
+        with self.session.reporting():
+            if self.prompt:
+                self.prompt.submit(text)
+            else:
+                self._deny(text)
+
+    def _close_field(self) -> None:
+        if self.card.field.display:
+            self.card.screen.set_focus(self._home)
+            self.card.close_field()
+            self._refit()
+
+    def step_back(self) -> bool:
+        was_open = self.card.field.display
+        self._close_field()
+        return was_open

@@ -1,0 +1,19 @@
+"""What a screen asks of each of its parts."""
+
+
+class Part:
+    """Handles each key for which it has an `action_` method. It knows nothing of its screen."""
+
+    def offers(self, key_id: str) -> bool:
+        """Whether one of its own keys makes sense now."""
+        return True
+
+    def step_back(self) -> bool:
+        """Close what this part has open, and say whether there was anything."""
+        return False
+
+    def poll(self) -> None:
+        """Called on a timer, while its screen is in sight."""
+
+    def uncovered(self) -> None:
+        """Its screen has come into sight."""

@@ -1,0 +1,96 @@
+"""The keys that do to a run what the commands do."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from anyconsole.ui.messages import StartRun
+from anyconsole.ui.parts.part import Part
+from anyconsole.ui.session import Session
+from anyconsole.ui.widgets.question_line import QuestionLine
+from anyruntime.client import Client
+from anyruntime.client.runs import is_unfinished
+from anyruntime.model.errors import UsageError
+from anyruntime.model.runs import RunSummary
+
+
+class RunKeys(Part):
+    """Message, stop, resume, replay and export whichever run `selected` gives."""
+
+    def __init__(
+        self, session: Session, line: QuestionLine, selected: Callable[[], RunSummary | None]
+    ) -> None:
+        self._session, self._client = session, session.client
+        self._line, self._selected = line, selected
+
+    @property
+    def _run(self) -> RunSummary:
+        run = self._selected()
+        assert run is not None, "no key is offered without a run"
+        return run
+
+    def offers(self, key_id: str) -> bool:
+        if (run := self._selected()) is None:
+            return False
+        if key_id in ("message", "ask_to_stop", "resume", "replay") and not run.is_program:
+            return False
+        can_go_on = is_unfinished(run) and run.origin in ("live", "fork")
+        return {
+            "message": run.is_live or can_go_on,
+            "stop": run.is_live or run.status == "parked",
+            "ask_to_stop": run.is_live,
+            "resume": can_go_on,
+            "replay": not run.is_live,
+        }.get(key_id, True)
+
+    def action_message(self) -> None:
+        run = self._run
+
+        def send(text: str) -> None:
+            if text.strip():
+                self._client.runs.send(run, text)
+
+        self._line.ask("A message for the run's mailbox", send)
+
+    def action_stop(self) -> None:
+        if self.offers("stop"):  # While someone types, this key is taken without asking.
+            with self._session.reporting():
+                self._client.runs.stop(self._run, hard=True)
+
+    def action_ask_to_stop(self) -> None:
+        if self.offers("ask_to_stop"):
+            with self._session.reporting():
+                self._client.runs.stop(self._run, hard=False)
+                self._session.say("Asked the program to stop.")
+
+    def action_resume(self) -> None:
+        with self._session.reporting():
+            self._session.post(StartRun(self._client.starts.resume(self._run)))
+
+    def action_replay(self) -> None:
+        with self._session.reporting():
+            self._session.post(StartRun(self._client.starts.replay(self._run)))
+
+    def action_export(self) -> None:
+        run = self._run
+
+        def lines(client: Client) -> Iterable[bytes]:
+            return map(str.encode, client.history.export(run))
+
+        self._line.ask("File to export to", saver(self._session, lines), f"{run.id}.jsonl")
+
+
+def saver(session: Session, pieces: Callable[[Client], Iterable[bytes]]) -> Callable[[str], None]:
+    """Takes the name of a new file, and writes it privately in the background."""
+
+    def save(name: str, client: Client) -> str:
+        path = Path(name.strip()).expanduser()
+        try:
+            path.touch(mode=0o600, exist_ok=False)
+            with path.open("wb") as file:
+                file.writelines(pieces(client))
+        except OSError as error:
+            cause = f"cannot write {path}: {error.strerror}"
+            raise UsageError(f"{cause}. Choose another name.") from error
+        return f"Saved {path.resolve()}"
+
+    return lambda name: session.in_background(lambda client: save(name, client), session.say)

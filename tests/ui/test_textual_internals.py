@@ -1,0 +1,51 @@
+import ast
+import inspect
+from pathlib import Path
+
+import pytest
+from textual.app import App
+from textual.drivers.linux_driver import LinuxDriver
+from textual.screen import Screen
+from textual.widgets import _toast
+
+import anyconsole
+from anyconsole.ui.textual_internals import textual_name
+
+MOVED = "Textual has moved {}; mend anyconsole/ui/textual_internals.py"
+
+
+@pytest.mark.parametrize(
+    ("owner", "use"),
+    [
+        (App, "self._driver = self._build_driver("),
+        (App, "def _handle_exception(self, error: Exception)"),
+        (App, "self._return_code = "),
+        (App, "self._exception = error"),
+        (App, "self._exception_event.set()"),
+        (LinuxDriver, "WriterThread(self._file)"),
+        (Screen, "self._bindings"),
+        (_toast, "class ToastHolder("),
+    ],
+)
+def test_textual_still_uses_each_private_name_as_we_do(owner, use):
+    is_there = use in inspect.getsource(owner)
+    assert is_there, MOVED.format(use)
+
+
+def test_a_character_has_textuals_name_for_its_key():
+    assert list(map(textual_name, ("?", "y", "f2"))) == ["question_mark", "y", "f2"]
+
+
+def test_no_other_module_uses_a_private_name_that_it_did_not_define():
+    for path in Path(anyconsole.__file__).parent.rglob("*.py"):
+        used, defined = set(), {"_asdict", "_replace", "_make", "_fields"}
+        for node in ast.walk(ast.parse(path.read_text())):
+            match node:
+                case ast.Attribute(attr=name, ctx=ast.Load()) | ast.alias(name=name):
+                    used.add(name)
+                case ast.Attribute(attr=name) | ast.FunctionDef(name=name):
+                    defined.add(name)
+                case ast.Name(id=name, ctx=ast.Store()):
+                    defined.add(name)
+        private = {name for name in used - defined if name[0] == "_" and name[:2] != "__"}
+        assert not private or path.name == "textual_internals.py", (path, private)
