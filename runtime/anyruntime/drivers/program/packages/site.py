@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from anyruntime.drivers.program.packages.archive import Archive, Entry, File
 from anyruntime.drivers.program.packages.lock import Lock, Release
+from anyruntime.drivers.program.packages.requirements import name_of
 
 
 class Site:
@@ -72,12 +73,14 @@ class Site:
 
     def _introduce(self, release: Release) -> str:
         """As in `cffi 2.1.1 (required by pynacl, for pygithub)`."""
+        if release.name in map(name_of, self.lock.requested):
+            return f"{release.name} {release.version} (required by the program)"
         releases = {each.name: each for each in self.lock.releases}
         chain, step = [release.name], release
         while parents := [name for name in step.required_by if name in releases.keys() - chain]:
             step = releases[parents[0]]
             chain.append(step.name)
-        required_by = ", ".join(release.required_by) or "the program"
+        required_by = ", ".join(release.required_by)
         first = (
             f", for {chain[-1]}" if chain[-1] not in (release.name, *release.required_by) else ""
         )
