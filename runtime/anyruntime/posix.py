@@ -91,6 +91,14 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def release_freed_memory() -> None:
+    """glibc keeps what each thread has freed, and after large downloads that is a lot."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
+
+
 def system_zone() -> str | None:
     """The IANA name of the machine's time zone, where it can be told."""
     _, found, name = os.path.realpath("/etc/localtime").partition("/zoneinfo/")

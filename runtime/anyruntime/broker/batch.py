@@ -14,6 +14,7 @@ from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.options import Options
 from anyruntime.model.record import BatchPlace
+from anyruntime.posix import release_freed_memory
 
 
 class Batch:
@@ -48,6 +49,8 @@ class Batch:
                 done.append(self._take_turn(call))
                 size += len(done[-1].output_json)
                 done[-1].output = None  # Its JSON is all that is needed, and it may be large.
+                if len(done[-1].output_json) > limits.MIB:
+                    release_freed_memory()
         except Halt:
             self._set_aside()
             raise
