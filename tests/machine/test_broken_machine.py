@@ -159,20 +159,25 @@ def test_syncs_pass_the_drives_cache_where_the_system_can(home, monkeypatch):
     assert home.store.execute("PRAGMA fullfsync").fetchone() == (1,)
 
 
-def test_ctrl_z_never_leaves_the_store_locked(home):
-    program = home.write("a.py", "import os\nwhile True: print(os.urandom(20_000).hex())")
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = home.start("run", program, process_group=0, **quiet)
-    count = "SELECT count(*) FROM records"
-    home.store.wait_at_most(0.1)
-    for _ in range(15):
-        before = home.store.execute(count).fetchone()[0]
-        eventually(lambda before=before: home.store.execute(count).fetchone()[0] > before + 3)
+def test_ctrl_z_never_leaves_the_store_locked(home, server):
+    # Storing a large answer takes a long transaction.
+    server.routes["/"] = lambda hit: os.urandom(2 * MIB).hex()
+    program = home.write("a.py", f"while True: http.get('{server.url}/')")
+    home.store.wait_at_most(0)
+    process = home.start("run", program, process_group=0)
+
+    def is_locked():
+        try:
+            with home.store.transaction():
+                return False
+        except sqlite3.OperationalError:
+            return True
+
+    for _ in range(3):
+        eventually(lambda: server.hits and is_locked())
         process.send_signal(signal.SIGTSTP)
         stopped = eventually(lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG))
-        assert stopped.si_status == signal.SIGTSTP
-        with home.store.transaction():
-            pass
+        assert stopped.si_status == signal.SIGTSTP and not is_locked()
         process.send_signal(signal.SIGCONT)
 
 
