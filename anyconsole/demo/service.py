@@ -29,6 +29,8 @@ Answer = tuple[int, Any]
 
 
 class Service(ThreadingHTTPServer):
+    """A made-up tracker, mailbox and OAuth provider on a loopback port."""
+
     def __init__(self, latency: float = _LATENCY_SECONDS) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.host = f"127.0.0.1:{self.server_port}"
@@ -92,6 +94,8 @@ class Service(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one request to the service."""
+
     server: Service
 
     def _answer(self) -> None:

@@ -14,7 +14,8 @@ class SentRequest(NamedTuple):
     url: str
     headers: list[tuple[str, str]]
     text: str | None
-    has_blob: bool
+    binary: str | None
+    """A name for a body that is not text."""
 
 
 def sent_request(record: Object) -> SentRequest | None:
@@ -36,8 +37,9 @@ def sent_request(record: Object) -> SentRequest | None:
         headers[credential.header] = credential.prefix + MASK
     body = payload.body if payload.json is None else dumps(payload.json)
     text = body if isinstance(body, str) else None
-    pairs = [(header.decode(), value.decode()) for header, value in headers.raw]
-    return SentRequest(request.method, str(request.url), pairs, text, text is None and bool(body))
+    binary = "multipart-body" if payload.parts else "blob" if body and text is None else None
+    pairs = [(header.decode(), value.decode(headers.encoding)) for header, value in headers.raw]
+    return SentRequest(request.method, str(request.url), pairs, text, binary)
 
 
 def read_mail(raw: str) -> Object | None:
