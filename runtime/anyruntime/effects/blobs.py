@@ -9,15 +9,25 @@ import msgspec
 from anyruntime.call import Call, checked
 from anyruntime.effects.registry import effect
 from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
 from anyruntime.store.blobs import Blobs
 from anyruntime.store.journal import Journal
+
+JOINED_PARTS = 256
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
 class Put(msgspec.Struct):
     data: bytes
+    mime: str = "application/octet-stream"
+
+
+class Join(msgspec.Struct):
+    """The payload of `blob.join`."""
+
+    hashes: Annotated[list[str], msgspec.Meta(max_length=JOINED_PARTS)]
     mime: str = "application/octet-stream"
 
 
@@ -39,6 +49,14 @@ def _as_reference(payload: Object) -> Object:
 @effect("blob.put", Put, housekeeping=True, mockable=False, mask=_as_reference)
 def put(call: Call[Put], blobs: Blobs) -> Object:
     return blobs.put([call.payload.data], call.payload.mime)
+
+
+@effect("blob.join", Join, housekeeping=True, mockable=False)
+def join(call: Call[Join], blobs: Blobs) -> Object:
+    hashes = call.payload.hashes
+    if sum(blobs.path(hash).stat().st_size for hash in hashes) > limits.RESPONSE_BYTES:
+        raise EffectError("ValueError", "a Blob is 2 GiB at most")
+    return blobs.put((piece for hash in hashes for piece in blobs.pieces(hash)), call.payload.mime)
 
 
 def _slice(read: Read, blobs: Blobs) -> bytes:

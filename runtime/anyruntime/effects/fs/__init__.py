@@ -1,5 +1,5 @@
-"""Files on the user's machine: `fs.read`, `fs.list`, `fs.write` and `fs.edit`."""
+"""Files on the user's machine: the `fs.*` effects."""
 
-from anyruntime.effects.fs import reading, writing
+from anyruntime.effects.fs import moving, reading, status, upkeep, writing
 
-__all__ = ["reading", "writing"]
+__all__ = ["moving", "reading", "status", "upkeep", "writing"]
