@@ -101,6 +101,8 @@ def table(url, workspace):
         Row("blob.put", {"data": "YWJj", "mime": "a/b"}, ref, recorded={"input": {"ref": ref}}),
         Row("blob.read", {"hash": ref["__blob"], "offset": 1}, {"data": "YmM=", "bytes": 2},
             recorded={"output": {"bytes": 2}}),
+        Row("blob.join", {"hashes": [ref["__blob"]] * 2, "mime": "a/b"},
+            {"__blob": _sha256(b"abcabc"), "bytes": 6, "mime": "a/b"}),
         Row("oauth.connect", {**acme, "scopes": ["read"]},
             {"ok": True, **acme, "grantedScopes": ["read"], "account": None}, "mutate"),
         Row("oauth.status", acme,
@@ -119,6 +121,7 @@ def table(url, workspace):
         Row("sh.run", {"cmd": "echo hi"},
             {**quiet, "stdout": "hi\n", "pid": number, "exit": 0, "durationMs": number,
              "timedOut": False}, "mutate"),
+        Row("sh.which", {"name": "bash"}, {"path": text}),
         Row("sh.spawn", {"cmd": "sleep 600"}, {"handle": text}, "mutate"),
         Row("sh.poll", {"handle": "spawned"}, {"running": True, **quiet}, "mutate",
             recorded={"input": {"handle": text}}),
@@ -134,6 +137,16 @@ def table(url, workspace):
         Row("fs.list", {"path": ".", "glob": "*.txt"},
             {"path": str(workspace), "entries": [{"path": note, "kind": "file", "size": 4}],
              "truncated": False}),
+        Row("fs.chmod", {"path": "note.txt", "mode": 0o600}, {"path": note}, "mutate"),
+        Row("fs.touch", {"path": "note.txt", "mtime": 5}, {"path": note}, "mutate"),
+        Row("fs.stat", {"path": "note.txt"},
+            {"path": note, "kind": "file", "size": 4, "mode": 0o600, "mtime": 5, "writable": True}),
+        Row("fs.mkdir", {"path": "a"}, {"path": f"{workspace}/a"}, "mutate"),
+        Row("fs.copy", {"path": "note.txt", "to": "a/b"},
+            {"path": note, "to": f"{workspace}/a/b"}, "mutate"),
+        Row("fs.rename", {"path": "a", "to": "c"},
+            {"path": f"{workspace}/a", "to": f"{workspace}/c"}, "mutate"),
+        Row("fs.remove", {"path": "c", "recursive": True}, {"path": f"{workspace}/c"}, "mutate"),
     ]
     # fmt: on
 

@@ -119,6 +119,8 @@ class Pipeline:
             call.revise(typed or edited)
         if record.meta.mock is not None:
             self._ask_mock(call)  # Its queues must stand where they stood when the run goes live.
+        elif call.effect.mockable:
+            self.mocks.count(name)
         if cursor.goes_live:
             self.gate.note(call, record)
         return True

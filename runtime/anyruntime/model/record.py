@@ -14,7 +14,7 @@ Outcome = Literal["changed", "failed", "unknown", "refused", "assumed"]
 CELL = "main"
 OUTPUT_FIELD = {"print": "text", "cell": "value"}
 """What a record's JSON calls its output, where that is not `output`."""
-REFUSALS = frozenset({"approval_denied", "capability_denied", "policy_denied"})
+REFUSALS = frozenset({"approval_denied", "capability_denied", "policy_denied", "withdrawn"})
 UPKEEP_MUTATES = frozenset({"bao.status", "oauth.refresh", "sh.poll"})
 """Mutates by class that no person would call a write."""
 UNCLOSED_SPAN = "unclosed_span"

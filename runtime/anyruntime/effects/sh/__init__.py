@@ -1,6 +1,7 @@
-"""Commands on the user's machine: `sh.run`, `sh.spawn`, `sh.poll` and `sh.kill`."""
+"""Commands on the user's machine: `sh.run`, `sh.spawn`, `sh.poll`, `sh.kill` and `sh.which`."""
 
 import re
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,16 +14,17 @@ from anyruntime.broker.stop import Stop
 from anyruntime.call import Call
 from anyruntime.effects.registry import effect
 from anyruntime.effects.sh.confinement import confinement_problem
-from anyruntime.effects.sh.processes import Processes
+from anyruntime.effects.sh.processes import Processes, Streams
 from anyruntime.effects.sh.words import plain_argv
-from anyruntime.effects.workspace import OUTSIDE, locate, require_shell
+from anyruntime.effects.workspace import OUTSIDE, is_unicode, locate, require_shell
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.facts import Facts, Flag
 from anyruntime.model.masks import MASK
 from anyruntime.model.outcome import outcome_of_output
 from anyruntime.model.record import Outcome
-from anyruntime.model.values import Object
+from anyruntime.model.values import Object, is_blob_ref
+from anyruntime.store.blobs import Blobs
 
 __all__ = ["confinement_problem"]
 
@@ -60,7 +62,22 @@ class Spawn(msgspec.Struct, forbid_unknown_fields=True):
 
 class Run(Spawn):
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
-    stdin: str | None = None
+    stdin: str | dict[str, Any] | None = None
+    exact: bool = False
+    """The output must come back byte for byte, and there may be more of it."""
+    merge: bool = False
+    """Standard error goes to standard output."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.stdin, dict) and not is_blob_ref(self.stdin):
+            raise ValueError("`stdin` must be a string or a Blob")
+
+
+class Which(msgspec.Struct):
+    """The payload of `sh.which`."""
+
+    name: Annotated[str, msgspec.Meta(pattern=r"^[^/\x00]{1,255}\Z")]
 
 
 class Handle(msgspec.Struct):
@@ -89,7 +106,7 @@ def _describe(environment: Environment, payload: Spawn, facts: Facts) -> Facts:
     return replace(facts, flags=flags, target=("argv",))
 
 
-def _describe_handle(environment: Environment, payload: Handle, facts: Facts) -> Facts:
+def _describe_handle(environment: Environment, payload: Handle | Which, facts: Facts) -> Facts:
     require_shell(environment)
     return facts
 
@@ -128,12 +145,13 @@ def _assumed_run(call: Call[Run]) -> Object:
 
 
 @effect("sh.run", Run, assumed=_assumed_run, outcome=_outcome, **_STARTS)
-def run(call: Call[Run], processes: Processes, stop: Stop) -> Object:
+def run(call: Call[Run], processes: Processes, stop: Stop, blobs: Blobs) -> Object:
     payload, started = call.payload, time.monotonic()
     seconds = payload.timeout_s or DEFAULT_SECONDS
-    process = processes.start(
-        payload.cmd, Path(call.facts.binding["cwd"]), payload.env or {}, payload.stdin or ""
-    )
+    fed = payload.stdin or ""
+    stdin = [fed.encode()] if isinstance(fed, str) else blobs.pieces(fed["__blob"])
+    cwd, streams = Path(call.facts.binding["cwd"]), Streams(stdin, payload.exact, payload.merge)
+    process = processes.start(payload.cmd, cwd, payload.env or {}, streams)
     try:
         in_time = stop.wait_until(lambda: process.has_ended, min(seconds, LONGEST_SECONDS))
     finally:
@@ -181,3 +199,9 @@ def kill(call: Call[Handle], processes: Processes) -> Object:
     was_running = not process.has_ended
     process.kill()
     return {"killed": was_running}
+
+
+@effect("sh.which", Which, describe=_describe_handle)
+def which(call: Call[Which]) -> Object:
+    found = shutil.which(call.payload.name)
+    return {"path": found if found and is_unicode(found) else None}

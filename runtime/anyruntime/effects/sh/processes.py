@@ -7,9 +7,9 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from anyruntime import posix
 from anyruntime.auth.refs import secret_variables
@@ -22,24 +22,42 @@ from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
 
 STREAM_BYTES = limits.MIB
+EXACT_STREAM_BYTES = 16 * limits.MIB
 BACKGROUND_COMMANDS = 64
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE")
 _DRAIN_SECONDS = 1
+# With no terminal, an editor would wait until the timeout. git takes `true` for one that changed
+# nothing, and says what that means for the command. Its variables win over its config files.
+_NO_EDITOR = {
+    **dict.fromkeys(("GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    **dict.fromkeys(("EDITOR", "VISUAL"), "false"),
+}
+
+
+class Streams(NamedTuple):
+    """What a command reads, and how what it prints is kept."""
+
+    stdin: Iterable[bytes] = ()
+    exact: bool = False
+    merge: bool = False
 
 
 class Stream:
     """The head and the tail of what came through a pipe since it was last taken."""
 
-    def __init__(self, pipe: IO[bytes] | None) -> None:
+    def __init__(self, pipe: IO[bytes] | None, exact: bool) -> None:
+        self._most = EXACT_STREAM_BYTES if exact else STREAM_BYTES
         self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
         self._lock = threading.Lock()
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = codecs.getincrementaldecoder("latin-1" if exact else "utf-8")("replace")
         self.reader = threading.Thread(target=self._read, args=(pipe,), daemon=True)
         self.reader.start()
 
-    def _read(self, pipe: IO[bytes]) -> None:
-        half = STREAM_BYTES // 2
+    def _read(self, pipe: IO[bytes] | None) -> None:
+        if pipe is None:
+            return
+        half = self._most // 2
         with pipe:
             while piece := pipe.read(65536):
                 with self._lock:
@@ -58,11 +76,11 @@ class Stream:
 
 
 class Process:
-    def __init__(self, group: posix.ProcessGroup, on_end: Callable[[], None]) -> None:
-        self._group = group
+    def __init__(self, group: posix.ProcessGroup, on_end: Callable[[], None], exact: bool) -> None:
+        self._group, self._is_exact = group, exact
         self.pid = group.leader.pid
         self.has_ended = False
-        self._streams = Stream(group.leader.stdout), Stream(group.leader.stderr)
+        self._streams = Stream(group.leader.stdout, exact), Stream(group.leader.stderr, exact)
         self._waiter = threading.Thread(target=self._wait, args=(on_end,), daemon=True)
         self._waiter.start()
 
@@ -84,10 +102,20 @@ class Process:
         has_ended = self.has_ended
         (out, out_cut), (err, err_cut) = (s.take(final=has_ended) for s in self._streams)
         taken: Object = {"stdout": out, "stderr": err, "truncated": out_cut or err_cut}
+        if self._is_exact:
+            taken.update(_as_utf8({"stdout": out, "stderr": err}))
         if has_ended:
             code = self._group.leader.returncode
             taken.update({"exit": None, "signal": -code} if code < 0 else {"exit": code})
         return taken
+
+
+def _as_utf8(printed: dict[str, str]) -> dict[str, str]:
+    """Bytes held as Latin-1 stay so if they are not UTF-8: as text, they are still scrubbed."""
+    try:
+        return {name: text.encode("latin-1").decode() for name, text in printed.items()}
+    except UnicodeDecodeError:
+        return {"encoding": "latin-1"}
 
 
 class Processes:
@@ -98,19 +126,19 @@ class Processes:
         self._stop = stop
         self.background: dict[str, Process] = {}
 
-    def start(self, command: str, cwd: Path, own_env: dict[str, str], stdin: str = "") -> Process:
+    def start(self, command: str, cwd: Path, own_env: dict[str, str], streams: Streams) -> Process:
         environment, bash = self._environment, confinement.system_program("bash")
         if bash is None:
             raise EffectError("FileNotFoundError", "commands need bash, which is not installed")
         argv = [shutil.which("bash") or bash, "-c", "--", command]
         variables = self._variables() | own_env
         with os_errors(cwd), tempfile.TemporaryFile() as fed, tempfile.TemporaryFile() as options:
-            _fill(fed, stdin)
+            _fill(fed, streams.stdin)
             if bwrap := confinement.bubblewrap():
                 # The variables are set inside: out here LD_PRELOAD would act on bubblewrap itself.
                 # They travel in a file, where `ps` does not show them.
                 words = confinement.options(environment.places, environment.workspace, variables)
-                _fill(options, "".join(f"{word}\0" for word in [*words, "--chdir", cwd]))
+                _fill(options, (os.fsencode(f"{word}\0") for word in [*words, "--chdir", cwd]))
                 argv, variables = [bwrap, "--args", str(options.fileno()), "--", *argv], {}
             group = posix.ProcessGroup(
                 bash,
@@ -121,9 +149,9 @@ class Processes:
                 bufsize=0,
                 stdin=fed,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stderr=subprocess.STDOUT if streams.merge else subprocess.PIPE,
             )
-        return Process(group, self._stop.wake)
+        return Process(group, self._stop.wake, streams.exact)
 
     def spawn(self, command: str, cwd: Path, own_env: dict[str, str]) -> str:
         if sum(not it.has_ended for it in self.background.values()) >= BACKGROUND_COMMANDS:
@@ -131,20 +159,20 @@ class Processes:
             raise EffectError("OSError", message)
         # Random, so that a handle served from the record never names a newer command.
         handle = f"proc_{secrets.token_hex(6)}"
-        self.background[handle] = self.start(command, cwd, own_env)
+        self.background[handle] = self.start(command, cwd, own_env, Streams())
         return handle
 
     def _variables(self) -> dict[str, str]:
         config = self._environment.config
         names = {*_INHERITED, *config.env.allow} - secret_variables(config).keys()
         kept = {k: v for k, v in os.environ.items() if k in names or k.startswith("LC_")}
-        return {"TERM": "dumb", **kept}
+        return {"TERM": "dumb", **kept, **_NO_EDITOR}
 
     def close(self) -> None:
         for process in self.background.values():
             process.kill()
 
 
-def _fill(file: IO[bytes], text: str) -> None:
-    file.write(text.encode(errors="surrogateescape"))
+def _fill(file: IO[bytes], pieces: Iterable[bytes]) -> None:
+    file.writelines(pieces)
     file.seek(0)
