@@ -37,7 +37,6 @@ def test_how_a_file_runs(source, args, value, prints):
         ("raise ValueError('\\ud800')", "ValueError", "\\ud800"),
         ("raise ValueError('x' * 10**6)", "ValueError", "clipped"),
         ("class E(Exception): __str__ = None\nraise E", "E", "__str__ failed"),
-        ("input()", "EOFError", "mailbox.drain"),
         ("open('notes.txt')", "PermissionError", "fs.read"),
     ],
 )
@@ -45,6 +44,11 @@ def test_how_a_program_fails(source, error_type, message):
     error = run(source).error
     assert error["type"] == error_type
     assert message in error["message"]
+
+
+def test_input_fails_in_the_first_edition():
+    error = run("input()", edition=1).error
+    assert error["type"] == "EOFError" and "mailbox.drain" in error["message"]
 
 
 def test_a_traceback_shows_the_programs_lines_and_none_of_the_kernels():

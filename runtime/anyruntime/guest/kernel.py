@@ -35,7 +35,7 @@ class WitWorld:
 
 def _launch(spec: str, args: object, argv: list[str], edition: int, has_packages: bool) -> object:
     launch.edition = edition
-    for part in (library, clock, surface):
+    for part in (library, clock, surface, ordinary):
         part.boot()
     if has_packages:
         package_loader.boot()
@@ -46,12 +46,18 @@ def _launch(spec: str, args: object, argv: list[str], edition: int, has_packages
         raise
     finally:
         atexit._run_exitfuncs()
-        output.flush()
+        try:
+            ordinary.finish()
+        finally:
+            output.flush()
 
 
 # The library goes first: it needs the files and the clock that the others take away.
 for part in (library, failures, output, shims, clock, dates, surface):
     part.install()
+
+# It imports subprocess, which looks at what the shims have left of the system.
+from anyruntime.guest import ordinary  # noqa: E402
 
 # The collector then leaves the snapshot alone, and its pages stay shared between runs.
 gc.collect()

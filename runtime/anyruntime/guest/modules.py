@@ -88,6 +88,8 @@ class Importer:
             name = self._absolute(name, level, (globals or {}).get("__package__"))
         top = name.partition(".")[0]
         for wanted in (top, name, *(f"{name}.{member}" for member in fromlist or ())):
+            if wanted == "subprocess" and launch.is_like_python:
+                continue
             if wanted in REPLACED and top not in package_files.top_level_names:
                 if launch.is_like_python and top not in sys.stdlib_module_names:
                     raise undeclared.error(top, instead=REPLACED[wanted])
@@ -170,8 +172,9 @@ Watch = Callable[[CodeType], None]
 
 
 def execute(source: Source, module: ModuleType, watch: Watch | None = None) -> None:
-    failures.remember_source(source.path, source.text)
-    code = compile(source.text, source.path, "exec")
+    path = module.__file__ or source.path
+    failures.remember_source(path, source.text)
+    code = compile(source.text, path, "exec")
     if watch:
         watch(code)
     exec(code, vars(module))

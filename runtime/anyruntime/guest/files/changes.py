@@ -7,10 +7,11 @@ no failed write on record, and a dry run fails where the real one would.
 from dataclasses import replace
 from typing import Any
 
+from anyruntime.guest.door import given
 from anyruntime.guest.files import disk, scratch
 from anyruntime.guest.files.errors import failure
 from anyruntime.guest.files.memory import NOTHING, Entry, is_within
-from anyruntime.guest.files.places import Place, scratch_roots
+from anyruntime.guest.files.places import Place, scratch_root_of
 
 
 def _is_done_on_disk(name: str, place: Place, to: Place | None = None, **fields: Any) -> bool:
@@ -39,15 +40,12 @@ def remove(place: Place, *, folder: bool = False, recursive: bool = False) -> No
         raise failure("ENOTEMPTY", place.name)
     drafts = disk.drafts_within(place.path)
     was_never_saved = drafts and not folder and not disk.saved_status(place, follow=False).kind
-    if not place.is_on_disk and not place.is_a_probe:
-        scratch.discard(place.path)
-    elif was_never_saved or _is_done_on_disk(
-        "fs.remove", place, folder=folder or None, recursive=recursive or None
-    ):
-        for root in [root for root in scratch_roots if is_within(root, place.path)]:
-            scratch.discard(root)
-    else:
-        place.memory.put(place.path, NOTHING)
+    how = given(folder=folder or None, recursive=recursive or None)
+    if not was_never_saved:
+        if not place.is_on_disk or _is_done_on_disk("fs.remove", place, **how):
+            place.memory.forget(place.path)
+        else:
+            place.memory.put(place.path, NOTHING)
     for draft in drafts:
         disk.drafts.remove(draft)
 
@@ -64,9 +62,9 @@ def rename(place: Place, to: Place) -> None:
     replaced = disk.drafts_within(to.path)
     if place.is_a_probe != to.is_a_probe:
         raise failure("EXDEV", place.name, to.name)
-    if place.is_on_disk and not to.is_on_disk:
+    if place.is_on_disk and (root := scratch_root_of(to.path)):
         # The only copy of a real file must not be in memory.
-        scratch.publish(next(root for root in scratch_roots if is_within(to.path, root)))
+        scratch.publish(root)
         to = replace(to, is_on_disk=True)
     if to.is_on_disk and not place.is_on_disk:
         scratch.write_out(place.path, to)
@@ -74,8 +72,6 @@ def rename(place: Place, to: Place) -> None:
         place.memory.forget(to.path)
     else:
         place.memory.move(place.path, to.path)
-        if place.path in scratch_roots:
-            scratch.discard(place.path)
     for draft in replaced:
         disk.drafts.remove(draft)
     for draft in disk.drafts_within(place.path):

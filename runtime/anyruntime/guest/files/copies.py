@@ -97,4 +97,5 @@ def _remove_tree(path: Any) -> None:
 def boot() -> None:
     vars(rmtree)["avoids_symlink_attacks"] = True
     vars(shutil).update({f.__name__: f for f in (copyfile, copy, copy2, copystat, move, rmtree)})
+    vars(shutil)["disk_usage"] = vars(os)["statvfs"]
     shutil.copytree.__defaults__ = (False, None, copy2, False, False)

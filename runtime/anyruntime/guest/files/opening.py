@@ -241,16 +241,12 @@ def _close(descriptor: int) -> None:
 
 
 def _for_our_descriptors(name: str, ours: Callable[..., Any]) -> Callable[..., Any]:
-    theirs = getattr(os, name, None)
-
     def call(descriptor: Any, *arguments: Any) -> Any:
         descriptor = descriptor if isinstance(descriptor, int) else descriptor.fileno()
         if descriptor in descriptors:
             return ours(descriptor, *arguments)
-        if name == "write" and theirs:
-            return theirs(descriptor, *arguments)
-        if name == "read" and descriptor == 0:
-            return _Passage(0).read(*arguments)
+        if (name, descriptor) in (("read", 0), ("write", 1), ("write", 2)):
+            return getattr(_Passage(descriptor), name)(*arguments)
         if descriptor in (0, 1, 2) and name in ("close", "fsync"):
             return None
         raise failure("EBADF")
@@ -272,6 +268,6 @@ _CALLS: dict[str, Callable[..., Any]] = {
 
 def boot() -> None:
     vars(os).update({name: _for_our_descriptors(name, call) for name, call in _CALLS.items()})
-    vars(os)["open"] = os_open
+    vars(os).update(open=os_open, isatty=lambda descriptor: False)
     vars(io).update(FileIO=FileIO, open_code=lambda path: open(path, "rb"))
     vars(_io)["open"] = open

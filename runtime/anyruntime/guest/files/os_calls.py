@@ -17,6 +17,7 @@ from anyruntime.guest.files.places import Place, Purpose
 from anyruntime.guest.launch import launch
 
 _TYPES = {"file": modes.S_IFREG, "dir": modes.S_IFDIR, "symlink": modes.S_IFLNK}
+_UNSUPPORTED = ("link", "symlink", "chown", "mkfifo", "statvfs", "dup", "dup2")
 _expand_by_variable = posixpath.expanduser
 
 
@@ -226,11 +227,16 @@ def _unsupported(name: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+def _no_terminal(fd: int = 1) -> NoReturn:
+    raise failure("ENOTSUP", why="a program's output is not a terminal")
+
+
 def boot() -> None:
     calls = (stat, lstat, fstat, access, readlink, scandir, listdir, DirEntry)
     more = (mkdir, remove, rmdir, rename, chmod, utime, truncate, chdir)
     vars(os).update({call.__name__: call for call in (*calls, *more)})
     vars(os).update(unlink=remove, replace=rename, fchmod=chmod, umask=lambda mask: 0o022)
     vars(os).update(getcwd=places.cwd, getcwdb=lambda: os.fsencode(places.cwd()))
-    vars(os).update({name: _unsupported(name) for name in ("link", "symlink", "chown", "statvfs")})
+    vars(os).update({name: _unsupported(name) for name in _UNSUPPORTED})
+    vars(os)["get_terminal_size"] = _no_terminal
     vars(posixpath).update(realpath=realpath, expanduser=expanduser)

@@ -34,8 +34,8 @@ Purpose = Literal["look", "read", "change"]
 
 memory = Memory()
 """The program's temporary files, and what a dry run has pretended to do."""
-scratch_roots: list[str] = []
-"""Temporary files and folders that have not been put on disk."""
+scratch_roots: set[str] = set()
+"""Temporary names that were never put on disk, even if they are gone from memory too."""
 _libraries_memory = Memory()
 _changed_to: list[str] = []
 
@@ -82,6 +82,14 @@ def absolute(name: str) -> str:
     return "/" + posixpath.normpath(posixpath.join(cwd(), name)).lstrip("/")
 
 
+def scratch_root_of(path: str) -> str | None:
+    while scratch_roots and path != "/":
+        if path in scratch_roots:
+            return path
+        path = posixpath.dirname(path)
+    return None
+
+
 def for_host(path: str) -> str:
     """Relative inside the workspace, so that a record reads well and fits another checkout."""
     if not is_within(path, launch.cwd):
@@ -114,7 +122,7 @@ def locate(given: Any, purpose: Purpose) -> Place:
     if not text:
         raise failure("ENOENT", name)
     path = absolute(text)
-    if any(is_within(path, root) for root in scratch_roots):
+    if scratch_root_of(path):
         return Place(name, path, memory, False)
     who = caller()
     known = _known(path, who)

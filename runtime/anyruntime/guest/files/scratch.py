@@ -7,7 +7,7 @@ from typing import Any
 
 from anyruntime.guest.files import disk, places
 from anyruntime.guest.files.errors import tell
-from anyruntime.guest.files.memory import FOLDER, Entry, is_within
+from anyruntime.guest.files.memory import FOLDER, Entry
 from anyruntime.guest.files.places import Place, memory, scratch_roots
 from anyruntime.guest.launch import launch
 
@@ -20,16 +20,9 @@ def create(kind: str, folder: Any, prefix: Any, suffix: Any) -> str:
     path = places.absolute(name)
     if posixpath.dirname(path) != places.TEMPORARY_FOLDER:
         disk.require_parent(places.locate(name, "change"))
-    if not any(is_within(path, root) for root in scratch_roots):
-        scratch_roots.append(path)
+    scratch_roots.add(places.scratch_root_of(path) or path)
     memory.put(path, Entry(kind, mode=0o700 if kind == "dir" else 0o600))
     return path
-
-
-def discard(path: str) -> None:
-    memory.forget(path)
-    if path in scratch_roots:
-        scratch_roots.remove(path)
 
 
 def write_out(path: str, to: Place) -> None:
@@ -44,8 +37,6 @@ def write_out(path: str, to: Place) -> None:
         for old, entry in entries:
             memory.put(old, entry)
         raise
-    if path in scratch_roots:
-        scratch_roots.remove(path)
     for draft in disk.drafts_within(path):
         draft.place = replace(to, path=to.path + draft.place.path[len(path) :])
 
@@ -65,16 +56,17 @@ def publish(root: str) -> None:
     """From here on it is a file or folder like any other."""
     disk.save_drafts(root)
     write_out(root, Place(root, root, memory, True))
+    scratch_roots.remove(root)
 
 
 def publish_named_in(text: str) -> None:
-    for root in list(scratch_roots):
+    for root in sorted(scratch_roots):
         if posixpath.basename(root) in text:
             publish(root)
 
 
 def publish_leftovers() -> None:
-    for root in list(scratch_roots):
+    for root in sorted(scratch_roots):
         entries = memory.within(root).values()
         if not any(isinstance(entry, Entry) and entry.size for entry in entries):
             continue

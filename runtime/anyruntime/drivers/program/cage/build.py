@@ -74,7 +74,9 @@ def _lay_out(workshop: Path, linked: Mapping[str, bytes]) -> None:
     guest.mkdir(parents=True)
     (guest.parent / "__init__.py").touch()
     for file in inputs.kernel_files():
-        shutil.copyfile(file, guest / file.name)
+        copy = guest / file.relative_to(inputs.GUEST)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copyfile(file, copy)
     for package in map(inputs.locate, inputs.BUILT_IN):
         if package.is_dir():
             host_only = shutil.ignore_patterns("__pycache__", "*.so", "*.pyi")

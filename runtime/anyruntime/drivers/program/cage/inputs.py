@@ -22,7 +22,8 @@ TOOLCHAIN = {"componentize_py": "componentize_py", "wasmtime": "wasmtime"}
 
 
 def kernel_files() -> list[Path]:
-    return sorted(GUEST.glob("*.py"))
+    """The bundled programs lie a level deeper, and are loaded by effect."""
+    return sorted(file for pattern in ("*.py", "*/*.py") for file in GUEST.glob(pattern))
 
 
 def locate(module: str) -> Path:

@@ -1,0 +1,66 @@
+"""What an ordinary script expects of its machine: files, commands and a keyboard.
+
+A run that release 0.1.0 began gets none of it, since its records were made without.
+"""
+
+import _sqlite3
+import getpass
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any, NoReturn
+
+from anyruntime.guest import files, keyboard, processes
+from anyruntime.guest.launch import launch
+
+_import_from_library = importlib.import_module
+_connect = _sqlite3.connect
+
+
+def import_module(name: str, package: str | None = None) -> ModuleType:
+    """Python's own, which also finds the files beside the program that calls it."""
+    scope = sys._getframe(1).f_builtins
+    try:
+        return _import_from_library(name, package)
+    except ModuleNotFoundError as error:
+        absolute = importlib.util.resolve_name(name, package)
+        is_the_one_wanted = f"{absolute}.".startswith(f"{error.name}.")
+        if "use" not in scope or not is_the_one_wanted:
+            raise
+    module: ModuleType = scope["__import__"](absolute, None, None, ("__name__",))
+    return module
+
+
+def connect(database: Any, *arguments: Any, **options: Any) -> Any:
+    """SQLite opens its files itself, where no effect can stand in."""
+    name = os.fsdecode(database)
+    if name and ":memory:" not in name and "mode=memory" not in name:
+        raise _sqlite3.OperationalError(
+            f"unable to open database file {name!r}: SQLite works in memory here; load a file "
+            "with Connection.deserialize(), and save what Connection.serialize() gives"
+        )
+    return _connect(database, *arguments, **options)
+
+
+def _no_passwords(*arguments: Any, **options: Any) -> NoReturn:
+    raise OSError("a program's input is recorded, so it takes no password; see `anyconsole secret`")
+
+
+def boot() -> None:
+    if not launch.is_like_python:
+        return
+    for part in (files, keyboard, processes):
+        part.boot()
+    vars(importlib)["import_module"] = import_module
+    vars(getpass)["getpass"] = _no_passwords
+    for name in {"_sqlite3", "sqlite3", "sqlite3.dbapi2"} & sys.modules.keys():
+        vars(sys.modules[name])["connect"] = connect
+
+
+def finish() -> None:
+    """What Python does as it exits."""
+    try:
+        processes.finish()
+    finally:
+        files.finish()

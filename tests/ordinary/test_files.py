@@ -1,0 +1,156 @@
+"""Where open() and its kin differ from plain Python: what asks, what is refused, and what is off."""
+
+import hashlib
+
+from msgspec.structs import replace
+
+from tests.support.steps import approve, deny, program
+
+TRIED = """
+import glob, os, shutil, sqlite3, subprocess
+from pathlib import Path
+
+def tried(*calls):
+    for call in calls:
+        try:
+            yield call()
+        except Exception as error:
+            yield f"{type(error).__name__}: {error}"
+
+# Code with Python's own builtins is not the program's.
+library = {"__builtins__": vars(__import__("builtins")), "__name__": "library"}
+exec(compile('''
+import netrc, os, pathlib
+def settings():
+    cache = pathlib.Path.home() / ".cache" / "library"
+    cache.mkdir(parents=True, exist_ok=True)
+    (cache / "note").write_text("cached")
+    found = [os.path.exists(os.path.expanduser(name)) for name in ("~/.netrc", "/etc/passwd")]
+    return found + [os.path.isfile(".env"), (cache / "note").read_text()]
+def load(path):
+    return open(path).read()
+''', "/site-packages/library.py", "exec"), library)
+"""
+
+
+def tried(home, calls, decide=None, **settings):
+    return home.value(f"{TRIED}\ndef main(): return list(tried({calls}))", decide, **settings)
+
+
+def test_without_the_option_every_look_says_so(home):
+    home.write("here.txt", "x")
+    calls = """
+        Path("here.txt").exists, lambda: os.path.isfile("here.txt"), lambda: glob.glob("*"),
+        lambda: list(os.walk(".")), lambda: list(Path().rglob("*")), lambda: open("here.txt"),
+        lambda: Path("~/.netrc").expanduser().exists(), lambda: os.mkdir("new"),
+        lambda: library["load"]("here.txt"), lambda: glob.glob("/tmp/*"),
+    """
+    assert all("--files" in str(answer) for answer in tried(home, calls))
+    assert "--shell" in tried(home, "lambda: subprocess.run(['true'])", files=True)[0]
+    assert not home.effects("sh.")
+
+
+def test_a_librarys_look_for_its_settings_neither_asks_nor_fails(home, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    home.write("../me/.netrc", "private"), home.write(".env", "")
+    assert tried(home, "library['settings']") == [[False, False, False, "cached"]]
+    assert "'.env'" in home.person.prints[0] and "--files" in home.person.prints[0]
+    assert tried(home, "library['settings']", files=True) == [[False, False, True, "cached"]]
+    assert not home.person.asked and not (tmp_path / "me" / ".cache").exists()
+
+    calls = "Path('~/.netrc').expanduser().exists, lambda: library['load'](Path.home() / '.netrc')"
+    assert tried(home, calls, approve, files=True) == [True, "private"]
+    assert [hold.question.effect for hold in home.person.asked] == ["fs.stat", "fs.read"]
+
+
+def test_a_program_that_needs_no_files_makes_the_same_records_in_both_editions(home):
+    body = """
+        import argparse, inspect, logging, mimetypes, os, platform, tempfile, traceback, warnings
+        argparse.ArgumentParser().parse_args([])
+        logging.warning("%s", [mimetypes.guess_type("a.png"), platform.platform()])
+        warnings.warn(inspect.getsource(main)[:3] + traceback.format_stack()[-1])
+        with tempfile.NamedTemporaryFile("w", "text/csv", delete=False) as file:
+            file.write("é")
+        return file.blob.text()
+    """
+    keys = []
+    for edition in (1, 2):
+        plan = home.plan(program(body), shell=True)
+        result = home.execute(replace(plan, options=replace(plan.options, edition=edition)))
+        assert result.value == "é", result.error
+        keys.append([record["key"] for record in home.effects()])
+    assert keys[0] == keys[1]
+
+
+def test_a_run_of_the_first_edition_has_none_of_it(home):
+    home.write("here.txt", "x")
+    body = """
+        import os, sys
+        try:
+            import subprocess
+        except ImportError:
+            return [os.path.exists("here.txt"), os.getcwd(), sys.stdin.read(), __file__]
+    """
+    plan = home.plan(program(body), shell=True)
+    result = home.execute(replace(plan, options=replace(plan.options, edition=1)))
+    assert result.value == [False, "/", "", "agent.py"]
+
+
+def test_a_refusal_arrives_once_with_its_reason(home):
+    home.write("a", "a")
+    calls = "lambda: Path('a').write_text('b'), lambda: shutil.move('a', 'b')"
+    answers = tried(home, calls, lambda store, hold: deny(store, hold, "not today"), files=True)
+    assert all(it.startswith("PermissionError") and "not today" in it for it in answers)
+    assert [hold.question.effect for hold in home.person.asked] == ["fs.write", "fs.rename"]
+    assert home.person.asked[0].question.facts.preview["diff"].count("\n+b") == 1
+
+
+def test_an_unclosed_file_is_written_however_the_program_ends(home):
+    source = """
+        import gc
+        circle = [open("collected", "w")]
+        circle[0].write("one")
+        circle.append(circle)
+        del circle
+        gc.collect()
+        now()
+        held = open("held", "w")
+        held.write("two")
+        raise ValueError("late")
+    """
+    assert home.run(source, approve, files=True).error["message"] == "late"
+    assert [(home.workspace / name).read_text() for name in ("collected", "held")] == ["one", "two"]
+    names = [record["effect"] for record in home.effects()]
+    assert names.index("time.now") < names.index("fs.write")
+    refused = home.run("kept = open('x', 'w')", deny, files=True)
+    assert (refused.status, refused.error["type"]) == ("error", "PermissionError")
+
+
+def test_large_files_and_long_listings(home):
+    content = hashlib.shake_128(b"").digest(9 * 2**20)
+    (home.workspace / "large").write_bytes(content)
+    (home.workspace / "many").mkdir()
+    for number in range(5003):
+        (home.workspace / "many" / str(number)).touch()
+    body = """
+        import os
+        with open("large", "rb") as source, open("copy", "wb") as copy:
+            while piece := source.read(100_000):
+                copy.write(piece)
+        return len(set(os.listdir("many")))
+    """
+    assert home.value(program(body), approve, files=True) == 5003
+    assert (home.workspace / "copy").read_bytes() == content
+    assert len(home.person.asked) == 1 and len(home.effects("blob.read")) <= 3
+
+
+def test_what_cannot_work_says_why(home):
+    calls = """
+        lambda: sqlite3.connect("a.db"), lambda: os.symlink("a", "b"), lambda: os.fork(),
+        lambda: __import__("getpass").getpass(), lambda: shutil.disk_usage("."),
+        lambda: os.get_terminal_size(), lambda: os.close(7), lambda: os.dup2(1, 2),
+    """
+    answers = tried(home, calls, shell=True)
+    for answer, words in zip(answers, ["in memory", "run a command", "one process", "recorded"], strict=False):
+        assert words in answer
+    assert all(answer.startswith("OSError") for answer in answers[1:]), answers
