@@ -151,6 +151,8 @@ def test_what_cannot_work_says_why(home):
         lambda: os.get_terminal_size(), lambda: os.close(7), lambda: os.dup2(1, 2),
     """
     answers = tried(home, calls, shell=True)
-    for answer, words in zip(answers, ["in memory", "run a command", "one process", "recorded"], strict=False):
+    for answer, words in zip(
+        answers, ["in memory", "run a command", "one process", "recorded"], strict=False
+    ):
         assert words in answer
     assert all(answer.startswith("OSError") for answer in answers[1:]), answers
