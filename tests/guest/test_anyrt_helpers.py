@@ -24,9 +24,9 @@ def test_labels_blobs_and_descriptions(home):
 def test_a_mocks_filters_are_counted_across_a_park(home):
     body = """
         records = [{"effect": "http.get", "output": {}}]
-        filters = [{"only": ["http.*", "uuid4"], "except": ["uuid4", "blob.*"]}, {"only": ["x"]}, {}]
+        both = {"only": ["http.*", "uuid4"], "except": ["uuid4", "blob.*"]}
         replies = []
-        for each in filters:
+        for each in (both, {"only": ["x"]}, {}):
             effect("span.begin", {"name": "s", "input": {"mock": {"records": records, **each}}})
             if "except" in each:
                 effect("http.get", {"url": "http://127.0.0.1/"}), uuid4(), blob.of("x")

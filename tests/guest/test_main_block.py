@@ -73,7 +73,7 @@ def test_a_run_keeps_its_rules_and_its_words_for_life(home, edition, value):
     header, *records = home.cli("trace", "export", parked.run_id).stdout.splitlines()
     header = json.loads(header)
     if edition == 1:
-        del header["run"]["edition"]
+        header["run"].pop("edition", None)
     export.write_text("\n".join([json.dumps(header), *records, ""]))
     assert anyruntime.replay(export, home=home.workspace / "elsewhere").value == value
 

@@ -76,7 +76,7 @@ def test_a_programs_classes_pickle_and_make_dataclasses():
         ("from httpx import Client", "http.get"),
         ("import urllib.request", "http.get"),
         ("from urllib import request", "http.get"),
-        ("import subprocess", "sh()"),
+        ("import pty", "sh()"),
         ("import asyncio", "http.get_many"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Where open() and its kin differ from plain Python: what asks, what is refused, and what is off."""
+"""Where open() and its kin differ from Python's: what asks, what is refused, what is off."""
 
 import hashlib
 

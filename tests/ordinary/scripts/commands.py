@@ -12,8 +12,10 @@ from pathlib import Path
 def attempt(function, *arguments, **options):
     try:
         print(repr(function(*arguments, **options)), flush=True)
-    except (OSError, subprocess.SubprocessError) as error:
-        print(type(error).__name__, getattr(error, "returncode", error), flush=True)
+    except OSError as error:
+        print(type(error).__name__, error, flush=True)
+    except subprocess.SubprocessError as error:
+        print(type(error).__name__, error.cmd, getattr(error, "returncode", None), flush=True)
 
 
 def main():

@@ -8,7 +8,7 @@ from anyruntime.guest.blobs import Blob, read_between, store_large
 from anyruntime.guest.door import EffectError, effect, given
 from anyruntime.guest.files.errors import failure, from_effect, tell
 from anyruntime.guest.files.memory import FOLDER, NOTHING, Entry, is_within
-from anyruntime.guest.files.places import Place, for_host
+from anyruntime.guest.files.places import Place, for_host, no_looking
 from anyruntime.guest.launch import launch
 
 INLINE_TEXT_BYTES = 2**20
@@ -162,7 +162,7 @@ def listing(place: Place) -> dict[str, str]:
         kinds.update(_saved_listing(found))
     elif found.kind != "dir":
         if not (place.is_on_disk or place.is_a_probe) and place.known:
-            raise failure("EACCES", place.name, why="files are off in this run; pass --files")
+            raise no_looking(place.name)
         raise failure("ENOTDIR" if found.kind else "ENOENT", place.name)
     for name in place.memory.names_in(place.path):
         child = replace(place, path=posixpath.join(place.path, name))

@@ -131,10 +131,14 @@ def locate(given: Any, purpose: Purpose) -> Place:
     if launch.has_files or (known and purpose == "look"):
         return Place(name, path, memory, launch.has_files, known)
     if purpose == "look":
-        # exists(), glob and walk take an OSError for "not there".
-        raise effect_error({"type": "unavailable", "message": f"{name!r}: {_FILES_ARE_OFF}"})
+        raise no_looking(name)
     tell(f"{name!r}: {_FILES_ARE_OFF}")
     raise failure("EACCES", name, why=_FILES_ARE_OFF)
+
+
+def no_looking(name: Any) -> Exception:
+    """Not an OSError, which exists(), glob and walk would take for a plain no."""
+    return effect_error({"type": "unavailable", "message": f"{name!r}: {_FILES_ARE_OFF}"})
 
 
 def _is_landmark(path: str) -> bool:
