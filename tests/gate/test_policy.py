@@ -140,13 +140,15 @@ def test_the_listed_flags_are_those_that_effects_have(home):
     environment = offline_environment(home.places)
     payloads = {
         "http": {"url": "http://127.0.0.1/"},
-        "fs": {"path": "a", "content": "", "old": "a", "new": ""},
+        "fs": {"path": "a", "content": "", "old": "a", "new": "", "to": "b", "mode": 0o600},
         "sh": {"cmd": "true"},
         "config": {"key": "a", "value": 1},
         "oauth": {"provider": "google"},
     }
     for name, flags in EFFECT_FLAGS.items():
-        call = Call(find_effect(name), payloads[name.partition(".")[0]], "")
+        effect, offered = find_effect(name), payloads[name.partition(".")[0]]
+        known = {key: it for key, it in offered.items() if key in effect.payload.__struct_fields__}
+        call = Call(effect, known, "")
         assert set(call.describe(environment).flags) == flags, name
 
 
