@@ -24,11 +24,12 @@ def between(
     records: Records, after: int, before: int, only: Only, limit: int, *, backwards: bool = False
 ) -> list[Record]:
     if isinstance(only, str):
-        where, numbers = _CONDITIONS[only], []
-    else:
-        where, numbers = "seq IN (SELECT value FROM json_each(?))", [dumps(only)]
-    where += " AND seq > ? AND seq < ?"
-    return records.select(where, *numbers, after, before, limit=limit, backwards=backwards)
+        where = f"{_CONDITIONS[only]} AND seq > ? AND seq < ?"
+        return records.select(where, after, before, limit=limit, backwards=backwards)
+    # Bounded here: given a range as well, SQLite would scan it and not look up each number.
+    numbers = dumps([seq for seq in only if after < seq < before])
+    where = "seq IN (SELECT value FROM json_each(?))"
+    return records.select(where, numbers, limit=limit, backwards=backwards)
 
 
 def spans(
