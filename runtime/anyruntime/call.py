@@ -37,8 +37,8 @@ class Trail(NamedTuple):
 
 @dataclass(frozen=True)
 class Effect(Generic[P]):
-    """One kind of call. `handler`, `prepare`, `outcome` and `deliver` take the call, and then
-    whichever parts of the run their parameters' types name."""
+    """One kind of call. `handler`, `prepare`, `outcome`, `deliver` and `recall` take the call,
+    and then whichever parts of the run their parameters' types name."""
 
     name: str
     payload: type[P]
@@ -71,6 +71,8 @@ class Effect(Generic[P]):
     """From payload and output. It ties a write to the requests that follow its redirects."""
     deliver: Callable[..., Any] | None = None
     """What the program receives, where that is too large to record."""
+    recall: Callable[..., None] | None = None
+    """For a call that an earlier process made: learn again the secrets that it brought to light."""
     facts: Facts = field(init=False)
 
     def __post_init__(self) -> None:

@@ -21,10 +21,19 @@ class Environment:
         self.config = config
         self.options = options
         self.workspace = Path(options.workspace)
+        self.files_with_keys: dict[Path, bytes] = {}
+        """What each such file held when the run last saw it; nothing, if a resume found it gone."""
 
     @cached_property
     def scrubber(self) -> Scrubber:
-        return Scrubber.for_config(self.config)
+        scrubber = Scrubber.for_config(self.config)
+        if self.options.has_files:
+            from anyruntime.auth.key_files import dotenv_files, learn_keys_in
+
+            # Known from the start, since a command can print a key without its variable's name.
+            for path in dotenv_files(self.workspace):
+                learn_keys_in(scrubber, self.config, path)
+        return scrubber
 
     @cached_property
     def catalogs(self) -> "Catalogs":

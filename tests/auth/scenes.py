@@ -125,9 +125,14 @@ class Mock:
 
 def assert_absent(secrets, home, *texts):
     """From the store, its WAL, blobs, rules, the workspace and `texts`."""
-    assert secrets
     written = [path.read_bytes() for path in home.workspace.rglob("*") if path.is_file()]
-    everything = b"".join([home.stored_bytes(), *written, *(str(t).encode() for t in texts)])
+    assert_not_stored(secrets, home, *written, *texts)
+
+
+def assert_not_stored(secrets, home, *texts):
+    assert secrets
+    more = (text if isinstance(text, bytes) else str(text).encode() for text in texts)
+    everything = b"".join([home.stored_bytes(), *more])
     for secret in secrets:
         for spelling in (
             secret,

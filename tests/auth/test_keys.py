@@ -56,7 +56,7 @@ def test_an_echoed_key_appears_nowhere(home, server, bound):
 
 
 def test_a_crash_report_holds_no_key(home, server, bound, monkeypatch):
-    def crash(self, request, secret_headers):
+    def crash(self, request, secret_headers, url):
         raise RuntimeError(f"bad headers {secret_headers}")
 
     monkeypatch.setattr("anyruntime.effects.http.transport.Transport.exchange", crash)

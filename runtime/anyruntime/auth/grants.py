@@ -39,8 +39,7 @@ class Grants:
 
     def stored_refs(self) -> list[str]:
         with Store(self._places) as store:
-            rows = store.execute("SELECT key FROM settings WHERE key GLOB ?", (_GRANT + "*",))
-            return sorted(key.removeprefix(_GRANT) for (key,) in rows)
+            return sorted(store.settings_under(_GRANT))
 
     def get(self, ref: str) -> Grant | None:
         if ref in self._in_memory:
@@ -134,7 +133,7 @@ class Grants:
         if ref not in self._memory_only and self._revision(_GRANT + ref):
             self._vault.delete(_GRANT + ref)
             with Store(self._places) as store:
-                store.execute("DELETE FROM settings WHERE key = ?", (_GRANT + ref,))
+                store.forget(_GRANT + ref)
 
     def _revision(self, name: str) -> str | None:
         if not self.uses_keyring:

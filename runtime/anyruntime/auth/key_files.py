@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from anyruntime.auth import refs
-from anyruntime.auth.scrub import MASK, Scrubber
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.auth.spellings import Found
 from anyruntime.auth.stand_ins import NO_REF, PATTERN, PREFIX, stand_ins_in
 from anyruntime.config import Config
 from anyruntime.model.errors import EffectError
+from anyruntime.model.masks import MASK
 
 SEARCHED_BYTES = 1 << 20
 
@@ -29,27 +30,26 @@ _OTHER_LINE = re.compile(
 _ASSIGNMENT = re.compile(_SETS + rb"""[ \t]*=[ \t]*["']?""")
 _COVER = re.compile(PATTERN.pattern.encode() + b"|" + re.escape(MASK.encode()))
 _LOOKED_BACK = 200
+_PIECES_OF_PREFIX = (b"anyconsole", b"_key__")
 
 
-def learn_keys(scrubber: Scrubber, config: Config, content: bytes, file_name: str = "") -> bool:
-    """Note each value that `content` gives a variable which holds a key. Was there any?"""
+def learn_keys(scrubber: Scrubber, config: Config, content: bytes, *paths: str | Path) -> None:
+    """Note each value that `content`, of a file known by `paths`, gives a key's variable."""
     variables, content = refs.secret_variables(config), content[:SEARCHED_BYTES]
     if not any(name.encode() in content for name in variables):
-        return False
-    found = False
-    for line in (_DOTENV_LINE if _DOTENV.fullmatch(file_name) else _OTHER_LINE).finditer(content):
+        return
+    is_dotenv = any(_DOTENV.fullmatch(os.path.basename(path)) for path in paths)
+    for line in (_DOTENV_LINE if is_dotenv else _OTHER_LINE).finditer(content):
         name, value = (part.decode(errors="surrogateescape") for part in line.groups() if part)
         if name in variables and not stand_ins_in(value):
             scrubber.add(value, variables[name])
-            found = True
-    return found
 
 
 def learn_keys_in(scrubber: Scrubber, config: Config, path: Path) -> None:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                learn_keys(scrubber, config, file.read(SEARCHED_BYTES), path.name)
+                learn_keys(scrubber, config, file.read(SEARCHED_BYTES), path)
 
 
 def dotenv_files(folder: Path) -> list[Path]:
@@ -98,16 +98,26 @@ class HiddenFile:
                 if key := next((key for key in here if fits(match[0], key.stand_in)), None):
                     unplaced.remove(key)
                     back[match.start()] = key.spelling
-        self._check([match for match in covers if match.start() not in back], unplaced)
+        self._check(written, [match for match in covers if match.start() not in back], unplaced)
         return _COVER.sub(lambda match: back.get(match.start(), match[0]), written)
 
-    def _check(self, left: list[re.Match[bytes]], unplaced: list[_Key]) -> None:
-        """A stand-in that is new to its place must not be what a key is replaced with."""
+    def _check(self, written: bytes, left: list[re.Match[bytes]], unplaced: list[_Key]) -> None:
+        """A key may be deleted, but what stood in for it must not be all that is left of it."""
         old = {(_place(match), match[0]) for match in _COVER.finditer(self.shown)}
-        for cover in (match[0] for match in left if (_place(match), match[0]) not in old):
-            is_unknown = not all(map(self._scrubber.behind, stand_ins_in(cover.decode())))
-            if unplaced or (is_unknown and self.shown):
-                raise would_lose_key(self._name, cover.decode())
+        for match in (each for each in left if (_place(each), each[0]) not in old):
+            if unplaced or self._may_replace_unknown_key(match):
+                raise would_lose_key(self._name, match[0].decode())
+        if unplaced:
+            before, after = (_COVER.sub(b"", each).lower() for each in (self.shown, written))
+            if any(after.count(piece) > before.count(piece) for piece in _PIECES_OF_PREFIX):
+                raise would_lose_key(self._name, "an altered stand-in")
+
+    def _may_replace_unknown_key(self, match: re.Match[bytes]) -> bool:
+        """After a resume, the variable that told which text is the key may be unset."""
+        if all(map(self._scrubber.behind, stand_ins_in(match[0].decode()))):
+            return False
+        changed = set(self.shown.splitlines()) - set(match.string.splitlines())
+        return any(line.startswith(_start_of_line(match)) for line in changed)
 
 
 def would_lose_key(name: str, cover: str) -> EffectError:
@@ -118,10 +128,14 @@ def would_lose_key(name: str, cover: str) -> EffectError:
     )
 
 
+def _start_of_line(match: re.Match[bytes]) -> bytes:
+    before = match.string[max(0, match.start() - _LOOKED_BACK) : match.start()]
+    return before[max(before.rfind(b"\n"), before.rfind(b"\r")) + 1 :]
+
+
 def _place(match: re.Match[bytes]) -> bytes:
     """What a value stands under: the variable that its line sets, or else the word before it."""
-    before = match.string[max(0, match.start() - _LOOKED_BACK) : match.start()]
-    line = re.split(rb"[\r\n]", before)[-1]
+    line = _start_of_line(match)
     if assignment := _ASSIGNMENT.fullmatch(line):
         return assignment[1] + b"="
     return b"".join(re.findall(rb"\w+", line)[-1:])

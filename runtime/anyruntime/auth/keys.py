@@ -29,7 +29,11 @@ def has_secret(places: Places, config: Config, ref: str) -> bool:
     if refs.variable_set_for(config, ref):
         return True
     with Store(places) as store:
-        return store.setting(_ROW + ref) is not None
+        return is_stored(store, ref)
+
+
+def is_stored(store: Store, ref: str) -> bool:
+    return store.setting(_ROW + ref) is not None
 
 
 def hosts_of(store: Store, config: Config, ref: str) -> list[str]:
@@ -44,8 +48,7 @@ def hosts_of(store: Store, config: Config, ref: str) -> list[str]:
 
 
 def list_secrets(store: Store, config: Config) -> list[KeyStatus]:
-    rows = store.execute("SELECT key FROM settings WHERE key GLOB ?", (_ROW + "*",))
-    stored = {key.removeprefix(_ROW) for (key,) in rows}
+    stored = store.settings_under(_ROW)
     from_environment = {ref for ref in refs.BUILT_IN if refs.variable_set_for(config, ref)}
 
     def status(ref: str) -> KeyStatus:
@@ -90,8 +93,7 @@ def set_secret(
 
 def remove_secret(store: Store, ref: str) -> bool:
     existed = Vault(store.places).delete(refs.check_ref(ref))
-    row = store.execute("DELETE FROM settings WHERE key = ?", (_ROW + ref,))
-    return existed or row.rowcount > 0
+    return store.forget(_ROW + ref) or existed
 
 
 class SecretPrompt:

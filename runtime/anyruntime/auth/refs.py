@@ -72,12 +72,6 @@ def secret_variables(config: Config) -> dict[str, str | None]:
     return {**dict.fromkeys(filter(None, hidden)), **bound}
 
 
-def environment_secrets(config: Config) -> list[str]:
-    """The keys to scrub from a run's start. A stand-in such as "ollama" is an ordinary word."""
-    values = map(value_in, secret_variables(config))
-    return [value for value in values if value and len(value) >= 12]
-
-
 def bound_hosts(config: Config) -> dict[str, list[str]]:
     """By ref, the hosts that config.toml gives it."""
     bound = {}

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from anyruntime.auth import refs
 from anyruntime.auth.spellings import Finder, Found
 from anyruntime.auth.stand_ins import NO_REF, StandIn, tag_of
 from anyruntime.config import Config
-
-MASK = "***"
+from anyruntime.model.masks import MASK
 
 # Shorter than this, a value is found in ordinary text more often than it is echoed.
 _SHORTEST = 6
@@ -17,6 +18,7 @@ _SHORTEST = 6
 _SHORTEST_UNUSED = 12
 _WINDOW = 1 << 18
 
+T = TypeVar("T")
 Cover = Callable[[Found, bytes], bytes]
 """From a secret and its spelling to what takes its place."""
 
@@ -55,7 +57,7 @@ class Scrubber:
             self._own[ref] = secret
         is_new = secret not in self._refs
         # Its first ref stays, so that its stand-in does.
-        if self._refs.get(secret, NO_REF) == NO_REF:
+        if not self.has_ref(secret):
             self._refs[secret] = ref or NO_REF
         if is_new:
             self._finder = Finder(self._refs)
@@ -67,6 +69,9 @@ class Scrubber:
         for secret in secrets:
             wider.add(secret)
         return wider
+
+    def has_ref(self, secret: str) -> bool:
+        return self._refs.get(secret, NO_REF) != NO_REF
 
     def stand_in(self, found: Found, spelling: bytes) -> bytes:
         """A `Cover` that can be undone."""
@@ -103,15 +108,18 @@ class Scrubber:
         scrubbed = self.data(data, cover)
         return text if scrubbed == data else scrubbed.decode(errors="surrogatepass")
 
-    def value(self, value: Any, cover: Cover = masked) -> Any:
-        """Every string in JSON-like `value`, keys too."""
-        if isinstance(value, str):
-            return self.text(value, cover)
-        if self and isinstance(value, dict):
-            return {self.value(key, cover): self.value(item, cover) for key, item in value.items()}
-        if self and isinstance(value, list | tuple):
-            return [self.value(item, cover) for item in value]
-        return value
+    def value(self, value: T, cover: Cover = masked) -> T:
+        """Every string in `value`, be it JSON or typed. Gives `value` itself if it is clean."""
+        if not self:
+            return value
+        # One search of all the strings costs far less than one of each.
+        strings: list[str] = []
+        _gather(value, strings)
+        joined = "\0".join(strings)
+        if self.text(joined) is joined:
+            return value
+        scrubbed: T = _mapped(value, lambda text: self.text(text, cover))
+        return scrubbed
 
     def json(self, text: str) -> str:
         """Scrubs a JSON document, which stays one. Most hold no secret, and are never parsed."""
@@ -133,6 +141,30 @@ class Scrubber:
                 del waiting[:used]
                 yield covered
         yield _covered(finder, waiting, len(waiting), cover)[0]
+
+
+def _gather(value: Any, strings: list[str]) -> None:
+    if isinstance(value, str):
+        strings.append(value)
+    elif isinstance(value, msgspec.Struct):
+        _gather(msgspec.structs.astuple(value), strings)
+    elif isinstance(value, dict | list | tuple):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _gather(item, strings)
+
+
+def _mapped(value: Any, change: Callable[[str], str]) -> Any:
+    match value:
+        case str():
+            return change(value)
+        case dict():
+            return {_mapped(key, change): _mapped(item, change) for key, item in value.items()}
+        case msgspec.Struct():
+            fields = msgspec.structs.asdict(value).items()
+            return type(value)(**{name: _mapped(item, change) for name, item in fields})
+        case list() | tuple():
+            return getattr(value, "_make", type(value))(_mapped(item, change) for item in value)
+    return value
 
 
 def _covered(finder: Finder, ahead: bytearray, end: int, cover: Cover) -> tuple[bytes, int]:

@@ -50,8 +50,9 @@ class Finder:
         self._needles = {
             needle: secret
             for secret in secrets
-            # A form writes a space as a plus, and a secret may itself hold what reads as an escape.
-            for form in (secret.replace(" ", "+"), secret.replace("+", " "), secret)
+            # A form writes a space as a plus, and the names of hosts and headers lose their case.
+            for form in (secret.replace(" ", "+"), secret.replace("+", " "), secret.lower(), secret)
+            # A secret may itself hold what reads as an escape.
             for needle in _layers(form.encode(errors="surrogateescape"), _ESCAPE)
             if len(needle) * 2 > len(secret)
         }

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from anyruntime.model.differences import differences
 from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.masks import MASK
 from anyruntime.model.record import Record
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store.chunks import brief
@@ -89,11 +90,9 @@ class Cursor:
         record = self.upcoming
         if record is None:
             raise self._past_the_end(kind, name, input)
-        if (record.kind, record.name, record.ok if kind == "end" else record.key) != (
-            kind,
-            name,
-            key,
-        ):
+        # A secret in a name was scrubbed. The key covers the name as it was.
+        is_named = record.name == name or MASK in record.name
+        if not is_named or (record.kind, record.ok if kind == "end" else record.key) != (kind, key):
             raise self._divergence(record, kind, name, key, input)
         record.output_json = self.source.output_json(record)
         record.output_chunks = None

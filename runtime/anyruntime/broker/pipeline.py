@@ -1,6 +1,7 @@
 """The one path that every call takes, whoever makes it."""
 
 import time
+from contextlib import suppress
 from enum import Enum
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from anyruntime.broker.cursor import Cursor
 from anyruntime.broker.mocks import UNMATCHED, Mocked, Mocks
 from anyruntime.broker.parts import Parts
 from anyruntime.broker.stop import Stop
-from anyruntime.call import Call
+from anyruntime.call import Call, checked
 from anyruntime.gate.gate import Gate
 from anyruntime.model.errors import EffectError
 from anyruntime.model.front_end import FrontEnd
@@ -75,6 +76,8 @@ class Pipeline:
         """Record the call. `result` is an output or an EffectError; an error withdraws a hold."""
         if call.is_recorded:
             return
+        if call.was_cut_off:
+            self._recall(call)
         self.gate.holds.withdraw(call)
         record = self._record_of(call, result)
         if call.edit is not None and call.sent != call.shown and call.next_call():
@@ -123,7 +126,15 @@ class Pipeline:
             self.mocks.count(name)
         if cursor.goes_live:
             self.gate.note(call, record)
+            self._recall(call)
         return True
+
+    def _recall(self, call: Call[Any]) -> None:
+        if call.effect.recall:
+            # The payload was never checked here, and may be one that was refused.
+            with suppress(EffectError):
+                call.payload = checked(call.effect.name, call.sent, call.effect.payload)
+                self.parts.bind(call.effect.recall)(call)
 
     def _ask_mock(self, call: Call[Any]) -> Mocked | None:
         if self.mocks.active and call.effect.mockable and not call.meta.hosted:
@@ -146,6 +157,7 @@ class Pipeline:
             return False
         call.output, call.error = earlier.brief_output, earlier.error
         call.meta = replace(earlier.meta, ahead=None)
+        self._recall(call)
         return True
 
     def _assume(self, call: Call[Any]) -> bool:

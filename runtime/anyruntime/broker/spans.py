@@ -130,6 +130,7 @@ class Spans:
             text = f"[past {limits.PRINT_CHARACTERS:,} printed characters; the rest is dropped]"
         if pipeline.cursor and pipeline.cursor.printed():
             return
+        text = pipeline.scrubber.text(text)
         record = Record(kind="print", output_json=dumps(text), meta=Meta(t=pipeline.elapsed_ms()))
         self._journal.append(record, defer=pipeline.serving_cursor is not None)
         pipeline.front_end.printed(text)

@@ -20,6 +20,8 @@ def close(pipeline: Pipeline, spans: Spans, cursor: Cursor | None, ending: Resul
     """`ending` is how the driver saw the run end. A stop or a divergence overrides it."""
     store, run = pipeline.journal.store, pipeline.parts.get(RunSummary)
     result = _result(pipeline, cursor, ending)
+    value, error = pipeline.scrubber.value((result.value, result.error))
+    result = replace(result, value=value, error=error)
     if cursor and cursor.is_resuming and cursor.upcoming:
         # It never got past its own records, so the run stays as it was.
         runs.set_status(store, run.no, "crashed" if run.is_live else run.status, run.error_type)

@@ -94,7 +94,7 @@ class Session(ABC):
         if self.start.mode == "live":
             for warning in idle_grants(self.start.options.grants, self.environment):
                 self.front_end.notice(warning)
-        journal = Journal(store, self.run.no)
+        journal = Journal(store, self.run.no, self.environment.scrubber)
         parts = self._parts(journal)
         try:
             mocks = Mocks(store, parts.get(Header).mock)
@@ -122,4 +122,5 @@ class Session(ABC):
         ):
             parts.provide(part)
         parts.provide(self.front_end, FrontEnd)
+        parts.provide(parts)
         return parts

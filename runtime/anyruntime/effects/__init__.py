@@ -11,7 +11,7 @@ _FAMILY_OF = {
     "bao": "messages",
     "blob": "blobs",
     "config": "settings",
-    "env": "settings",
+    "env": "variables",
     "fs": "fs",
     "fuel": "readings",
     "http": "http.verbs",

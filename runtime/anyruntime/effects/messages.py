@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.performer import POLL_SECONDS
 from anyruntime.broker.stop import Stop
 from anyruntime.call import Call
@@ -37,10 +38,10 @@ class Drain(msgspec.Struct):
 
 
 @effect("bao.status", StatusLine, mutates=True, housekeeping=True)
-def set_status(call: Call[StatusLine], store: Store, run: RunSummary) -> Object:
+def set_status(call: Call[StatusLine], store: Store, run: RunSummary, scrubber: Scrubber) -> Object:
     if not isinstance(call.payload.line, str):
         raise EffectError("ValueError", "bao.status takes {line: str}")
-    line, at = call.payload.line.strip(), time.time()
+    line, at = scrubber.text(call.payload.line.strip()), time.time()
     shown = line[: limits.NAME_CHARACTERS]
     call.alongside.append(partial(runs.set_status_line, store, run.no, shown, at))
     return {"ok": True, "line": line, "at": at}

@@ -7,14 +7,16 @@ from msgspec.structs import replace
 
 from anyruntime.auth.accounts import clean_scopes
 from anyruntime.auth.providers import Provider, find_provider, ref_of
-from anyruntime.auth.scrub import MASK, Scrubber
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.auth.vault import KeyringUnusable
 from anyruntime.call import Call
 from anyruntime.effects.accounts import RunAccounts, as_effect_errors
+from anyruntime.effects.credentials import Credentials
 from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.masks import MASK
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
 from anyruntime.store import intents
@@ -60,6 +62,14 @@ def _mask(payload: Object) -> Object:
     return {**payload, "client_secret": MASK} if payload.get("client_secret") else payload
 
 
+def _recall(call: Call[Which], credentials: Credentials, scrubber: Scrubber) -> None:
+    which = call.payload
+    if isinstance(which, Connect):
+        scrubber.add(which.client_secret or "")
+    if not call.error:
+        credentials.recall(which.ref, was_sent=False)
+
+
 def _connected(provider: str, scopes: list[str], identity: str | None) -> Object:
     return {"ok": True, "provider": provider, "grantedScopes": scopes, "account": identity}
 
@@ -80,6 +90,7 @@ def _disconnected(call: Call[Which], revoked: bool = False) -> Object:
     describe=_describe,
     mask=_mask,
     assumed=_assume_connected,
+    recall=_recall,
 )
 @as_effect_errors()
 def connect(
@@ -104,7 +115,7 @@ def connect(
     return _connected(asked.provider, grant.scopes, grant.identity)
 
 
-@effect("oauth.status", Which, describe=_describe, mask=_mask)
+@effect("oauth.status", Which, describe=_describe, mask=_mask, recall=_recall)
 @as_effect_errors()
 def status(call: Call[Which], accounts: RunAccounts) -> Object:
     ref = call.payload.ref

@@ -1,4 +1,4 @@
-"""What a program may know of its setting: agent config, runtime wiring, the environment."""
+"""What a program may know of its setting: agent config and runtime wiring."""
 
 import os
 import re
@@ -8,9 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime.auth.refs import secret_variables
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
-from anyruntime.config import Config
 from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
@@ -36,10 +35,6 @@ class Assignment(Key):
             raise ValueError("`orNext` is for a key such as memory.note.1")
 
 
-class Name(msgspec.Struct):
-    name: str
-
-
 def _describe_config(environment: Environment, payload: Key, facts: Facts) -> Facts:
     if payload.key.startswith(_SECRET_NAMESPACES) or payload.key in environment.config.credentials:
         raise EffectError(
@@ -63,11 +58,13 @@ def config_get(call: Call[Key], store: Store) -> Object:
 
 
 @effect("config.set", Assignment, mutates=True, describe=_describe_config, mask=_mask_secret)
-def config_set(call: Call[Assignment], store: Store) -> Object:
+def config_set(call: Call[Assignment], store: Store, scrubber: Scrubber) -> Object:
     if call.payload.or_next:
         key = agent_config.put_numbered(store, call.payload.key, call.payload.value)
         return {"ok": True, "key": key}
-    call.alongside.append(partial(agent_config.put, store, call.payload.key, call.payload.value))
+    call.alongside.append(
+        partial(agent_config.put, store, *scrubber.value((call.payload.key, call.payload.value)))
+    )
     return {"ok": True}
 
 
@@ -108,11 +105,3 @@ def _shell(environment: Environment) -> Object:
     system = platform.system().lower().replace("darwin", "macos")
     home, cwd = str(Path.home()), str(environment.workspace)
     return {"cwd": cwd, "home": home, "shell": shutil.which("bash") or "bash", "os": system}
-
-
-@effect("env.get", Name)
-def env_get(call: Call[Name], config: Config) -> Object:
-    name = call.payload.name
-    if name in secret_variables(config) or name not in config.env.allow or name not in os.environ:
-        return {"present": False, "value": None}
-    return {"present": True, "value": os.fsencode(os.environ[name]).decode(errors="replace")}

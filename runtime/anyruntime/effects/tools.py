@@ -57,12 +57,18 @@ def _prepare(call: Call[Command], environment: Environment, exchange: Exchange) 
         raise EffectError("tool_usage", invocation.usage or "the flags could not be parsed")
 
 
+def _recall(call: Call[Command], environment: Environment, exchange: Exchange) -> None:
+    if request := _resolve(environment, call.payload)[1]:
+        exchange.recall(call, request)
+
+
 @effect(
     "tool.run",
     Command,
     mutates=True,
     describe=_describe,
     prepare=_prepare,
+    recall=_recall,
     leaves_process=True,
     concurrent=True,
     assumed=assumed,

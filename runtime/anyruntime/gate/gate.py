@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from anyruntime.auth.misplaced import without_secrets
 from anyruntime.call import Call
 from anyruntime.environment import Environment
 from anyruntime.gate.budgets import Budgets
@@ -40,7 +41,7 @@ class Gate:
         on_ask: OnAsk,
     ) -> None:
         self._environment = environment
-        self._options = environment.options
+        self._options, self._scrubber = environment.options, environment.scrubber
         self._store: Store = journal.store
         self._run = run
         self._rules = rules
@@ -52,7 +53,7 @@ class Gate:
         self._judge = self._new_judge()
         self._cut_off = intents.open_intents(self._store, run.no)
         self._in_flight: set[str] = set()
-        self.holds = RunHolds(self._store, run, journal)
+        self.holds = RunHolds(self._store, run, journal, self._scrubber)
 
     def _new_judge(self) -> Judge:
         rules = self._rules + run_rules(self._store, self._run.id)
@@ -63,6 +64,8 @@ class Gate:
 
     def check(self, call: Call[Any]) -> None:
         """Work out the call's facts, and check its capability."""
+        # Its key is made already, so a replay, which knows no secrets, still matches it.
+        call.input = self._scrubber.value(call.input)
         intent = self._cut_off.get(call.position)
         if intent and intent.edited is not None:
             call.revise(intent.edited)
@@ -73,6 +76,7 @@ class Gate:
         except EffectError:
             # A write that may have happened is for a person to settle, whatever is wrong now.
             if not intent:
+                call.input = without_secrets(call.input)
                 self.holds.withdraw(call)
                 raise
 
@@ -150,7 +154,8 @@ class Gate:
     def _check_unchanged(self, call: Call[Any], shown: Object) -> None:
         now = call.describe(self._environment).binding
         # Compared as JSON, which is how a hold outlives its process.
-        if loads(dumps(now)) != loads(dumps(shown)):
+        scrubbed = [loads(dumps(self._scrubber.value(each))) for each in (now, shown)]
+        if scrubbed[0] != scrubbed[1]:
             what = f"the file {now['path']}" if "path" in now else "what it acts on"
             raise EffectError(
                 "approval_stale", f"{what} changed while the call was held; nothing was done"
@@ -184,7 +189,14 @@ class Gate:
         """Use up the decision and put the intent on disk, as one step."""
         name, shown = call.effect.name, call.shown
         same = signature(name, shown)
-        intent = Intent(name, call.facts.action, brief(shown), same, call.meta.approval, call.edit)
+        intent = Intent(
+            name,
+            call.facts.action,
+            brief(self._scrubber.value(shown)),
+            same,
+            self._scrubber.value(call.meta.approval),
+            call.edit,
+        )
         with self._store.transaction(durable=True):
             if call.hold:
                 holds.close(self._store, call.hold.id)

@@ -3,6 +3,7 @@
 import hmac
 from typing import Any
 
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
 from anyruntime.gate.verdict import Concern
 from anyruntime.model.holds import PROMPTS, Decision, Hold, Question
@@ -12,12 +13,15 @@ from anyruntime.store import holds
 from anyruntime.store.database import Store
 from anyruntime.store.journal import Journal
 
+_HOLDS_A_KEY = "One of your keys is written into this call. It shows as ***, and would be sent."
+
 
 class RunHolds:
     """The open holds of one run, by position. Some date from before a resume, and some wait for
     their turn in a batch."""
 
-    def __init__(self, store: Store, run: RunSummary, journal: Journal) -> None:
+    def __init__(self, store: Store, run: RunSummary, journal: Journal, scrubber: Scrubber) -> None:
+        self._scrubber = scrubber
         self._store = store
         self._run_id = run.id
         self._journal = journal
@@ -31,10 +35,12 @@ class RunHolds:
     def place(self, call: Call[Any], concern: Concern, batch: str | None = None) -> Hold:
         spans = [span.name for span in self._journal.open_spans]
         name, (reason, note) = call.effect.name, concern
+        if call.input != call.masked(call.literal):
+            note = f"{note} {_HOLDS_A_KEY}".lstrip()
         question = Question(
             name, reason, call.shown, self.digest(call), call.facts, note, spans, batch
         )
-        hold = holds.place(self._store, self._run_id, call.position, question)
+        hold = holds.place(self._store, self._run_id, call.position, self._scrubber.value(question))
         if reason not in PROMPTS:
             self.open[call.position] = hold
         return hold

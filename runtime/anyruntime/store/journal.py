@@ -1,7 +1,7 @@
 """Appending a run's records, with the tree position and running totals of each."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -17,14 +17,24 @@ from anyruntime.store.records import COLUMNS, Records
 _INSERT = f"INSERT INTO records (run, {COLUMNS}, facts) VALUES ({', '.join('?' * 23)})"
 _DEFERRED_RECORDS = 512
 
+T = TypeVar("T")
 Alongside = Sequence[Callable[[], object]]
 """Store writes that commit with a record, or not at all."""
+
+
+class Scrubs(Protocol):
+    """Takes secrets out of what is about to be stored. False while it knows none."""
+
+    def value(self, value: T) -> T: ...
+
+    def json(self, text: str) -> str: ...
 
 
 class Journal:
     """The one writer of a run's records."""
 
-    def __init__(self, store: Store, run_no: int) -> None:
+    def __init__(self, store: Store, run_no: int, scrubber: Scrubs | None = None) -> None:
+        self._scrubber = scrubber
         self.store = store
         self.run_no = run_no
         self.seq = 0
@@ -53,6 +63,8 @@ class Journal:
         defer: bool = False,
     ) -> None:
         """Commit a new record. One that is safe elsewhere may `defer` that until the next."""
+        if self._scrubber:
+            facts = _scrub(record, facts, self._scrubber)
         around = self.open_spans[-1].span if self.open_spans else None
         if record.kind in ("effect", "print", "end"):
             record.span = around
@@ -177,6 +189,16 @@ class Journal:
         self.store.execute(
             "UPDATE records SET pair = ? WHERE run = ? AND seq = ?", (end, self.run_no, begin)
         )
+
+
+def _scrub(record: Record, facts: Facts | None, scrubber: Scrubs) -> Facts | None:
+    fields = (record.name, record.error, record.meta, facts)
+    record.name, record.error, record.meta, facts = scrubber.value(fields)
+    record.input_json = record.input_json and scrubber.json(record.input_json)
+    # An effect's output was scrubbed for its caller, and a replay must get just what that got.
+    if record.output_json and record.kind != "effect":
+        record.output_json = scrubber.json(record.output_json)
+    return facts
 
 
 def _envelope(record: Record, span_around: str | None) -> Object:

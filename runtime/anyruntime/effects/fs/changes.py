@@ -41,7 +41,7 @@ Locate = Callable[[Environment, Any], list[Touched]]
 MakePlan = Callable[..., Plan]
 
 
-def declare(name: str, payload: type, locate: Locate, make_plan: MakePlan) -> None:
+def declare(name: str, payload: type, locate: Locate, make_plan: MakePlan, **traits: Any) -> None:
     """`locate` gives `path`, then `to` if there is one. `make_plan` takes their Paths last."""
 
     def plan_for(environment: Environment, sent: Any, touched: list[Touched]) -> Plan:
@@ -70,7 +70,7 @@ def declare(name: str, payload: type, locate: Locate, make_plan: MakePlan) -> No
         record_diff(call, environment.scrubber)
         return _paths(touched)
 
-    traits = {"describe": describe, "assumed": _assumed}
+    traits |= {"describe": describe, "assumed": _assumed}
     effect(name, payload, mutates=True, leaves_process=True, **traits)(apply)
 
 

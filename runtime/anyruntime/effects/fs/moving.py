@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from anyruntime import posix
+from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.access import regular_file
 from anyruntime.effects.fs.changes import Plan, Touched, declare, listed
 from anyruntime.effects.fs.diffs import hunks
@@ -68,13 +69,20 @@ def _rename(environment: Environment, payload: Rename, path: Path, to: Path) -> 
         raise EffectError("OSError", f"Directory not empty: {to}")
     if tree := tree_of(path):
         keep_off_own_state(environment, path, tree)
+    with_keys = _with_keys(environment, path, to)
 
     def act() -> None:
         with posix.opened_folder(path.parent) as source, posix.opened_folder(to.parent) as target:
-            os.replace(path.name, to.name, src_dir_fd=source, dst_dir_fd=target)
+            if with_keys is None:
+                os.replace(path.name, to.name, src_dir_fd=source, dst_dir_fd=target)
+            else:
+                posix.replace_in(target, to.name, iter([with_keys]), existing(path))
+                os.unlink(path.name, dir_fd=source)
 
     diff = (
-        f"\\ {len(tree):,} entries move with it\n{listed(tree, ' ')}" if tree else _diff(path, to)
+        f"\\ {len(tree):,} entries move with it\n{listed(tree, ' ')}"
+        if tree
+        else _diff(environment, path, to)
     )
     return Plan(diff, act, {"prior": fingerprint(path, tree), "toPrior": fingerprint(to)}, tree)
 
@@ -86,19 +94,45 @@ def _copy(environment: Environment, payload: Copy, path: Path, to: Path) -> Plan
             pass
     if replaced and not os.access(to, os.W_OK):
         raise EffectError("PermissionError", f"{to} is read-only")
+    with_keys = _with_keys(environment, path, to)
 
     def act() -> None:
         with regular_file(path) as file, posix.opened_folder(to.parent) as folder:
             status, pieces = os.fstat(file.fileno()), iter(partial(file.read, limits.MIB), b"")
+            pieces = pieces if with_keys is None else iter([with_keys])
             posix.replace_in(folder, to.name, pieces, status if payload.keep else replaced)
             if payload.keep == "times":
                 times = (status.st_atime_ns, status.st_mtime_ns)
                 os.utime(to.name, ns=times, dir_fd=folder, follow_symlinks=False)
 
-    return Plan(_diff(path, to), act, {"prior": fingerprint(path), "toPrior": fingerprint(to)})
+    return Plan(
+        _diff(environment, path, to), act, {"prior": fingerprint(path), "toPrior": fingerprint(to)}
+    )
 
 
-def _diff(path: Path, to: Path) -> str:
+def _with_keys(environment: Environment, path: Path, to: Path) -> bytes | None:
+    """What must be at `to`, where that is not the file as it is: a script that rewrites a file by
+    way of a temporary one has put stand-ins there."""
+    for each in (to, path):
+        keys.note_keys(environment, each)
+    status, replaced = existing(path), status_of(to)
+    if kind_of(status) != "file" or kind_of(replaced) not in ("file", None) or path == to:
+        return None
+    if status.st_size > EDITED_BYTES or (replaced and replaced.st_size > EDITED_BYTES):
+        if replaced:
+            keys.check_large(environment, to, path)
+        return None
+    content = _content(path)
+    restored = keys.restored(environment, to, _content(to) if replaced else None, content)
+    return None if restored == content else restored
+
+
+def _content(path: Path) -> bytes:
+    with regular_file(path) as file:
+        return file.read()
+
+
+def _diff(environment: Environment, path: Path, to: Path) -> str:
     """What becomes of whatever is at `to`."""
     status, replaced = existing(path), status_of(to)
     what = {"file": f"{status.st_size:,} bytes", "dir": "an empty folder", "symlink": "a link"}
@@ -107,10 +141,10 @@ def _diff(path: Path, to: Path) -> str:
         return f"\\ Nothing is replaced\n{added}"
     if all(kind_of(each) == "file" and each.st_size <= EDITED_BYTES for each in (status, replaced)):
         with regular_file(to) as before, regular_file(path) as after:
-            if diff := hunks(before.read(), after.read()):
+            if diff := hunks(*(keys.shown(environment, each.read()) for each in (before, after))):
                 return f"\\ It replaces the file that is there\n{diff}"
     return f"-‹all that is there, {replaced.st_size:,} bytes›\n{added}"
 
 
-declare("fs.rename", Rename, _locate_rename, _rename)
+declare("fs.rename", Rename, _locate_rename, _rename, recall=keys.recall_rename)
 declare("fs.copy", Copy, _locate_copy, _copy)

@@ -15,6 +15,7 @@ import msgspec
 from anyruntime import posix
 from anyruntime.broker.stop import Stop
 from anyruntime.call import Call
+from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
 from anyruntime.effects.fs.lookalikes import naming_lookalike
 from anyruntime.effects.registry import effect
@@ -54,12 +55,14 @@ def _describe(environment: Environment, payload: Read | List, facts: Facts) -> F
     return facts_at(locate(environment, payload.path), facts)
 
 
-@effect("fs.read", Read, describe=_describe)
-def read(call: Call[Read], blobs: Blobs, stop: Stop) -> Object:
+@effect("fs.read", Read, describe=_describe, recall=keys.recall_read)
+def read(call: Call[Read], environment: Environment, blobs: Blobs, stop: Stop) -> Object:
     payload, path = call.payload, Path(call.facts.binding["path"])
     with naming_lookalike(path), regular_file(path) as file:
         size = os.fstat(file.fileno()).st_size
-        pieces = _pieces(file, stop)
+        scrubber = environment.scrubber
+        keys.note_keys(environment, path, payload.path)
+        pieces = filter(None, scrubber.stream(_pieces(file, stop), scrubber.stand_in))
         if payload.encoding == "blob" or (payload.encoding == "auto" and not _is_short_text(file)):
             # A new table knows only the built-in types, so that every machine agrees.
             guessed = mimetypes.MimeTypes().guess_type(path.name)[0]

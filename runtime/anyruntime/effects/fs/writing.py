@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from anyruntime import posix
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
-from anyruntime.effects.fs import line_endings
+from anyruntime.effects.fs import keys, line_endings
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
 from anyruntime.effects.fs.diffs import hunks
 from anyruntime.effects.fs.lookalikes import about_lookalike, naming_lookalike
@@ -81,7 +81,7 @@ def _plan(environment: Environment, payload: Write | Edit, path: Path, prior: Pr
     if prior and not os.access(path, os.W_OK):
         raise EffectError("PermissionError", f"{path} is read-only")
     if isinstance(payload, Edit):
-        return _plan_edit(payload, path, prior)
+        return _plan_edit(environment, payload, path, prior)
     if not payload.mkdirs and not os.path.isdir(path.parent):
         message = f"{path.parent} is not a folder; pass mkdirs=True to create it"
         raise EffectError("FileNotFoundError", message)
@@ -91,10 +91,17 @@ def _plan(environment: Environment, payload: Write | Edit, path: Path, prior: Pr
     else:
         blob = Blobs(environment.places.blobs).path(payload.content["__blob"])
         content = blob.read_bytes() if _size(blob) <= EDITED_BYTES else blob
-    return Plan(content, {"path": str(path), "bytes": _size(content), "created": prior is None})
+    output = {"path": str(path), "bytes": _size(content), "created": prior is None}
+    if prior and payload.append:
+        return Plan(content, output)
+    if isinstance(content, bytes) and not (prior and prior.content is None):
+        content = keys.restored(environment, path, prior.content if prior else None, content)
+    elif prior:
+        keys.check_large(environment, path, content)
+    return Plan(content, output)
 
 
-def _plan_edit(edit: Edit, path: Path, prior: Prior | None) -> Plan:
+def _plan_edit(environment: Environment, edit: Edit, path: Path, prior: Prior | None) -> Plan:
     if prior is None:
         raise EffectError("FileNotFoundError", f"No such file or directory: {path}")
     too_large = EffectError("fs.too_large", f"fs.edit takes up to 16 MiB, before and after: {path}")
@@ -105,9 +112,11 @@ def _plan_edit(edit: Edit, path: Path, prior: Prior | None) -> Plan:
     except UnicodeDecodeError:
         raise not_text(path) from None
     mark = BOM_UTF8 if prior.content.startswith(BOM_UTF8) else b""
+    # Matched as the program sees the file, or `old` could find out a key one letter at a time.
+    file = keys.hidden(environment, path, prior.content)
     text, old, new = (
         content.removeprefix(mark)
-        for content in (prior.content, edit.old.encode(), edit.new.encode())
+        for content in (file.shown, keys.shown(environment, edit.old.encode()), edit.new.encode())
     )
     found = line_endings.occurrences(text, old)
     count = sum(1 for _ in found.finditer(text)) if old else 0
@@ -121,7 +130,7 @@ def _plan_edit(edit: Edit, path: Path, prior: Prior | None) -> Plan:
     edited = line_endings.replace_all(text, found, new)
     if len(edited) > EDITED_BYTES:
         raise too_large
-    return Plan(mark + edited, {"path": str(path), "replacements": count})
+    return Plan(file.restored(mark + edited), {"path": str(path), "replacements": count})
 
 
 def _size(content: bytes | Path) -> int:
@@ -164,11 +173,15 @@ def _describe(environment: Environment, payload: Write | Edit, declared: Facts) 
         facts = replace(facts, preview={**facts.preview, "warning": warning})
     try:
         prior = _prior(location.path)
-        plan = _plan(environment, payload, location.path, prior)
+        keys.note_keys(environment, location.path, payload.path)
+        content = _plan(environment, payload, location.path, prior).content
+        content = keys.shown(environment, content) if isinstance(content, bytes) else content
+        if prior and prior.content:
+            prior = prior._replace(content=keys.shown(environment, prior.content))
         if prior and _appends(payload):
-            diff = _appended(location.name, prior, plan.content)
+            diff = _appended(location.name, prior, content)
         else:
-            diff = _diff(location.name, prior, plan.content)
+            diff = _diff(location.name, prior, content)
         preview = {**facts.preview, "diff": diff}
     except EffectError as error:
         preview = {**facts.preview, "diff": f"\\ This will fail: {error.message}\n"}

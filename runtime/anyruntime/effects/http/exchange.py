@@ -8,12 +8,14 @@ from anyruntime.effects.http.request import Request
 from anyruntime.effects.http.transport import Transport
 from anyruntime.model.values import Object
 
+_MAY_HAVE_LEFT = ("URLError", "response_too_large", "outcome_unknown")
+
 
 class Prepared(NamedTuple):
     """A request that has passed the gate, with its credential at hand."""
 
     request: Request
-    attachment: Attachment | None
+    attachment: Attachment
 
 
 class Exchange:
@@ -24,15 +26,18 @@ class Exchange:
         self._transport = transport
 
     def prepare(self, call: Call[Any], request: Request) -> None:
-        credential = request.payload.credential
-        attachment = self._credentials.attach(call, credential, request.url) if credential else None
-        call.attached = Prepared(request, attachment)
+        call.attached = Prepared(request, self._credentials.attach(call, request))
+
+    def recall(self, call: Call[Any], request: Request) -> None:
+        was_sent = call.error is None or call.error.type in _MAY_HAVE_LEFT
+        for ref in filter(None, request.account.split(", ")):
+            self._credentials.recall(ref, was_sent=was_sent)
 
     def send(self, call: Call[Any]) -> Object:
         request, attachment = call.attached
-        output = self._transport.exchange(request, attachment.headers if attachment else {})
-        if attachment and output["status"] == 401:
-            attachment.on_rejected()
+        output = self._transport.exchange(request, attachment.headers, attachment.url)
+        if output["status"] == 401:
+            attachment.rejected()
         return output
 
 

@@ -6,6 +6,7 @@ from urllib.parse import urljoin
 
 import httpx
 
+from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.call import NextCall, Trail
 from anyruntime.hosts import origin_of
 from anyruntime.model.errors import EffectError
@@ -61,14 +62,17 @@ def next_hop(name: str, payload: Object, output: Any) -> NextCall | None:
     hop.pop("params", None)
     headers = payload["headers"] if isinstance(payload.get("headers"), dict) else {}
     if not is_same_origin:
-        headers = {key: value for key, value in headers.items() if key.lower() in _PORTABLE_HEADERS}
+        portable = (key for key in headers if key.lower() in _PORTABLE_HEADERS)
+        headers = {key: headers[key] for key in portable if PREFIX not in str(headers[key])}
     if status <= 303 and name not in ("http.get", "http.head"):
         name = "http.get"
         hop = {key: value for key, value in hop.items() if key not in ("json", "body", "parts")}
         headers = {key: value for key, value in headers.items() if key.lower() != "content-type"}
     if "headers" in hop:
         hop["headers"] = headers
-    if MASK in url and MASK not in str(payload.get("url")):
+    # Or else any server could have a key sent along, to a page of its choice at the key's host.
+    takes_key_away = PREFIX in url and not is_same_origin
+    if takes_key_away or (MASK in url and MASK not in str(payload.get("url"))):
         message = "the server redirected to an address that holds a secret, which is not followed"
         return NextCall(name, hop, EffectError("URLError", message))
     return NextCall(name, hop)

@@ -10,19 +10,17 @@ from urllib.parse import quote, urlencode
 import httpx
 import msgspec
 
-from anyruntime.auth.scrub import MASK
+from anyruntime.auth.misplaced import PASSWORD_IN_URL, SECRET_HEADERS
+from anyruntime.auth.stand_ins import PREFIX, StandIn
+from anyruntime.effects.http.placing import stand_ins_of
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
+from anyruntime.model.masks import MASK
 from anyruntime.model.values import Object, blob_refs, dumps, is_blob_ref
 from anyruntime.store.blobs import Blobs
 
-SECRET_HEADERS = frozenset(
-    {"authorization", "proxy-authorization", "cookie", "x-api-key", "api-key", "x-goog-api-key"}
-)
-
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_PASSWORD_IN_URL = re.compile(r"^(\s*\w+://[^/?#:@]*:)[^/?#]*@")
 _BOUNDARY = re.compile(r'multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
 _PART_HEAD = re.compile(r"[^\r\n]+(?:\r\n[^\r\n]+)*")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
@@ -48,6 +46,7 @@ class Credential(msgspec.Struct):
     header: str = "Authorization"
     prefix: str = ""
     about: About | None = None
+    place: Literal["header", "url"] | None = msgspec.field(default=None, name="in")
 
 
 class Timeout(msgspec.Struct):
@@ -102,6 +101,16 @@ class Request:
     def url_without_user(self) -> httpx.URL:
         return self.url.copy_with(userinfo=b"") if self.url.userinfo else self.url
 
+    @cached_property
+    def stand_ins(self) -> list[StandIn]:
+        return stand_ins_of(self.url, self.headers)
+
+    @property
+    def account(self) -> str:
+        """The refs whose secrets it is to carry, as a card shows them. Empty if there are none."""
+        named = [self.payload.credential] if self.payload.credential else []
+        return ", ".join(sorted({each.ref for each in named} | {s.ref for s in self.stand_ins}))
+
     @property
     def blob_body(self) -> Object | None:
         body = self.payload.body
@@ -146,8 +155,8 @@ class Request:
         """What the record masks, so that an echo does not bring it back."""
         values = [self.headers[name] for name in SECRET_HEADERS if name in self.headers]
         secrets = [value.split(" ", 1)[-1] for value in values] + [self.url.password]
-        # Local servers take a stand-in such as "ollama", which replies may well mention.
-        return [secret for secret in secrets if len(secret) >= 8]
+        # Local servers take a placeholder such as "ollama", which replies may well mention.
+        return [secret for secret in secrets if len(secret) >= 8 and PREFIX not in secret]
 
 
 def _query(payload: Payload) -> str:
@@ -262,6 +271,6 @@ def mask(payload: Object) -> Object:
     elif headers:
         masked["headers"] = MASK
     if isinstance(url := payload.get("url"), str) and "@" in url:
-        masked["url"] = _PASSWORD_IN_URL.sub(rf"\1{MASK}@", url)
+        masked["url"] = PASSWORD_IN_URL.sub(rf"\1{MASK}@", url)
     masked.update({name: MASK for name in ("auth", "cookies") if payload.get(name)})
     return masked

@@ -6,12 +6,14 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from anyruntime.auth.misplaced import is_like_a_key
 from anyruntime.catalogs import Invocation
 from anyruntime.catalogs.call import Call
 from anyruntime.effects.http.model_routes import is_model_route
 from anyruntime.effects.http.request import Request
 from anyruntime.environment import Environment
 from anyruntime.hosts import DEFAULT_PORTS, origin_of
+from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Address, Facts, Flag
 from anyruntime.model.values import Object
 from anyruntime.store.blobs import Blobs
@@ -89,8 +91,10 @@ def _by_route(environment: Environment, request: Request, body: bytes | None) ->
     methods = _methods(request, None if capability == "llm.chat" else body)
     port = url.port or DEFAULT_PORTS[url.scheme]
     binding: Object = {}
-    if request.payload.credential:
-        binding["account"] = request.payload.credential.ref
+    if credential := request.payload.credential:
+        _check_ref(environment, credential.ref)
+    if request.account:
+        binding["account"] = request.account
     return Facts(
         f"http.{method.lower()}",
         not reads,
@@ -113,6 +117,19 @@ def _methods(request: Request, body: bytes | None) -> tuple[str, ...]:
     content = body if body and _MAY_NAME_A_METHOD.search(body) else None
     asked = Call(request.method, request.url, dict(request.headers), content).methods
     return tuple(method for method in asked if re.fullmatch("[A-Z-]{1,20}", method))
+
+
+def _check_ref(environment: Environment, ref: str) -> None:
+    """Before the gate, since a hold would store the ref. The message must not quote it either."""
+    if is_like_a_key(ref) and ref not in environment.config.credentials:
+        from anyruntime.auth.keys import has_secret
+
+        if not has_secret(environment.places, environment.config, ref):
+            raise EffectError(
+                "ValueError",
+                "a credential's ref is a name such as local.key.billing, never the key itself; "
+                "save the key with `anyconsole secret set`",
+            )
 
 
 def _overrides(request: Request) -> list[str]:

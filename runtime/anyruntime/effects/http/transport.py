@@ -14,6 +14,7 @@ from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.stop import Background, Stop
 from anyruntime.effects.http.compression import decompressed
 from anyruntime.effects.http.decoding import exact_text_of, headers_of, text_of
+from anyruntime.effects.http.placing import hidden_location
 from anyruntime.effects.http.request import Request
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
@@ -57,11 +58,12 @@ class Transport:
         for client in self._clients.values():
             client.close()
 
-    def exchange(self, request: Request, secret_headers: dict[str, str]) -> Object:
+    def exchange(self, request: Request, secret_headers: dict[str, str], url: httpx.URL) -> Object:
+        """`url` is the request's own, but for the secrets in it."""
         # A proxy would read a credential that travels in the clear.
-        may_use_proxy = not secret_headers or request.url.scheme == "https"
+        may_use_proxy = not request.account or request.url.scheme == "https"
         client = self._client(proxies.proxy_for(request.url) if may_use_proxy else None)
-        outgoing = self._outgoing(client, request, secret_headers)
+        outgoing = self._outgoing(client, request, secret_headers, url)
         sending = Background(self._stop, partial(self._send, client, outgoing, request))
         try:
             output: Object = sending.result(request.total_seconds)
@@ -78,7 +80,7 @@ class Transport:
         return output
 
     def _outgoing(
-        self, client: httpx.Client, request: Request, secret_headers: dict[str, str]
+        self, client: httpx.Client, request: Request, secret_headers: dict[str, str], url: httpx.URL
     ) -> httpx.Request:
         blobs, headers = self._blobs, request.headers.copy()
         headers.update(secret_headers)
@@ -88,7 +90,8 @@ class Transport:
             headers["Content-Length"] = str(path.stat().st_size)
             content = blobs.pieces(request.blob_body["__blob"])
         # httpx would turn the URL's user into an Authorization header, over any other.
-        url = request.url_without_user if "authorization" in headers else request.url
+        if url.userinfo and "authorization" in headers:
+            url = url.copy_with(userinfo=b"")
         if request.payload.verbatim:
             if request.payload.body == "":
                 headers["Content-Length"] = "0"
@@ -112,6 +115,8 @@ class Transport:
             response.close()
         received = response.extensions[_AS_RECEIVED]
         headers = headers_of(received, verbatim=bool(request.payload.verbatim))
+        if "location" in headers:
+            headers["location"] = hidden_location(scrubber, headers["location"], request.url)
         url = str(request.url_without_user)
         output = {"status": response.status_code, "headers": headers, "url": url, "body": body}
         if request.payload.verbatim:
@@ -119,12 +124,14 @@ class Transport:
             output["names"] = [name.decode("latin-1") for name, _ in received.raw]
         if request.payload.timed:
             output["seconds"] = round(time.monotonic() - started, 3)
-        return scrubber.value(output) if scrubber else output
+        # The pipeline scrubs what the whole run knows.
+        return scrubber.value(output) if request.literal_secrets() else output
 
     def _body(
         self, response: httpx.Response, request: Request, scrubber: Scrubber, deadline: float
     ) -> str | Object:
-        mime = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        content_type = scrubber.text(response.headers.get("content-type", ""))
+        mime = content_type.partition(";")[0].strip().lower()
         wants_text = request.payload.response == "text" or bool(request.payload.stream)
         must_be_text = wants_text or mime.startswith("text/")
         may_be_text = not mime or mime in _TEXT_APPLICATIONS or mime.endswith(("+json", "+xml"))

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from anyruntime.auth.scrub import Scrubber
+from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.call import Call
 from anyruntime.effects.http.exchange import Exchange, assumed
 from anyruntime.effects.http.model_routes import FREE_ROUTES
@@ -20,13 +20,13 @@ from anyruntime.model.record import Usage
 from anyruntime.model.values import Object
 
 
-def _send(call: Call[Payload], exchange: Exchange, scrubber: Scrubber) -> Object:
+def _send(call: Call[Payload], exchange: Exchange) -> Object:
     output = exchange.send(call)
     is_model_call = call.facts.capability == "llm.chat" and output["status"] // 100 == 2
     if is_model_call and not urlsplit(output["url"]).path.endswith(FREE_ROUTES):
         request = call.payload.json or next(iter(documents_in(call.payload.body)), None)
         usage = usage_of(output["url"], request, output["body"])
-        call.meta.usage = msgspec.convert(scrubber.value(usage), Usage)
+        call.meta.usage = msgspec.convert(usage, Usage)
     return output
 
 
@@ -37,6 +37,13 @@ def _declare(method: str) -> None:
     def prepare(call: Call[Payload], exchange: Exchange) -> None:
         exchange.prepare(call, Request(method, call.payload))
 
+    def recall(call: Call[Payload], exchange: Exchange) -> None:
+        # Parsing every request again would slow a long resume for nothing.
+        sent = call.payload
+        named = f"{sent.url} {sent.params} {sent.headers}"
+        if sent.credential or PREFIX in named or "basic " in named.lower():
+            exchange.recall(call, Request(method, sent))
+
     effect(
         f"http.{method.lower()}",
         Payload,
@@ -44,6 +51,7 @@ def _declare(method: str) -> None:
         describe=describe,
         mask=mask,
         prepare=prepare,
+        recall=recall,
         leaves_process=True,
         concurrent=True,
         assumed=assumed,

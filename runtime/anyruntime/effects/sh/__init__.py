@@ -156,7 +156,8 @@ def run(call: Call[Run], processes: Processes, stop: Stop, blobs: Blobs) -> Obje
         in_time = stop.wait_until(lambda: process.has_ended, min(seconds, LONGEST_SECONDS))
     finally:
         process.kill()
-    output = {"pid": process.pid, "exit": None, **process.take(), "timedOut": not in_time}
+    taken = processes.take(process, payload.cmd)
+    output = {"pid": process.pid, "exit": None, **taken, "timedOut": not in_time}
     output["durationMs"] = int((time.monotonic() - started) * 1000)
     if not in_time:
         output["exit"] = None
@@ -180,7 +181,7 @@ def poll(call: Call[Poll], processes: Processes, stop: Stop) -> Object:
         return {"running": False, "exit": None, "gone": True, **_SILENCE}
     seconds = min(call.payload.wait_s or 0, limits.SLEEP_SECONDS)
     stop.wait_until(lambda: process.has_ended, seconds)
-    taken = process.take()
+    taken = processes.take(process)
     return {"running": "exit" not in taken, **taken}
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from anyruntime import posix
+from anyruntime.auth.key_files import learn_keys
 from anyruntime.auth.refs import secret_variables
 from anyruntime.broker.stop import Stop
 from anyruntime.effects.sh import confinement
@@ -125,6 +126,14 @@ class Processes:
         self._environment = environment
         self._stop = stop
         self.background: dict[str, Process] = {}
+
+    def take(self, process: Process, command: str = "") -> Object:
+        """As `Process.take`, with stand-ins for keys: the output may be written back to a file."""
+        taken, scrubber = process.take(), self._environment.scrubber
+        printed = taken["stdout"].encode(errors="replace")
+        source = ".env" if ".env" in command else ""
+        learn_keys(scrubber, self._environment.config, printed, source)
+        return scrubber.value(taken, scrubber.stand_in)
 
     def start(self, command: str, cwd: Path, own_env: dict[str, str], streams: Streams) -> Process:
         environment, bash = self._environment, confinement.system_program("bash")

@@ -1,0 +1,76 @@
+"""Where a request asks for a secret, and putting it there. A body is never such a place."""
+
+import base64
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from urllib.parse import quote, unquote
+
+import httpx
+
+from anyruntime.auth.scrub import Scrubber, masked
+from anyruntime.auth.spellings import Found
+from anyruntime.auth.stand_ins import PATTERN, StandIn, stand_ins_in
+from anyruntime.hosts import origin_of
+
+MARKER = re.compile(r"(?:\{|%7[Bb])credential(?:\}|%7[Dd])")
+
+_PATH_PUNCTUATION = "/:@!$&'()*+,;="
+
+Replacement = Callable[[re.Match[str]], str]
+
+
+def stand_ins_of(url: httpx.URL, headers: httpx.Headers) -> list[StandIn]:
+    values = (_in_basic(value) or value for value in headers.values())
+    places = [url.userinfo.decode(), url.raw_path.decode(), *values]
+    return list(dict.fromkeys(stand_ins_in("\n".join(places))))
+
+
+def has_marker(url: httpx.URL) -> bool:
+    return bool(MARKER.search((url.userinfo + url.raw_path).decode()))
+
+
+def headers_with(headers: httpx.Headers, secret_for: Replacement) -> dict[str, str]:
+    """Those of `headers` that hold a stand-in, with the secret in its place."""
+    swapped = {}
+    for raw_name, _ in headers.raw:
+        value = headers[name := raw_name.decode()]
+        if PATTERN.search(pair := _in_basic(value)):
+            encoded = base64.b64encode(PATTERN.sub(secret_for, pair).encode("latin-1"))
+            swapped[name] = f"{value[:6]}{encoded.decode()}"
+        elif PATTERN.search(value):
+            swapped[name] = PATTERN.sub(secret_for, value)
+    return swapped
+
+
+def url_with(url: httpx.URL, places: re.Pattern[str], secret_for: Replacement) -> httpx.URL:
+    """Never in the host's name, which the gate has judged and which DNS would hear."""
+
+    def swapped(part: bytes, safe: str = "") -> bytes:
+        return places.sub(lambda match: quote(secret_for(match), safe), part.decode()).encode()
+
+    path, mark, query = url.raw_path.partition(b"?")
+    raw_path = swapped(path, _PATH_PUNCTUATION) + mark + swapped(query)
+    return url.copy_with(raw_path=raw_path, userinfo=swapped(url.userinfo))
+
+
+def _in_basic(value: str) -> str:
+    if value[:6].lower() == "basic ":
+        with suppress(ValueError):
+            return base64.b64decode(value[6:].strip(), validate=True).decode("latin-1")
+    return ""
+
+
+def hidden_location(scrubber: Scrubber, location: str, url: httpx.URL) -> str:
+    """A key in a redirect to the same origin becomes its stand-in, so that the hop can be made."""
+    with suppress(httpx.InvalidURL, ValueError):
+        if origin_of(str(url.join(location))) == origin_of(str(url)):
+            return scrubber.text(location, partial(_stand_in_for_url, scrubber))
+    return scrubber.text(location)
+
+
+def _stand_in_for_url(scrubber: Scrubber, found: Found, spelling: bytes) -> bytes:
+    if found.secret == unquote(spelling) and scrubber.has_ref(found.secret):
+        return scrubber.stand_in(found, found.secret.encode())
+    return masked(found, spelling)

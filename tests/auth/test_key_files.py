@@ -1,0 +1,142 @@
+"""A file keeps its keys, though the program that rewrites it never sees them."""
+
+import base64
+import json
+from urllib.parse import quote
+
+import pytest
+
+from anyruntime.auth.key_files import HiddenFile, learn_keys
+from anyruntime.auth.scrub import Scrubber
+from anyruntime.config import Config
+from anyruntime.model.errors import EffectError
+from tests.auth.scenes import assert_not_stored, attempt
+from tests.support import control
+
+KEY = "c4n4ry-Zm9v/key=="
+ONLY_IN_FILE = "sk-only-in-the-file"
+STAND_IN = "anyconsole_key__connector.key.github__"
+DOTENV = f"\ufeffGITHUB_TOKEN={KEY}\r\nexport OPENAI_API_KEY='{ONLY_IN_FILE}' # é\r\nDEBUG=0\r\n"
+FLIP = ".replace('DEBUG=0', 'DEBUG=1')"
+
+
+@pytest.fixture
+def dotenv(home, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", KEY)
+    path = home.workspace / ".env"
+    path.write_bytes(DOTENV.encode())
+    return path
+
+
+AS_BLOB = "fs.read('.env', encoding='blob')"
+REWRITES = {
+    "text": f"fs.write('.env', fs.read('.env'){FLIP})",
+    "edit": "fs.edit('.env', 'DEBUG=0', 'DEBUG=1')",
+    "blob": f"fs.write('.env', blob.from_bytes({AS_BLOB}.text(){FLIP}.encode()))",
+    "command": f"fs.write('.env', sh('cat .env').out{FLIP})",
+    "temporary": f"(fs.write('new', fs.read('.env'){FLIP}), move('new', '.env'))",
+    "backup": f"(move('.env', 'old'), fs.write('.env', fs.read('old'){FLIP}))",
+}
+
+
+@pytest.mark.parametrize("rewrite", REWRITES.values(), ids=list(REWRITES))
+def test_a_rewritten_file_keeps_its_keys_across_parks(home, dotenv, rewrite):
+    move = "def move(path, to):\n    effect('fs.rename', {'path': path, 'to': to})\n"
+    result = home.run(f"{move}def main():\n    {rewrite}\n    return fs.read('.env')", shell=True)
+    while result.status == "parked":
+        control.approve(home.store, home.pending()[0])
+        result = home.resume()
+    assert result.status == "ok", result.error
+    assert dotenv.read_bytes().decode() == DOTENV.replace("DEBUG=0", "DEBUG=1")
+    assert f"GITHUB_TOKEN={STAND_IN}\r\n" in result.value
+    assert_not_stored([KEY, ONLY_IN_FILE], home, result)
+
+
+def test_a_fork_keeps_the_keys_too(home, dotenv):
+    assert home.run(attempt(REWRITES["text"]), control.deny, shell=True).status == "ok"
+    home.fork(home.effects("fs.write")[0]["seq"], decide=control.approve)
+    assert dotenv.read_bytes().decode() == DOTENV.replace("DEBUG=0", "DEBUG=1")
+    assert STAND_IN in home.person.asked[0].question.facts.preview["diff"]
+
+
+def test_a_key_is_neither_moved_nor_copied_nor_guessed(home, dotenv):
+    home.allow("fs.write", "fs.edit")
+    calls = {
+        "fs.write('copy', fs.read('.env')) and True": True,
+        "fs.edit('.env', 'GITHUB_TOKEN', 'PUBLIC')": "fs.key_at_risk",
+        "fs.write('.env', fs.read('.env').upper())": "fs.key_at_risk",
+        "fs.edit('.env', 'TOKEN=c4n', 'x')": "fs.edit_not_found",
+        f"fs.edit('.env', 'DEBUG=0', 'LEAK={STAND_IN}')": 1,
+    }
+    assert home.value(attempt(*calls), shell=True) == list(calls.values())
+    assert dotenv.read_bytes().decode() == DOTENV.replace("DEBUG=0", f"LEAK={STAND_IN}")
+    copied = (home.workspace / "copy").read_text()
+    assert STAND_IN in copied and KEY not in copied and ONLY_IN_FILE not in copied
+
+
+def test_a_key_that_a_resume_no_longer_knows_is_not_overwritten(home, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", KEY)
+    path = home.write("settings.yaml", f"token: {KEY}\nDEBUG=0\n")
+    home.run(attempt(REWRITES["text"].replace(".env", path.name)), shell=True)
+    control.approve(home.store, home.pending()[0])
+    monkeypatch.delenv("GITHUB_TOKEN")
+    assert home.resume().value == ["fs.key_at_risk"]
+    assert KEY in path.read_text()
+
+
+def test_a_file_too_large_to_mend_is_not_overwritten(home, dotenv, monkeypatch):
+    monkeypatch.setattr("anyruntime.effects.fs.writing.EDITED_BYTES", 10)
+    assert home.value(attempt(REWRITES["text"]), shell=True) == ["fs.key_at_risk"]
+
+
+def test_a_cut_read_shows_no_part_of_a_key(home, dotenv, monkeypatch):
+    monkeypatch.setattr("anyruntime.effects.fs.reading.TEXT_BYTES", 26)
+    assert home.value(attempt("fs.read('.env')"), shell=True) == ["\ufeffGITHUB_TOKEN=anyconsole"]
+
+
+def hidden(text, name=".env"):
+    scrubber = Scrubber()
+    scrubber.add(KEY, "connector.key.github", is_own=True)
+    learn_keys(scrubber, Config(), text.encode(), name)
+    return HiddenFile(scrubber, text.encode(), name)
+
+
+def test_each_spelling_comes_back_as_it_was():
+    document = {
+        "token": KEY,
+        "url": f"https://me:{quote(KEY, safe='')}@example.com",
+        "auth": base64.b64encode(f"me:{KEY}".encode()).decode(),
+    }
+    file = hidden(json.dumps(document).replace("/k", "\\/k"), "config.json")
+    assert file.shown.count(b"anyconsole_key__") == 3
+    reformatted = json.dumps({"new": 1, **json.loads(file.shown)}, indent=2, sort_keys=True)
+    assert json.loads(file.restored(reformatted.encode())) == {"new": 1, **document}
+
+
+def test_a_mask_that_an_older_run_read_turns_back_or_is_refused():
+    file = hidden(f"GITHUB_TOKEN={KEY}\n")
+    assert file.restored(b"A=1\nGITHUB_TOKEN=***\n").decode() == f"A=1\nGITHUB_TOKEN={KEY}\n"
+    with pytest.raises(EffectError, match="could replace a key"):
+        file.restored(b"OTHER=***\n")
+    assert file.restored(b"A=1\n") == b"A=1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "is_key"),
+    [
+        (".env", "OPENAI_API_KEY=sk-abcdefgh # mine", True),
+        (".env.local", '  OPENAI_API_KEY = "sk-abcdefgh"', True),
+        ("prod.env", "# OPENAI_API_KEY=sk-abcdefgh", True),
+        ("config.py", 'OPENAI_API_KEY = "sk-abcdefgh-0123456789"', True),
+        (".env", "OPENAI_API_KEY=${SOME_OTHER_ONE}", False),
+        (".env", "OPENAI_API_KEY=ollama", False),
+        (".env", "NOT_BOUND=sk-abcdefgh", False),
+        (".env.example", "OPENAI_API_KEY=put-your-own-key-here", False),
+        ("config.py", "OPENAI_API_KEY = settings.OPENAI_API_KEY_V2", False),
+    ],
+)
+def test_a_key_is_known_by_its_variable(name, line, is_key):
+    file = hidden(f"A=1\n{line}\n", name)
+    assert (b"anyconsole_key__llm.key.openai__" in file.shown) is is_key
+    assert b"abcdefgh" not in file.shown or not is_key
+    assert file.restored(file.shown).decode() == f"A=1\n{line}\n"
