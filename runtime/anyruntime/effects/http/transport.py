@@ -1,5 +1,6 @@
 """Sending one request, and reading its response as text or into a Blob."""
 
+import io
 import itertools
 import threading
 import time
@@ -137,22 +138,22 @@ class Transport:
         may_be_text = not mime or mime in _TEXT_APPLICATIONS or mime.endswith(("+json", "+xml"))
         may_be_text = may_be_text or bool(request.payload.verbatim)
         pieces = self._pieces(response, deadline)
-        start = bytearray()
+        start = io.BytesIO()  # It hands over its bytes without a copy.
         if (must_be_text or may_be_text) and request.payload.response not in ("blob", "bytes"):
             for piece in pieces:
-                start += piece
-                if len(start) > limits.TEXT_RESPONSE_BYTES:
+                start.write(piece)
+                if start.tell() > limits.TEXT_RESPONSE_BYTES:
                     if wants_text:
                         raise _too_large(limits.TEXT_RESPONSE_BYTES, "as text")
                     break
             else:
                 if request.payload.verbatim:
-                    text = exact_text_of(bytes(start))
+                    text = exact_text_of(start.getvalue())
                 else:
-                    text = text_of(bytes(start), response, lossy=must_be_text)
+                    text = text_of(start.getvalue(), response, lossy=must_be_text)
                 if text is not None:
                     return text
-        everything = itertools.chain([bytes(start)], pieces)
+        everything = itertools.chain([start.getvalue()], pieces)
         mime = mime or "application/octet-stream"
         return self._blobs.put(scrubber.stream(everything), mime)
 
