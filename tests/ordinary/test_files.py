@@ -22,11 +22,13 @@ library = {"__builtins__": vars(__import__("builtins")), "__name__": "library"}
 exec(compile('''
 import netrc, os, pathlib
 def settings():
-    cache = pathlib.Path.home() / ".cache" / "library"
+    cache = pathlib.Path.home() / ".cache" / __name__.upper()
     cache.mkdir(parents=True, exist_ok=True)
     (cache / "note").write_text("cached")
-    found = [os.path.exists(os.path.expanduser(name)) for name in ("~/.netrc", "/etc/passwd")]
+    found = [os.path.exists(os.path.expanduser(name)) for name in ("~/." + "netrc", "/etc/passwd")]
     return found + [os.path.isfile(".env"), (cache / "note").read_text()]
+def load_kept(folders):
+    return load(folders[0] / "page")
 def load(path):
     return open(path).read()
 ''', "/site-packages/library.py", "exec"), library)
@@ -61,6 +63,30 @@ def test_a_librarys_look_for_its_settings_neither_asks_nor_fails(home, monkeypat
     calls = "Path('~/.netrc').expanduser().exists, lambda: library['load'](Path.home() / '.netrc')"
     assert tried(home, calls, approve, files=True) == [True, "private"]
     assert [hold.question.effect for hold in home.person.asked] == ["fs.stat", "fs.read"]
+
+
+def test_a_hidden_folder_that_the_program_names_is_really_looked_at(home, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    home.write("../me/.config/mine/page", "text")
+    calls = "lambda: library['load_kept']([Path.home() / '.config/mine'])"
+    assert tried(home, calls, approve, files=True) == ["text"]
+
+
+def test_a_command_finds_open_files_but_a_log_is_still_one_write(home):
+    body = """
+        import subprocess, tempfile
+        log, plain = open("log", "a"), open("plain", "w")
+        log.write("1"), plain.write("a")
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.write("b")
+            seen = sh(f"cat pl* {file.name}").out
+        log.write("2")
+        subprocess.run(["true"])
+        return seen
+    """
+    assert home.value(program(body), approve, shell=True) == "ab"
+    written = [record["input"] for record in home.effects("fs.write")]
+    assert [it["content"] for it in written if it["path"] == "log"] == ["12"]
 
 
 def test_a_program_that_needs_no_files_makes_the_same_records_in_both_editions(home):

@@ -6,6 +6,7 @@ import re
 import traceback
 from typing import Any
 
+from anyruntime.guest.launch import launch
 from anyruntime.guest.library import KERNEL
 from anyruntime.guest.text import clip
 
@@ -35,6 +36,9 @@ def summary(error: BaseException) -> dict[str, str]:
 
 
 def report(error: BaseException) -> dict[str, str]:
+    if isinstance(error, SystemExit) and launch.is_like_python:
+        # As in Python: the usage text that argparse printed is the last word.
+        return summary(error)
     try:
         text = "".join(traceback.format_exception(error))
     except Exception:

@@ -8,13 +8,16 @@ import getpass
 import importlib.util
 import os
 import sys
+import tokenize
+from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
-from anyruntime.guest import files, keyboard, processes
+from anyruntime.guest import failures, files, keyboard, processes
 from anyruntime.guest.launch import launch
 
 _import_from_library = importlib.import_module
+_spec_from_file = importlib.util.spec_from_file_location
 _connect = _sqlite3.connect
 
 
@@ -30,6 +33,28 @@ def import_module(name: str, package: str | None = None) -> ModuleType:
             raise
     module: ModuleType = scope["__import__"](absolute, None, None, ("__name__",))
     return module
+
+
+class _FileLoader(SourceFileLoader):
+    """Reads a module with open(), and runs it as more of the program's own code."""
+
+    scope: dict[str, Any]
+
+    def exec_module(self, module: ModuleType) -> None:
+        with tokenize.open(self.path) as file:
+            source = file.read()
+        failures.remember_source(self.path, source)
+        vars(module)["__builtins__"] = self.scope
+        exec(compile(source, self.path, "exec"), vars(module))
+
+
+def spec_from_file_location(name: str, location: Any = None, **options: Any) -> Any:
+    scope = sys._getframe(1).f_builtins
+    if "use" in scope and location is not None and "loader" not in options:
+        location = os.path.abspath(location)
+        options["loader"] = _FileLoader(name, location)
+        options["loader"].scope = scope
+    return _spec_from_file(name, location, **options)
 
 
 def connect(database: Any, *arguments: Any, **options: Any) -> Any:
@@ -53,6 +78,7 @@ def boot() -> None:
     for part in (files, keyboard, processes):
         part.boot()
     vars(importlib)["import_module"] = import_module
+    vars(importlib.util)["spec_from_file_location"] = spec_from_file_location
     vars(getpass)["getpass"] = _no_passwords
     for name in {"_sqlite3", "sqlite3", "sqlite3.dbapi2"} & sys.modules.keys():
         vars(sys.modules[name])["connect"] = connect

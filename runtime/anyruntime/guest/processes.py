@@ -81,6 +81,8 @@ class Popen:
         is_one = isinstance(args, str | bytes | os.PathLike)
         words = [os.fsdecode(word) for word in ([args] if is_one else args)]
         self._program = None if shell else os.fsdecode(executable or words[0])
+        if self._program == sys.executable:
+            self._program = "python3"
         self._command = words[0] if self._program is None else _joined(self._program, words[1:])
         _require_shell(words[0])
         self._cwd = places.absolute(os.fsdecode(cwd or "."))
@@ -149,8 +151,7 @@ class Popen:
         if self._upstream:
             self._input.write(self._upstream.printed.read())
         fed = self._input.take()
-        disk.save_drafts()
-        scratch.publish_named_in(f"{self._command} {self._cwd} {self._variables} {fed[:65536]!r}")
+        _lay_out_files(f"{self._command} {self._cwd} {self._variables} {fed[:65536]!r}")
         output.flush()
         payload = given(
             cmd=self._command,
@@ -190,6 +191,15 @@ class Popen:
         if result["truncated"] and is_kept:
             why = "the command ran, but printed too much to keep; have it write to a file"
             raise failure("EFBIG", self._command, why=why)
+
+
+def _lay_out_files(command: str) -> None:
+    """Put on disk what the command may look for. An open log would be a question for each one."""
+    for draft in list(disk.drafts):
+        is_named = os.path.basename(draft.place.path) in command
+        if (is_named or not draft.access.appends) and draft.has_changes():
+            draft.save()
+    scratch.publish_named_in(command)
 
 
 def _joined(program: str, arguments: list[str]) -> str:
@@ -257,6 +267,7 @@ def _no_other_process(*arguments: Any) -> NoReturn:
 
 
 def boot() -> None:
+    shell.before_commands.append(_lay_out_files)
     vars(subprocess)["Popen"], vars(shutil)["which"] = Popen, which
     vars(os).update(system=system, waitstatus_to_exitcode=lambda s: -(s & 127) or s >> 8)
     vars(os).update(WEXITSTATUS=lambda status: status >> 8, WIFEXITED=lambda s: not s & 127)

@@ -1,6 +1,7 @@
 """`sh` and `fs`, which work when the run was started with --shell, or for `fs` --files."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from anyruntime.guest.blobs import Blob, blob
@@ -11,6 +12,9 @@ Path = str | os.PathLike[str]
 
 wiring: dict[str, str] = {}
 """The run's cwd, home, shell and os; empty without --shell."""
+
+before_commands: list[Callable[[str], None]] = []
+"""Each is given the words of a command that is about to start."""
 
 
 def _require_shell() -> None:
@@ -33,6 +37,8 @@ def _unavailable(message: str) -> EffectError:
 def _call(name: str, **fields: Any) -> Any:
     (_require_files if name.startswith("fs.") else _require_shell)()
     paths = {key: os.fspath(v) for key, v in fields.items() if isinstance(v, os.PathLike)}
+    for prepare in before_commands if "cmd" in fields else ():
+        prepare(str(fields))
     return effect(name, given(**fields | paths))
 
 

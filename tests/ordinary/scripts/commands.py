@@ -1,6 +1,6 @@
 # ruff: noqa: SIM115
 import argparse
-import importlib
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -23,6 +23,9 @@ def main():
     parser.add_argument("--word")
     word = parser.parse_args().word
     print(importlib.import_module("notes.inner.plugin").NAME, sys.stdout.isatty(), flush=True)
+    spec = importlib.util.spec_from_file_location("by_path", "notes/inner/plugin.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    print(module.NAME, flush=True)
     sys.stdout.buffer.write("é bytes\n".encode())
     sys.stdout.flush()
 

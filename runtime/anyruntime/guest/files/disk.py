@@ -19,6 +19,7 @@ class Draft(Protocol):
     """A file that is open for writing. It goes to disk whole, as one write."""
 
     place: Place
+    access: Any
 
     def has_changes(self) -> bool: ...
     def as_entry(self) -> Entry: ...

@@ -4,8 +4,10 @@ Libraries look for their settings all over the machine. Such a look must neither
 finds nothing. A look of the program's own is never answered that way.
 """
 
+import linecache
 import os
 import posixpath
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -22,6 +24,8 @@ TEMPORARY_FOLDER = "/tmp"
 
 _FILES_ARE_OFF = "files are off in this run; pass --files for open(), os, pathlib and fs.read()"
 _SYSTEM = "/bin /dev /etc /lib /lib64 /proc /run /sbin /sys /usr /var/run /Library /System"
+_PROJECT_FILES = ("/pyproject.toml", "/setup.cfg", "/tox.ini")
+_SHARED_FOLDERS = (".cache", ".config", ".env", ".local", "share", "state")
 _SETTINGS_AT_HOME = ("Library", "_netrc")
 # These look for files of their own, and make do without them.
 _SELF_SERVING = {
@@ -156,7 +160,7 @@ def _known(path: str, who: Caller) -> Entry | None:
 
 
 def _is_probe(path: str, who: Caller, purpose: Purpose) -> bool:
-    if _was_handed(path, who):
+    if _was_handed(path, who) or _is_named_by_program(path, who):
         return False
     if is_within(path, launch.cwd) and not _is_setting(path, launch.cwd):
         if launch.has_files or purpose == "change":
@@ -170,7 +174,7 @@ def _is_probe(path: str, who: Caller, purpose: Purpose) -> bool:
     is_hidden = "/." in path.removeprefix(beside_program if beside_program != launch.home else "")
     systems = (*_SYSTEM.split(), STANDARD_LIBRARY, PACKAGES)
     is_system = any(is_within(path, folder) for folder in systems)
-    is_above = _is_landmark(posixpath.dirname(path)) and purpose == "look"
+    is_above = is_within(launch.cwd, posixpath.dirname(path)) and path.endswith(_PROJECT_FILES)
     return is_hidden or is_system or is_above or _is_setting(path, launch.home)
 
 
@@ -179,6 +183,14 @@ def _is_setting(path: str, folder: str) -> bool:
     first = path[len(folder) :].lstrip("/").partition("/")[0]
     is_at_home = folder == launch.home and is_within(path, folder)
     return is_at_home and first != ".env" and (first[:1] == "." or first in _SETTINGS_AT_HOME)
+
+
+def _is_named_by_program(path: str, who: Caller) -> bool:
+    """A library may keep a hidden folder that it was given earlier, as template loaders do."""
+    parts = ("." + path.removeprefix(launch.cwd).partition("/.")[2]).split("/")
+    name = next((part for part in parts if part not in (".", *_SHARED_FOLDERS)), None)
+    source = "".join(linecache.getlines(who.program_file)) + repr(sys.argv)
+    return bool(name and re.search(f"""["'/]{re.escape(name)}["'/]""", source))
 
 
 def _was_handed(path: str, who: Caller) -> bool:

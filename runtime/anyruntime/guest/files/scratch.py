@@ -12,8 +12,8 @@ from anyruntime.guest.files.places import Place, memory, scratch_roots
 from anyruntime.guest.launch import launch
 
 
-def create(kind: str, folder: Any, prefix: Any, suffix: Any) -> str:
-    """A new temporary file or folder. Returns its absolute path."""
+def create(kind: str | None, folder: Any, prefix: Any, suffix: Any) -> str:
+    """A new temporary file or folder, or with no `kind` only a name. Returns its absolute path."""
     folder = places.TEMPORARY_FOLDER if folder is None else os.fsdecode(folder) or "."
     start, end = os.fsdecode("tmp" if prefix is None else prefix), os.fsdecode(suffix or "")
     name = posixpath.join(folder, start + os.urandom(4).hex() + end)
@@ -21,7 +21,8 @@ def create(kind: str, folder: Any, prefix: Any, suffix: Any) -> str:
     if posixpath.dirname(path) != places.TEMPORARY_FOLDER:
         disk.require_parent(places.locate(name, "change"))
     scratch_roots.add(places.scratch_root_of(path) or path)
-    memory.put(path, Entry(kind, mode=0o700 if kind == "dir" else 0o600))
+    if kind:
+        memory.put(path, Entry(kind, mode=0o700 if kind == "dir" else 0o600))
     return path
 
 

@@ -23,6 +23,10 @@ def mkstemp(
     return opening.os_open(path, os.O_RDWR, 0o600), path
 
 
+def mktemp(suffix: Any = "", prefix: Any = None, dir: Any = None) -> str:
+    return scratch.create(None, dir, prefix, suffix)
+
+
 class NamedTemporaryFile:
     """A Blob writer like the others, which becomes a temporary file once its name is asked for."""
 
@@ -110,4 +114,4 @@ class NamedTemporaryFile:
 
 def boot() -> None:
     vars(tempfile).update(mkdtemp=mkdtemp, mkstemp=mkstemp, NamedTemporaryFile=NamedTemporaryFile)
-    tempfile.tempdir = places.TEMPORARY_FOLDER
+    vars(tempfile).update(mktemp=mktemp, tempdir=places.TEMPORARY_FOLDER)
