@@ -1,9 +1,9 @@
 """The calls of `os` and `os.path` that name a file."""
 
+import hashlib
 import os
 import posixpath
 import stat as modes
-import zlib
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
@@ -38,13 +38,13 @@ def _existing(place: Place, *, follow: bool = True) -> Entry:
 
 def _result(entry: Entry, path: str) -> os.stat_result:
     mode = _TYPES.get(entry.kind or "", modes.S_IFIFO) | entry.mode
-    # samefile() compares these two numbers.
+    # samefile() compares these.
     name = (entry.path or path).encode(errors="replace")
-    inode, device = zlib.crc32(name), zlib.adler32(name)
+    inode = int.from_bytes(hashlib.sha256(name).digest()[:7])
     moment = clock.started_at() if entry.mtime is None else entry.mtime
     times: dict[str, float] = {f"st_{kind}time": moment for kind in "amc"}
     times |= {f"{field}_ns": round(moment * 1e6) * 1000 for field in times}
-    fields = (mode, inode, device, 1, 0, 0, entry.size, *[int(moment)] * 3)
+    fields = (mode, inode, 1, 1, os.getuid(), os.getuid(), entry.size, *[int(moment)] * 3)
     return os.stat_result(fields, times)
 
 
