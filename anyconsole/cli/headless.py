@@ -13,7 +13,7 @@ from anyruntime.client import Client
 from anyruntime.client.starts import OwnRun, Start
 from anyruntime.client.system import has_input, on_termination
 from anyruntime.client.traces import Trace
-from anyruntime.model.front_end import FrontEnd, OnAsk
+from anyruntime.model.front_end import FrontEnd, InputQuestion, OnAsk
 from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Record
 from anyruntime.model.result import Result
@@ -38,8 +38,8 @@ class Terminal(FrontEnd):
 
     printed = notice = _tell
 
-    def input_wanted(self, prompt: str) -> None:
-        if self.own and self.takes_input and not os.isatty(0):
+    def input_wanted(self, question: InputQuestion | None) -> None:
+        if question and self.own and self.takes_input and not os.isatty(0):
             self._tell(f"waiting for input: anyconsole send {self.own.run.id} TEXT")
 
     def read_stdin(self) -> bytes | None:

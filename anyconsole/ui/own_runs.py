@@ -6,15 +6,15 @@ from typing import Any
 
 from anyruntime.client import Client
 from anyruntime.client.starts import OwnRun, Start
-from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.front_end import FrontEnd, InputQuestion
 from anyruntime.model.holds import Hold
 from anyruntime.model.result import Result
 
 
 class _AtTheConsole(FrontEnd):
-    """Someone is there to type a key or give consent."""
+    """Someone is there to type a key, give consent or answer `input()`."""
 
-    takes_secrets = True
+    takes_secrets = takes_input = True
 
 
 class OwnRuns:
@@ -44,6 +44,10 @@ class OwnRuns:
         """What takes secret input for `hold`, if its run is one of these."""
         own = self.by_id.get(hold.run)
         return own.prompt(hold) if own else None
+
+    def question(self, run_id: str) -> InputQuestion | None:
+        own = self.by_id.get(run_id)
+        return own.question if own else None
 
     def leave(self) -> None:
         """Park or interrupt every run, and wait until each is on record."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from anyconsole.display import displayable
 from anyconsole.ui.messages import StartRun
 from anyconsole.ui.parts.part import Part
 from anyconsole.ui.session import Session
@@ -10,6 +11,7 @@ from anyconsole.ui.widgets.question_line import QuestionLine
 from anyruntime.client import Client
 from anyruntime.client.runs import is_unfinished
 from anyruntime.model.errors import UsageError
+from anyruntime.model.front_end import InputQuestion
 from anyruntime.model.runs import RunSummary
 
 
@@ -44,12 +46,14 @@ class RunKeys(Part):
 
     def action_message(self) -> None:
         run = self._run
+        question = self._session.own_runs.question(run.id)
 
         def send(text: str) -> None:
-            if text.strip():
+            # To `input()`, an empty line is an answer.
+            if question or text.strip():
                 self._client.runs.send(run, text)
 
-        self._line.ask("A message for the run's mailbox", send)
+        self._line.ask(asking(question) if question else "A message for the run's mailbox", send)
 
     def action_stop(self) -> None:
         if self.offers("stop"):  # While someone types, this key is taken without asking.
@@ -77,6 +81,12 @@ class RunKeys(Part):
             return map(str.encode, client.history.export(run))
 
         self._line.ask("File to export to", saver(self._session, lines), f"{run.id}.jsonl")
+
+
+def asking(question: InputQuestion) -> str:
+    """Marked as the program's words, so that they cannot pose as a question of ours."""
+    last_line = question.prompt.strip().rpartition("\n")[2]
+    return f"The program asks: {displayable(last_line[-200:]) or 'a line of input'}"
 
 
 def saver(session: Session, pieces: Callable[[Client], Iterable[bytes]]) -> Callable[[str], None]:

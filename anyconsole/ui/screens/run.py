@@ -12,7 +12,7 @@ from anyconsole.ui.messages import (
     StartRun,
 )
 from anyconsole.ui.parts.hold_keys import HoldKeys
-from anyconsole.ui.parts.run_keys import RunKeys
+from anyconsole.ui.parts.run_keys import RunKeys, asking
 from anyconsole.ui.parts.trace_keys import TraceKeys
 from anyconsole.ui.screens.page import Page
 from anyconsole.ui.session import Session
@@ -21,6 +21,7 @@ from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.trace_tree import TraceTree
 from anyconsole.views import figures, labels
+from anyruntime.model.front_end import InputQuestion
 from anyruntime.model.holds import Hold
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
@@ -42,9 +43,10 @@ class RunScreen(Page):
         self.detail = Outline(id="detail")
         self.hold_keys = HoldKeys(session, self.tree_view, self.fit_card)
         self.card = self.hold_keys.card
+        self._run_keys = RunKeys(session, self.line, lambda: self.run)
         self.parts = [
             self.hold_keys,
-            RunKeys(session, self.line, lambda: self.run),
+            self._run_keys,
             TraceKeys(session, self.line, self.tree_view, self.detail),
         ]
         self.status_bar = Bar(id="status")
@@ -56,6 +58,7 @@ class RunScreen(Page):
         self._rest_until = 0.0
         self._second = 0
         self._sending: list[str] = []
+        self._question: InputQuestion | None = None
 
     def compose_body(self) -> ComposeResult:
         yield self.status_bar
@@ -84,9 +87,20 @@ class RunScreen(Page):
             self.tree_view.walk.hides_closing = bool(hold_ids)
             self.show_holds(next_up(self.client.holds.pending(self.run.id)))
             self.tree_view.reload()
+        self._follow_question()
         self.fit_card()
         self.status_bar.show(self._status_line())
         super().poll(is_changed)
+
+    def _follow_question(self) -> None:
+        """Open the line once for each `input()`, and close it if that was answered elsewhere."""
+        earlier, self._question = self._question, self.session.own_runs.question(self.run.id)
+        if self._question is earlier:
+            return
+        if earlier and self.line.display and self.line.placeholder == asking(earlier):
+            self.line.close()
+        if self._question and not self.is_typing:
+            self._run_keys.action_message()
 
     def _catch_up(self) -> bool:
         """False when the run is gone."""
@@ -114,7 +128,8 @@ class RunScreen(Page):
 
     @property
     def state(self) -> str:
-        return "waiting" if self.run.is_live and self._hold_ids else self.run.status
+        is_waiting = self._hold_ids or self._question
+        return "waiting" if self.run.is_live and is_waiting else self.run.status
 
     def heading(self) -> tuple[Pieces, Pieces]:
         palette, run = self.palette, self.run
@@ -133,6 +148,9 @@ class RunScreen(Page):
         line = (f" {run.current_status_line}", palette.plain)
         if error and not run.is_live and not self._hold_ids:
             line = (f" {error}", palette.status(run.status)[1])
+        if self._question:
+            key = [] if self.is_typing else self.hint("message", "answers")
+            return [(f" {asking(self._question)}", palette.held)], key
         if not self._sending or self._hold_ids:
             return [line], []
         if not run.is_live:

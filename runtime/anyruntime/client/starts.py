@@ -11,7 +11,7 @@ from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.drivers.starts import Start
 from anyruntime.model.errors import Halt
-from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.front_end import FrontEnd, InputQuestion
 from anyruntime.model.holds import Hold
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
@@ -58,6 +58,11 @@ class OwnRun:
     def prompt(self, hold: Hold) -> Any:
         """The SecretPrompt or ConsentPrompt that takes what is typed for `hold`, while it waits."""
         return self._runner.front_end.prompts.get(hold.id)
+
+    @property
+    def question(self) -> InputQuestion | None:
+        """What its `input()` asks, while that waits."""
+        return None if self.result else self._runner.front_end.question
 
     def park(self, why: str) -> None:
         self._runner.stop.request(Halt("parked", "Parked", why))

@@ -13,7 +13,7 @@ from anyruntime.call import Call
 from anyruntime.effects.registry import effect
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, Halt
-from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.front_end import FrontEnd, InputQuestion
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
 from anyruntime.store import mailbox, runs
@@ -95,7 +95,7 @@ def drain(
     if items or not payload.wait:
         return {"items": items}
     if payload.stdin:
-        front_end.input_wanted(payload.prompt or "")
+        front_end.input_wanted(InputQuestion(payload.prompt or ""))
     with stop.waiting_for_person():
         while not items:
             # A script that put no question, and only filters its input, need not wait for nobody.
@@ -107,4 +107,5 @@ def drain(
                 raise Halt("parked", "Parked", f"the program waits for {what}, then resume")
             stop.sleep(POLL_SECONDS)
             items = look()
+    front_end.input_wanted(None)
     return {"items": items}

@@ -1,11 +1,19 @@
 """Whoever watches a run from its own process: a console, a terminal, a test."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from anyruntime.model.holds import Hold
 from anyruntime.model.record import Record
 
 OnAsk = Literal["park", "wait", "deny"]
+
+
+@dataclass(eq=False)
+class InputQuestion:
+    """One wait for a line of input. The next is another, even with the same prompt."""
+
+    prompt: str
 
 
 class FrontEnd:
@@ -21,6 +29,8 @@ class FrontEnd:
         self.on_ask = on_ask
         self.prompts: dict[str, Any] = {}
         """By hold id, what takes secret input for a prompt. It never passes through the store."""
+        self.question: InputQuestion | None = None
+        """What the program waits to be told, while it does."""
 
     def held(self, hold: Hold) -> None:
         """The run has reached `hold`."""
@@ -31,8 +41,9 @@ class FrontEnd:
     def recorded(self, record: Record) -> None:
         """A mutate or a failed effect is on record."""
 
-    def input_wanted(self, prompt: str) -> None:
-        """The program waits for a line, which any message in its mailbox will be."""
+    def input_wanted(self, question: InputQuestion | None) -> None:
+        """The program waits for a line, which any message will be; or with None, it has one."""
+        self.question = question
 
     def read_stdin(self) -> bytes | None:
         """What has come on this process's standard input: None for nothing yet, b"" at its end."""
