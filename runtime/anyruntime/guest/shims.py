@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from anyruntime.guest import library, web
 from anyruntime.guest.blobs import OCTET_STREAM, blob
-from anyruntime.guest.facades import env
+from anyruntime.guest.door import effect
 
 
 class Environment(MutableMapping[str, str]):
@@ -25,7 +25,7 @@ class Environment(MutableMapping[str, str]):
         self._changed: dict[str, str | None] = {}
 
     def __getitem__(self, name: str) -> str:
-        value = self._changed[name] if name in self._changed else env(name)
+        value = self._changed[name] if name in self._changed else _look_up(name)
         if value is None:
             raise KeyError(name)
         return value
@@ -47,6 +47,12 @@ class Environment(MutableMapping[str, str]):
 
     def __repr__(self) -> str:
         return f"environ({self.copy()})"
+
+
+def _look_up(name: str) -> str | None:
+    variable = effect("env.get", {"name": name})
+    value: str | None = variable["value"] if variable["present"] else variable.get("standIn")
+    return value
 
 
 def _open(file: Any, *args: Any, **options: Any) -> NoReturn:
