@@ -21,6 +21,7 @@ class Session:
     def __init__(
         self, client: Client, post: Callable[[Message], None], call_soon: Callable[..., object]
     ) -> None:
+        client.decide_via("console")
         self.client = client
         """For the app's thread alone."""
         self.post = post
@@ -59,7 +60,7 @@ class Session:
 
         def attempt() -> None:
             try:
-                with Client(self.client.places) as client:
+                with Client(self.client.places, "console") as client:
                     self._call_soon(then, work(client))
             except (UsageError, EffectError, StoreUnavailable) as error:
                 self.complain(str(error))

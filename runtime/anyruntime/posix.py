@@ -1,6 +1,7 @@
 """Every POSIX-only call, so that a port has one file to replace."""
 
 import fcntl
+import getpass
 import os
 import select
 import signal
@@ -244,3 +245,10 @@ def run_without_terminal(command: list[str], input: bytes, env: dict[str, str]) 
     subprocess.run(
         command, input=input, stdout=silent, stderr=silent, env=env, start_new_session=True
     )
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a user that has no name.
+        return str(os.getuid())

@@ -11,7 +11,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from anyruntime.model import limits
 from anyruntime.model.errors import Status
 from anyruntime.model.options import EDITION
-from anyruntime.model.record import Envelope
+from anyruntime.model.record import Envelope, Via
 from anyruntime.model.runs import Driver, Header
 from anyruntime.model.values import Object, is_blob_ref
 
@@ -80,6 +80,9 @@ class _Approval(Struct, rename="camel"):
     reason: str = ""
     edited: Object = {}
     waited_ms: _Milliseconds = 0
+    via: Via | None = None
+    who: str | None = None
+    at: _Epoch | None = None
 
 
 class _Usage(Struct, rename="camel"):

@@ -109,7 +109,7 @@ class _Timeline:
             yield self._interval(f"{key}/approval", key, "approval", start, end - spent, decision)
 
     def _decision(self, approval: Approval) -> Object:
-        shown = ("decision", "by", "rule", "reason") if self._bodies else ("decision", "by", "rule")
+        shown = ("decision", "by", "rule", "via", "who", "at", *(["reason"] * self._bodies))
         fields = {name: getattr(approval, name) for name in shown}
         fields.update(edited=approval.edited is not None, waited_ms=approval.waited_ms)
         if self._bodies and approval.edited is not None:

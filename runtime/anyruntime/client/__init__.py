@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from anyruntime.client.subject import Connection
+from anyruntime.model.record import Via
 from anyruntime.places import Places
 
 if TYPE_CHECKING:
@@ -37,9 +38,13 @@ StoreUnavailable = sqlite3.OperationalError
 class Client:
     """The door to one home. It belongs to one thread: another makes `Client(client.places)`."""
 
-    def __init__(self, home: Places | str | Path | None = None) -> None:
+    def __init__(self, home: Places | str | Path | None = None, via: Via = "api") -> None:
         self.places = home if isinstance(home, Places) else Places.find(home)
-        self._connection = Connection(self.places)
+        self._connection = Connection(self.places, via)
+
+    def decide_via(self, via: Via) -> None:
+        """What the record is to say of where this client's decisions were made."""
+        self._connection.via = via
 
     def wait_at_most(self, seconds: float) -> None:
         """For a locked store, before raising StoreUnavailable."""

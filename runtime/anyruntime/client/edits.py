@@ -48,12 +48,14 @@ def check_edit(store: Store, hold: Hold, edited: Object) -> Facts:
     return facts
 
 
-def allow_pattern(store: Store, hold: Hold, rule: Rule, save_in: Places | None = None) -> None:
+def allow_pattern(
+    store: Store, hold: Hold, approval: Decision, rule: Rule, save_in: Places | None = None
+) -> None:
     """Approve `hold`, and let `rule` stand for the rest of its run, or for good."""
     if rule.decision != "allow" or not rule.matches(hold.question.facts):
         raise UsageError("the pattern must be an allow rule that covers this call.")
     with store.transaction():
-        holds.decide_first(store, hold.id, Decision("approve"))
+        holds.decide_first(store, hold.id, approval)
         holds.add_run_rule(store, hold.run, rule)
         if save_in:
             from anyruntime.gate import patterns

@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Decision, Hold
 from anyruntime.model.values import Object, parse
+from anyruntime.posix import login_name
 from anyruntime.store import holds, runs
 
 
@@ -62,7 +65,10 @@ class Holds(Subject):
     def decide(self, hold: Hold, answer: Answer) -> None:
         """Raises UsageError if someone else was first."""
         runs.notice_crashes(self._store)
-        holds.decide_first(self._store, hold.id, _decision(hold, answer))
+        holds.decide_first(self._store, hold.id, self._signed(_decision(hold, answer)))
+
+    def _signed(self, decision: Decision) -> Decision:
+        return replace(decision, via=self._connection.via, who=login_name())
 
     def decide_together(self, answers: Iterable[tuple[Hold, Answer]]) -> None:
         """All or nothing, so that a list that has gone stale decides no part of itself."""
@@ -98,7 +104,8 @@ class Holds(Subject):
         store = self._store
         rule = patterns.from_text(text, "policy.toml" if save else "this run")
         options = runs.options_of(store, runs.get_run(store, hold.run))
-        allow_pattern(store, hold, rule, options.places(self._places) if options and save else None)
+        save_in = options.places(self._places) if options and save else None
+        allow_pattern(store, hold, self._signed(Decision("approve")), rule, save_in)
 
 
 def _decision(hold: Hold, answer: Answer) -> Decision:

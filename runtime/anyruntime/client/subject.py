@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from anyruntime.config import Config, load_config
+from anyruntime.model.record import Via
 from anyruntime.places import Places
 from anyruntime.store.database import Store
 
@@ -10,8 +11,9 @@ from anyruntime.store.database import Store
 class Connection:
     """One thread's way to the store, opened when it is first needed."""
 
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: Places, via: Via) -> None:
         self.places = places
+        self.via = via
 
     @cached_property
     def store(self) -> Store:

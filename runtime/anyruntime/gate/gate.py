@@ -229,6 +229,9 @@ def _approval(hold: Hold, decision: Decision) -> Approval:
         decision.rule,
         decision.reason,
         waited_ms=max(0, int((decision.at - hold.created_at) * 1000)),
+        via=decision.via,
+        who=decision.who,
+        at=None if decision.rule else round(decision.at, 3),
     )
 
 

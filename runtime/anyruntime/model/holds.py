@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from anyruntime.model.facts import Facts
-from anyruntime.model.record import Approval
+from anyruntime.model.record import Approval, Via
 from anyruntime.model.values import Object
 
 Reason = Literal["approval", "outcome_unknown", "budget", "secret", "consent"]
@@ -40,6 +40,8 @@ class Decision(msgspec.Struct, frozen=True):
     rule: str | None = None
     """Set when a rule or an option answered, not a person."""
     at: float = msgspec.field(default_factory=time.time)
+    via: Via | None = None
+    who: str | None = None
 
 
 class Hold(msgspec.Struct, frozen=True):

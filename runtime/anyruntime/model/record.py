@@ -11,6 +11,9 @@ Kind = Literal["effect", "begin", "end", "print", "cell"]
 Outcome = Literal["changed", "failed", "unknown", "refused", "assumed"]
 """What became of a write. `assumed`: it was not sent, and its answer was made up."""
 
+Via = Literal["console", "cli", "api", "plan"]
+"""Where a person's decision was made."""
+
 CELL = "main"
 OUTPUT_FIELD = {"print": "text", "cell": "value"}
 """What a record's JSON calls its output, where that is not `output`."""
@@ -44,6 +47,12 @@ class Approval(msgspec.Struct, omit_defaults=True, rename="camel"):
     edited: Object | None = None
     """What was sent in place of the input, masked."""
     waited_ms: int | float | None = None
+    via: Via | None = None
+    """With `who` and `at`, it is None for a rule, and in the records of release 0.1.0."""
+    who: str | None = None
+    """The login name."""
+    at: int | float | None = None
+    """Seconds since the epoch."""
 
 
 class Usage(msgspec.Struct, frozen=True, rename="camel"):
