@@ -66,7 +66,7 @@ def test_a_run_arrives_as_one_tree_without_its_bodies(home, server, run, collect
     assert (post.parent_span_id, spans["approval"].parent_span_id) == (work.span_id, post.span_id)
     assert root.start_time_unix_nano <= post.start_time_unix_nano <= root.end_time_unix_nano
     assert attributes(post)["anyconsole.approval.decision"] == "deny"
-    assert attributes(post)["anyconsole.approval.via"] == "api"
+    assert attributes(post)["anyconsole.approval.via"] == "cli"
     assert attributes(post)["anyconsole.approval.at"] >= run.started_at
     assert attributes(post)["error.type"] == "approval_denied" and post.status.code == 2
     assert attributes(spans["http.get"])["url.full"] == f"{server.url}/find"
