@@ -12,6 +12,7 @@ from anyruntime.config import Config
 from anyruntime.model.errors import EffectError
 from tests.auth.scenes import assert_not_stored, attempt
 from tests.support import control
+from tests.support.packages import PURE
 
 KEY = "c4n4ry-Zm9v/key=="
 ONLY_IN_FILE = "sk-only-in-the-file"
@@ -87,6 +88,33 @@ def test_a_key_that_a_resume_no_longer_knows_is_not_overwritten(home, monkeypatc
 def test_a_file_too_large_to_mend_is_not_overwritten(home, dotenv, monkeypatch):
     monkeypatch.setattr("anyruntime.effects.fs.writing.EDITED_BYTES", 10)
     assert home.value(attempt(REWRITES["text"]), shell=True) == ["fs.key_at_risk"]
+
+
+def test_the_card_warns_of_a_command_that_would_write_a_stand_in(home, dotenv):
+    home.run(attempt("sh('cat > .env', stdin=fs.read('.env'))"), shell=True)
+    assert "loses the key" in home.pending()[0].question.facts.preview["warning"]
+
+
+def test_the_card_says_when_a_call_holds_a_key_itself(home, dotenv):
+    home.run(attempt(f"sh('echo ' + {KEY[::-1]!r}[::-1])"), shell=True)
+    question = home.pending()[0].question
+    assert (question.input["cmd"], "would be sent" in question.note) == ("echo ***", True)
+
+
+def test_dotenv_loads_and_changes_a_file_with_keys(home, server, dotenv):
+    home.config(f'[credentials."llm.key.openai"]\nhosts = ["{server.host}"]')
+    dotenv.write_text(DOTENV[1:].replace("\r", ""))
+    source = f"""
+        import os
+        from dotenv import load_dotenv, set_key
+        load_dotenv()
+        http.get("{server.url}", headers={{"X-Key": os.environ["OPENAI_API_KEY"]}})
+        set_key(".env", "DEBUG", "1", quote_mode="never")
+    """
+    home.value(source, control.approve, files=True, packages=PURE)
+    assert server.hits[0].headers["X-Key"] == ONLY_IN_FILE
+    assert dotenv.read_text() == DOTENV[1:].replace("\r", "").replace("DEBUG=0", "DEBUG=1")
+    assert_not_stored([KEY, ONLY_IN_FILE], home)
 
 
 def test_a_cut_read_shows_no_part_of_a_key(home, dotenv, monkeypatch):

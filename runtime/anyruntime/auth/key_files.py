@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from anyruntime.auth import refs
 from anyruntime.auth.scrub import Scrubber
-from anyruntime.auth.spellings import Found
-from anyruntime.auth.stand_ins import NO_REF, PATTERN, PREFIX, stand_ins_in
+from anyruntime.auth.stand_ins import NO_REF, PATTERN, PREFIX, Found, stand_ins_in
 from anyruntime.config import Config
 from anyruntime.model.errors import EffectError
 from anyruntime.model.masks import MASK

@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from anyruntime.auth import refs
-from anyruntime.auth.spellings import Finder, Found
-from anyruntime.auth.stand_ins import NO_REF, StandIn, tag_of
+from anyruntime.auth.stand_ins import NO_REF, TAG_DIGITS, Found, StandIn, tag_of
 from anyruntime.config import Config
 from anyruntime.model.masks import MASK
+
+if TYPE_CHECKING:
+    from anyruntime.auth.spellings import Finder
 
 # Shorter than this, a value is found in ordinary text more often than it is echoed.
 _SHORTEST = 6
@@ -34,7 +36,7 @@ class Scrubber:
         self._refs: dict[str, str] = {}
         self._own: dict[str, str] = {}
         self._tagged: dict[StandIn, tuple[bytes, str]] = {}
-        self._finder = Finder(())
+        self._finder: Finder | None = None
 
     @classmethod
     def for_config(cls, config: Config) -> "Scrubber":
@@ -60,6 +62,8 @@ class Scrubber:
         if not self.has_ref(secret):
             self._refs[secret] = ref or NO_REF
         if is_new:
+            from anyruntime.auth.spellings import Finder
+
             self._finder = Finder(self._refs)
 
     def including(self, secrets: Iterable[str]) -> "Scrubber":
@@ -76,7 +80,7 @@ class Scrubber:
     def stand_in(self, found: Found, spelling: bytes) -> bytes:
         """A `Cover` that can be undone."""
         ref = NO_REF if found.is_base64 else self._refs[found.secret]
-        stand_in, digits = StandIn(ref), 4
+        stand_in, digits = StandIn(ref), TAG_DIGITS
         if spelling != self._own.get(ref, "").encode(errors="surrogateescape"):
             meaning = (spelling, found.secret)
             while True:
@@ -128,7 +132,7 @@ class Scrubber:
         return json.dumps(self.value(json.loads(text)), ensure_ascii=False, separators=(",", ":"))
 
     def stream(self, pieces: Iterable[bytes], cover: Cover = masked) -> Iterator[bytes]:
-        if not self:
+        if self._finder is None:
             yield from pieces
             return
         finder, waiting = self._finder, bytearray()
@@ -167,7 +171,7 @@ def _mapped(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def _covered(finder: Finder, ahead: bytearray, end: int, cover: Cover) -> tuple[bytes, int]:
+def _covered(finder: "Finder", ahead: bytearray, end: int, cover: Cover) -> tuple[bytes, int]:
     """`ahead` up to `end`, or to the end of a secret that starts before it; and how far that is."""
     data, parts, at = bytes(ahead), [], 0
     for found in finder.find(data):

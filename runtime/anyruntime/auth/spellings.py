@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from html import unescape
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+
+from anyruntime.auth.stand_ins import Found
 
 _LAYERS = 4
 _ESCAPE = re.compile(
@@ -32,15 +33,6 @@ _IS_DIGIT = bytes(byte in _DIGITS for byte in range(256))
 _IS_TEXT = bytes(byte in string.printable.encode() for byte in range(256))
 _STANDARD_DIGITS = bytes.maketrans(b"-_", b"+/")
 _LINE_BREAK = re.compile(rb"([\r\n]+)")
-
-
-class Found(NamedTuple):
-    """Where a secret stands in some data."""
-
-    start: int
-    end: int
-    secret: str
-    is_base64: bool = False
 
 
 class Finder:

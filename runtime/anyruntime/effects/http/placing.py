@@ -10,8 +10,7 @@ from urllib.parse import quote, unquote
 import httpx
 
 from anyruntime.auth.scrub import Scrubber, masked
-from anyruntime.auth.spellings import Found
-from anyruntime.auth.stand_ins import PATTERN, StandIn, stand_ins_in
+from anyruntime.auth.stand_ins import PATTERN, Found, StandIn, stand_ins_in
 from anyruntime.hosts import origin_of
 
 MARKER = re.compile(r"(?:\{|%7[Bb])credential(?:\}|%7[Dd])")

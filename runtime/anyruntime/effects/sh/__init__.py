@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
+from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.broker.stop import Stop
 from anyruntime.call import Call
 from anyruntime.effects.registry import effect
@@ -39,6 +40,7 @@ _SECRET_WORD = re.compile(
     r"|(\w*(API|ACCESS|AUTH|PRIVATE|LICENSE)|APP|SSH|GPG|PASS|MASTER|SIGNING)?KEY)S?"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_HAS_STAND_IN = "it has a stand-in, not the key: a file that it writes with it loses the key"
 _ASSUMED_HANDLE = "proc_assumed"
 _SILENCE = {"stdout": "", "stderr": "", "truncated": False}
 
@@ -94,6 +96,8 @@ def _describe(environment: Environment, payload: Spawn, facts: Facts) -> Facts:
     preview: Object = {"confined": confinement_problem() is None}
     if not cwd.is_inside:
         preview["warning"] = OUTSIDE
+    if PREFIX in payload.cmd or (isinstance(payload, Run) and PREFIX in (payload.stdin or "")):
+        preview["warning"] = "; ".join(filter(None, (preview.get("warning"), _HAS_STAND_IN)))
     facts = replace(facts, binding={"cwd": str(cwd.path)}, preview=preview)
     has_input = payload.env or (isinstance(payload, Run) and payload.stdin)
     argv = plain_argv(payload.cmd)
