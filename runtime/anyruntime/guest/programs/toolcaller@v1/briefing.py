@@ -32,9 +32,8 @@ brief Markdown without a call. Report only what a result showed you.
 
 # Cells
 - Cells are Python 3.14 and share one namespace, as in a notebook. Keep each one small.
-- They run in a sandbox with no files, sockets, processes or threads: open(), requests, \
-urllib.request, subprocess and asyncio do not work. You can import the rest of the standard \
-library, bs4 and markdownify.
+- They run in a sandbox, and reach the world through the globals below. You can import the \
+standard library, bs4 and markdownify, but not requests.
 - You see prints and the last expression, clipped when long. values.get("c3") is cell c3's whole \
 last value and values.get("c3", 0) its first print: filter in code. End on an image Blob to see it.
 - The names below are globals. Do not import or rebind them. help(x) describes one.
@@ -49,11 +48,16 @@ _TOOLS = """\
 - Prefer these services to raw HTTP; they sign in for you. Read tools.help(id), then \
 tools.help(id, "command"), then call tools.run(id, ["command", "--flag", "value"]).json()."""
 
+_FILES = """\
+- The workspace is {cwd}. fs.list(path, glob=, depth=), fs.read(path, offset=, limit=), \
+fs.edit(path, old, new), fs.write(path, text); os and shutil move and remove. Read a file before \
+you edit it."""
+
 _SHELL = """\
-- The workspace is {cwd}, on {os}. fs.list(path, glob=, depth=), fs.read(path, offset=, limit=), \
-fs.edit(path, old, new), fs.write(path, text). sh(cmd, timeout_s=) runs bash and returns .out, \
-.err, .code. Each sh call needs approval and fs reads do not, so look around with fs. Read a file \
-before you edit it."""
+- sh(cmd, timeout_s=) runs bash, on {os}, and returns .out, .err, .code. Each sh call needs \
+approval and fs reads do not, so look around with fs."""
+
+_ONLY_FILES = "- sh is off. If the task needs it, ask the user to start again with --shell."
 
 _NO_SHELL = "- sh and fs are off. If the task needs them, ask the user to start again with --shell."
 
@@ -82,8 +86,11 @@ def system_prompt() -> str:
     with suppress(EffectError):
         services = [f"  - {tool['id']}: {tool['summary']}" for tool in tools.list()]
         sections += [_TOOLS, *services] if services else []
-    shell = runtime.get("shell")
-    return "\n".join([*sections, _SHELL.format_map(shell) if shell else _NO_SHELL, _CONDUCT])
+    wiring = effect("runtime.get", {"key": "shell"})
+    if files := wiring.get("files") or wiring["value"]:
+        commands = _SHELL.format_map(wiring["value"]) if wiring["value"] else _ONLY_FILES
+        sections += [_FILES.format_map(files), commands]
+    return "\n".join([*sections, *([] if files else [_NO_SHELL]), _CONDUCT])
 
 
 def flaw_of(call: dict[str, Any], is_cut_off: bool) -> str | None:
