@@ -13,7 +13,7 @@ MAX_REQUIREMENT_CHARACTERS = 1000
 _BLOCK_START, _BLOCK_END = "# /// script", "# ///"
 _COMMENT = re.compile(r"(^|\s)#.*")
 _HASH = re.compile(r"\s--hash[= ]\S+")
-_INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
+_INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*([^\0]+)")
 # To uv, a name with such an ending is a file.
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.\w+)\Z", re.IGNORECASE)
 
