@@ -72,6 +72,12 @@ def _catalogs(client: Client) -> str:
     return ", ".join(catalog["id"] for catalog in client.catalogs.listing())
 
 
+def _mcp(client: Client) -> str:
+    if problems := list(client.mcp.problems()):
+        raise Limited(" ".join(problems))
+    return ", ".join(client.mcp.names()) or "no servers are configured"
+
+
 def _themes(client: Client) -> str:
     from anyconsole.ui.theming import find_themes
 
@@ -115,6 +121,7 @@ _CHECKS: dict[str, Callable[[Client], str]] = {
     "config": _config,
     "policy": _policy,
     "catalogs": _catalogs,
+    "mcp": _mcp,
     "themes": _themes,
     "keyring": _keyring,
     "browser": _browser,

@@ -22,6 +22,8 @@ _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 @click.option("--http", nargs=2, metavar="METHOD URL", help="Inspect a raw request.")
 @click.option("--body", metavar="TEXT", help="The body of that request.")
 @click.option("--sh", "command", metavar="COMMAND", help="Inspect a shell command.")
+@click.option("--mcp", nargs=2, metavar="SERVER TOOL", help="Inspect a call to an MCP tool.")
+@click.option("--arguments", metavar="JSON", help="The arguments of that call.")
 @click.argument("words", nargs=-1, metavar="[-- TOOL ARG...]")
 def inspect_command(
     as_json: bool,
@@ -29,18 +31,27 @@ def inspect_command(
     http: tuple[str, str] | None,
     body: str | None,
     command: str | None,
+    mcp: tuple[str, str] | None,
+    arguments: str | None,
     words: tuple[str, ...],
 ) -> None:
     """Show what a call is and what the gate would do. Nothing is executed.
 
     Exits 0 whatever the verdict.
     """
-    if [bool(words), bool(http), command is not None].count(True) != 1:
-        raise UsageError("give one of `-- TOOL ARG...`, `--http METHOD URL` and `--sh COMMAND`.")
+    if [bool(words), bool(http), command is not None, bool(mcp)].count(True) != 1:
+        raise UsageError(
+            "give one of `-- TOOL ARG...`, `--http METHOD URL`, `--sh COMMAND` and "
+            "`--mcp SERVER TOOL`."
+        )
+    if arguments is not None and not mcp:
+        raise UsageError("--arguments goes with --mcp.")
     if body is not None and not http:
         raise UsageError("--body goes with --http.")
     if http:
         name, payload = _request(*http, body)
+    elif mcp:
+        name, payload = "mcp.call", _tool_call(*mcp, arguments)
     elif words:
         name, payload = "tool.run", {"tool": words[0], "argv": list(words[1:])}
     else:
@@ -59,6 +70,13 @@ def _request(method: str, url: str, body: str | None) -> tuple[str, Object]:
     if body is not None:
         payload.update(body=body, headers={"content-type": _content_type(body)})
     return f"http.{method.lower()}", payload
+
+
+def _tool_call(server: str, tool: str, arguments: str | None) -> Object:
+    try:
+        return {"server": server, "tool": tool, "arguments": parse(arguments or "{}")}
+    except ValueError as error:
+        raise UsageError(f"--arguments is not valid JSON: {error}") from error
 
 
 def _content_type(body: str) -> str:

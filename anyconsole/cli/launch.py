@@ -54,8 +54,34 @@ watching_options = _stacked(
     ),
 )
 
+_policy_option = click.option(
+    "--policy", metavar="FILE", shell_complete=files, help="Rules added to your own."
+)
+
+_safeguard_options = _stacked(
+    click.option(
+        "--max-mutations",
+        type=click.IntRange(0, 2**63 - 1),
+        metavar="N",
+        help="Hold each write after the first N.",
+    ),
+)
+
+outside_options = _stacked(
+    click.option(
+        "--on-ask",
+        type=click.Choice(["wait", "deny"]),
+        default="wait",
+        show_default=True,
+        help="Whether a hold waits for a console or `approve`, or is refused at once.",
+    ),
+    _policy_option,
+    _safeguard_options,
+)
+"""For a run whose calls come from an agent outside the cage."""
+
 limit_options = _stacked(
-    click.option("--policy", metavar="FILE", shell_complete=files, help="Rules added to your own."),
+    _policy_option,
     click.option(
         "--fuel",
         type=click.IntRange(1, 2**63 - 1),
@@ -77,12 +103,7 @@ limit_options = _stacked(
         metavar="USD",
         help="Hold each model call once this much is spent.",
     ),
-    click.option(
-        "--max-mutations",
-        type=click.IntRange(0, 2**63 - 1),
-        metavar="N",
-        help="Hold each write after the first N.",
-    ),
+    _safeguard_options,
 )
 
 run_options = _stacked(

@@ -20,6 +20,7 @@ _MODULE_OF = {
     "doctor": "doctor",
     "fork": "run",
     "inspect": "inspect",
+    "mcp": "mcp",
     "open": "console",
     "pending": "holds",
     "policy": "policy",

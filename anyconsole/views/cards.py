@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from anyconsole.display import displayable
 from anyconsole.views import figures
 from anyruntime.client.payloads import read_mail
+from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Hold, Question
 from anyruntime.model.values import Object, is_blob_ref
 
@@ -19,6 +20,7 @@ Tone = Literal["plain", "strong", "faint", "warning", "added", "removed"]
 _PADDING = re.compile(r"[^\S\n]{17,}")
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n){3,}")
 _LABEL_WIDTH = 9
+_DESCRIPTION_CHARACTERS = 600
 _OPTIONS_SHOWN_APART = ("url", "params", "headers", "json", "body", "credential")
 
 
@@ -111,6 +113,8 @@ def _meaning(question: Question) -> list[Line]:
         return json_lines("payload", payload)
     if question.reason == "budget" and facts.capability == "llm.chat":
         return text_lines(facts.preview["method"], facts.preview["url"], "strong")
+    if question.effect == "mcp.call" and isinstance(payload.get("arguments", {}), dict):
+        return list(_tool_call(facts, payload.get("arguments", {})))
     if "url" in facts.preview:
         return list(_request(question, facts.binding.get("request", payload)))
     if question.effect in ("sh.run", "sh.spawn") and "cmd" in payload:
@@ -143,6 +147,21 @@ def _fields(label: str, fields: Object) -> Iterator[Line]:
                 shown = json.dumps(value, indent=2, ensure_ascii=False)
         yield from text_lines(label, f"{displayable(name)}: {shown}")
         label = ""
+
+
+def _tool_call(facts: Facts, arguments: Object) -> Iterator[Line]:
+    """The description is the server's own word, and must not crowd out the arguments."""
+    if description := " ".join(str(facts.preview.get("description", "")).split()):
+        is_long = len(description) > _DESCRIPTION_CHARACTERS
+        yield from text_lines(
+            "about", description[:_DESCRIPTION_CHARACTERS] + "…" * is_long, "faint"
+        )
+    yield from _warning(facts.preview)
+    if change := facts.preview.get("change"):
+        yield from diff_lines(change)
+    if account := facts.binding.get("account"):
+        yield from text_lines("as", displayable(account))
+    yield from _fields("with", arguments) if arguments else [Line("no arguments", "faint", "with")]
 
 
 def _request(question: Question, payload: Object) -> Iterator[Line]:

@@ -35,6 +35,9 @@ def call_parts(name: str, input: Any) -> tuple[str, str]:
         return compact(fields.get("tool")), compact(shlex.join(words))
     if name.startswith("fs.") and "to" in fields:
         return name, f"{compact(fields.get('path'))} to {compact(fields['to'])}"
+    if name == "mcp.call" and {"server", "tool"} <= fields.keys():
+        arguments = compact(fields["arguments"]) if fields.get("arguments") else ""
+        return f"mcp.{compact(fields['server'])}.{compact(fields['tool'])}", arguments
     if name == "kernel.boot":
         return name, ""
     subject = next((fields[field] for field in _SUBJECT_FIELDS if field in fields), input)
@@ -75,6 +78,8 @@ def result_of(output: Any) -> str:
             return f"{status} {figures.size(body['bytes'])}"
         case {"status": int(status)}:
             return str(status)
+        case {"isError": True}:
+            return "error"
         case {"timedOut": True}:
             return "timed out"
         case {"exit": int(code)}:

@@ -37,8 +37,8 @@ class Trail(NamedTuple):
 
 @dataclass(frozen=True)
 class Effect(Generic[P]):
-    """One kind of call. `handler`, `prepare`, `outcome`, `deliver` and `recall` take the call,
-    and then whichever parts of the run their parameters' types name."""
+    """One kind of call. `handler`, `learn`, `prepare`, `outcome`, `deliver` and `recall` take the
+    call, and then whichever parts of the run their parameters' types name."""
 
     name: str
     payload: type[P]
@@ -52,6 +52,8 @@ class Effect(Generic[P]):
     """The input to record in place of a payload, which may be malformed. Never alters it."""
     first_mask: Callable[[Object], Object] | None = None
     """The mask of release 0.1.0, where it differs: the records of its runs are keyed by it."""
+    learn: Callable[..., None] | None = None
+    """Fetches what the facts depend on, for a live call that no mock answers. It is judged anew."""
     prepare: Callable[..., None] | None = None
     """Runs after the gate and before the intent: the place to fetch a credential."""
     leaves_process: bool = False

@@ -1,12 +1,17 @@
 """The user's config.toml."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
 import msgspec
 
 from anyruntime.files import read_toml
 from anyruntime.model.errors import UsageError
 from anyruntime.places import Places
+
+MCP_NAME = r"^[A-Za-z0-9_-]{1,64}\Z"
+
+_Seconds = Annotated[float, msgspec.Meta(gt=0, le=10**6)]
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
@@ -68,6 +73,39 @@ class ToolSettings(Section, frozen=True):
     """A credential ref in place of the catalog's; "" sends none."""
 
 
+class McpServer(Section, frozen=True):
+    """`[mcp.NAME]`: an MCP server, for the relay and for programs."""
+
+    command: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+    url: str | None = None
+    trust_hints: bool = False
+    """A tool marked readOnlyHint is a read. Otherwise every tool is a write."""
+    env: dict[str, str] = {}
+    """For a command: each variable, and the ref of the key that it gets."""
+    credential: str | None = None
+    """For a url: the ref of a key or an account."""
+    header: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]+\Z")] = "Authorization"
+    hold_timeout: _Seconds = 600
+    """How long a client's call may wait for approval."""
+    timeout: _Seconds = 300
+    """How long a program waits for an answer."""
+
+    def __post_init__(self) -> None:
+        if self.url is not None and (self.command or self.env):
+            raise ValueError("a server with a `url` has no `command` or `env`")
+        if self.url is not None and not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", self.url):
+            raise ValueError("`url` is http:// or https://, with no user or password")
+        if self.credential and not self.url:
+            raise ValueError("`credential` goes with a `url`; a command gets its keys by `env`")
+        # The value is not quoted, since it may be the key itself.
+        if not all(re.fullmatch(r"[\w@+-]+\.[\w.@+-]+", ref) for ref in self.env.values()):
+            raise ValueError('`env` gives each variable the ref of a key, such as "mcp.key.NAME"')
+
+    @property
+    def is_reachable(self) -> bool:
+        return bool(self.command or self.url)
+
+
 class Config(Section, frozen=True):
     """The whole file."""
 
@@ -78,6 +116,7 @@ class Config(Section, frozen=True):
     credentials: dict[str, CredentialBinding] = {}
     oauth: dict[str, OAuthSettings] = {}
     tools: dict[str, ToolSettings] = {}
+    mcp: dict[Annotated[str, msgspec.Meta(pattern=MCP_NAME)], McpServer] = {}
     keys: dict[str, str] = {}
     """Console keys, by binding id."""
 

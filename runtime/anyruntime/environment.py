@@ -8,6 +8,7 @@ from anyruntime.auth.scrub import Scrubber
 from anyruntime.config import Config
 from anyruntime.model.options import Options
 from anyruntime.places import Places
+from anyruntime.store.mcp_tools import KnownTools
 
 if TYPE_CHECKING:
     from anyruntime.catalogs import Catalogs
@@ -34,6 +35,10 @@ class Environment:
             for path in dotenv_files(self.workspace):
                 learn_keys_in(scrubber, self.config, path)
         return scrubber
+
+    @cached_property
+    def mcp_tools(self) -> KnownTools:
+        return KnownTools(self.places)
 
     @cached_property
     def catalogs(self) -> "Catalogs":

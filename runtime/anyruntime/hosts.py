@@ -27,6 +27,13 @@ def origin_of(url: str) -> str | None:
     return f"{parts.scheme}://{parts.hostname.rstrip('.')}{port}" if parts.hostname else None
 
 
+def is_within(url: str, base: str) -> bool:
+    """Whether `url` is `base`, or under its path."""
+    if origin_of(url) is None or origin_of(url) != origin_of(base):
+        return False
+    return f"{urlsplit(url).path}/".startswith(f"{urlsplit(base).path.rstrip('/')}/")
+
+
 def split_port(text: str) -> tuple[str, str]:
     """A host without its brackets, and its port or "". Either may hold a glob's wildcards."""
     found = re.fullmatch(r"\[([^\]]*:[^\]]*)\](?::(.*))?|([^:]*):([\d*?\[\]!-]*)", text)

@@ -3,11 +3,14 @@
 import ipaddress
 import os
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import httpx
 
 from anyruntime.hosts import DEFAULT_PORTS, canonical_host, is_loopback, split_port
+
+C = TypeVar("C")
 
 _SETTING = re.compile(r"(?:https?|all)_proxy|ssl_cert_(?:file|dir)", re.IGNORECASE)
 _NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
@@ -73,9 +76,17 @@ def _covers(exempt: str | _Network, host: str) -> bool:
 
 def new_client(proxy: str | None, **options: Any) -> httpx.Client:
     """A client that takes nothing from the environment but the certificates to trust."""
+    return _new(httpx.Client, proxy, options)
+
+
+def new_async_client(proxy: str | None, **options: Any) -> httpx.AsyncClient:
+    return _new(httpx.AsyncClient, proxy, options)
+
+
+def _new(kind: Callable[..., C], proxy: str | None, options: dict[str, Any]) -> C:
     try:
         certificates = httpx.create_ssl_context()
-        return httpx.Client(proxy=proxy, verify=certificates, trust_env=False, **options)
+        return kind(proxy=proxy, verify=certificates, trust_env=False, **options)
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         named = ", ".join(filter(_SETTING.fullmatch, os.environ))
         message = f"cannot use the proxy or CA settings ({error}); check {named}"

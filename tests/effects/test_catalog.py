@@ -10,6 +10,8 @@ from anyruntime.effects import all_effects
 from anyruntime.model import limits
 from anyruntime.model.values import key_of
 from tests.auth.scenes import Console, Mock, agree
+from tests.mcp import scenes
+from tests.mcp.notes import Notes
 from tests.support.keyrings import memory_keyring, use_keyring
 from tests.support.programs import require
 from tests.support.steps import program
@@ -85,6 +87,10 @@ def table(url, workspace):
         Row("tool.run", {"tool": "desk", "argv": ["close"]}, response("/close"), "mutate",
             "net.http"),
         Row("tool.list", {}, {"tools": some_list}),
+        Row("mcp.tools", {"server": "notes"}, {"tools": some_list}, "read", "mcp.notes.tools/list"),
+        Row("mcp.call", {"server": "notes", "tool": "save", "arguments": {}},
+            {"content": [{"type": "text", "text": "{}"}], "isError": False}, "mutate",
+            "mcp.notes.save"),
         Row("config.set", {"key": "k", "value": [1]}, {"ok": True}, "mutate"),
         Row("config.get", {"key": "k"}, {"value": [1]}),
         Row("runtime.get", {"key": "overlays.aliases"}, {"value": {}}),
@@ -151,9 +157,11 @@ def table(url, workspace):
     # fmt: on
 
 
-def test_every_syscall(home, server, memory_keyring):
+def test_every_syscall(home, server, memory_keyring, tmp_path):
     require("bash")
     Mock(home, server).answers.append({"access_token": "access-canary"})
+    notes = scenes.table(command=scenes.command_of(Notes(tmp_path)))
+    home.config(f"{home.places.config_file.read_text()}\n{notes}")
     home.places.tools.mkdir()
     (home.places.tools / "desk.toml").write_text(CATALOG % server.url)
     home.write("part@v1.py", "x = 1")

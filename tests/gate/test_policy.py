@@ -137,6 +137,7 @@ def test_the_usual_rules_load_no_catalog(home):
 
 
 def test_the_listed_flags_are_those_that_effects_have(home):
+    home.config('[mcp.notes]\ncommand = ["notes"]')
     environment = offline_environment(home.places)
     payloads = {
         "http": {"url": "http://127.0.0.1/"},
@@ -144,6 +145,7 @@ def test_the_listed_flags_are_those_that_effects_have(home):
         "sh": {"cmd": "true"},
         "config": {"key": "a", "value": 1},
         "oauth": {"provider": "google"},
+        "mcp": {"server": "notes"},
     }
     for name, flags in EFFECT_FLAGS.items():
         effect, offered = find_effect(name), payloads[name.partition(".")[0]]

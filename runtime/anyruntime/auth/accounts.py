@@ -104,8 +104,20 @@ class Accounts:
         if problem and not offers_memory:
             raise KeyringUnusable(problem)
         remembered = None if problem else self.grants.remembered_client(provider)
-        client = _client(found, client_id, client_secret, remembered)
         earlier = None if problem else self.grants.get(ref_of(provider, account))
+        if found.mcp_url:
+            from anyruntime.auth import discovery
+
+            about, is_named = discovery.discover(found.mcp_url), client_id or found.client_id
+            given = _client(found, client_id, client_secret, None) if is_named else None
+            # A registration of our own goes with its grant, since its issuer may forget it.
+            if remembered and remembered.issuer and remembered.issuer.redirect_uri:
+                remembered = None
+            known = [earlier.client if earlier else None, remembered]
+            client = discovery.client_for(found, about, given, known)
+            found, asked = found.at(client.issuer), asked or clean_scopes(found, about.scopes)
+        else:
+            client = _client(found, client_id, client_secret, remembered)
         if earlier and earlier.client.id == client.id:
             # The new grant replaces the old, and not every provider carries its scopes over.
             kept = [s for s in earlier.asked_scopes if earlier.covers([s], found)]

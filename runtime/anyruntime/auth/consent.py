@@ -122,6 +122,9 @@ class ConsentPrompt:
             self._settle(OAuthError("token_exchange_failed", message))
 
     def _redeem(self, answer: dict[str, str]) -> Grant:
+        issuer = self._asked.client.issuer
+        if issuer and answer.get("iss", None if issuer.names_itself else issuer.id) != issuer.id:
+            raise OAuthError("state_mismatch", f"the answer is not from {issuer.id}.")
         if answer.get("error"):
             said = ": ".join(filter(None, map(answer.get, ("error", "error_description"))))[:300]
             raise OAuthError("consent_denied", f"{self.provider} gave no consent ({said}).")

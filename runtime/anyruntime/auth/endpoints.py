@@ -99,7 +99,11 @@ def consent_url(
 def redeem(provider: Provider, asked: Grant, code: str, verifier: str, redirect_uri: str) -> Grant:
     try:
         token = _oauth(provider, asked.client).fetch_token(
-            provider.token_url, code=code, code_verifier=verifier, redirect_uri=redirect_uri
+            provider.token_url,
+            code=code,
+            code_verifier=verifier,
+            redirect_uri=redirect_uri,
+            **_resource(asked),
         )
     except OAuth2Error as error:
         said = _refusal(provider, error, [*asked.secrets, code, verifier])
@@ -107,10 +111,15 @@ def redeem(provider: Provider, asked: Grant, code: str, verifier: str, redirect_
     return _updated(asked, token)
 
 
+def _resource(grant: Grant) -> dict[str, Any]:
+    return {"resource": grant.client.issuer.resource} if grant.client.issuer else {}
+
+
 def refresh(provider: Provider, grant: Grant) -> Grant:
+    provider = provider.at(grant.client.issuer)
     try:
         token = _oauth(provider, grant.client).refresh_token(
-            provider.token_url, grant.refresh_token
+            provider.token_url, grant.refresh_token, **_resource(grant)
         )
     except OAuth2Error as error:
         kind = "oauth_reconsent_required" if error.error in _DEAD_GRANT else "token_exchange_failed"
@@ -120,6 +129,7 @@ def refresh(provider: Provider, grant: Grant) -> Grant:
 
 def revoke(provider: Provider, grant: Grant) -> bool:
     """Best effort: whether the provider confirmed it."""
+    provider = provider.at(grant.client.issuer)
     url, client = provider.revoke_url, grant.client
     if not url:
         return False

@@ -29,6 +29,21 @@ class OAuthError(UsageError):
         self.type = type
 
 
+class Issuer(msgspec.Struct, frozen=True):
+    """Who issues the tokens of an MCP server, as discovery found it. It is kept with the grant."""
+
+    id: str
+    resource: str
+    authorize_url: str
+    token_url: str
+    revoke_url: str | None
+    client_auth: Literal["post_body", "basic", "none"]
+    names_itself: bool = False
+    """Its answers carry `iss`."""
+    redirect_uri: str | None = None
+    """The one that we registered ourselves with."""
+
+
 class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     authorize_url: str
@@ -49,6 +64,21 @@ class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The object inside a token response that holds the user's token."""
     included_scopes: dict[str, list[str]] = {}
     """For a scope, the narrower ones that come with it and are left out of an answer."""
+    mcp_url: str | None = None
+    """The MCP server that it signs in to. Its endpoints are then empty until `at` an Issuer."""
+
+    def at(self, issuer: Issuer | None) -> "Provider":
+        if issuer is None:
+            return self
+        return msgspec.structs.replace(
+            self,
+            authorize_url=issuer.authorize_url,
+            token_url=issuer.token_url,
+            revoke_url=issuer.revoke_url,
+            client_auth=issuer.client_auth,
+            redirect_uri=issuer.redirect_uri or self.redirect_uri,
+            auth_params=self.auth_params | {"resource": issuer.resource},
+        )
 
 
 @cache
@@ -57,7 +87,37 @@ def _shipped() -> dict[str, Any]:
 
 
 def provider_names(config: Config) -> list[str]:
-    return sorted({*_shipped(), *config.oauth})
+    return sorted({*_shipped(), *config.oauth, *_mcp_urls(config)})
+
+
+def credential_of(config: Config, server: str) -> str | None:
+    """The ref that an MCP server signs in with: that of its table, or an account in its name."""
+    settings = config.mcp.get(server)
+    if settings and settings.url and not (settings.credential or _has_endpoints(config, server)):
+        return ref_of(server, None)
+    return settings.credential if settings else None
+
+
+def account_called(config: Config, name: str, account: str | None) -> tuple[str, str | None]:
+    """`name` is a provider, or else an MCP server that signs in with an account of one."""
+    ref = None if name in provider_names(config) else credential_of(config, name)
+    if not (ref and refs.is_oauth(config, ref)):
+        return name, account
+    return parse_ref(ref)[0], account or parse_ref(ref)[1]
+
+
+def _has_endpoints(config: Config, name: str) -> bool:
+    return name in _shipped() or bool(name in config.oauth and config.oauth[name].authorize_url)
+
+
+def _mcp_urls(config: Config) -> dict[str, str]:
+    """By provider, the MCP server whose endpoints are to be discovered."""
+    urls: dict[str, str] = {}
+    for server, settings in config.mcp.items():
+        ref = credential_of(config, server)
+        if settings.url and ref and refs.is_oauth(config, ref):
+            urls.setdefault(parse_ref(ref)[0], settings.url)
+    return {name: url for name, url in urls.items() if not _has_endpoints(config, name)}
 
 
 def find_provider(config: Config, name: str) -> Provider:
@@ -69,6 +129,9 @@ def find_provider(config: Config, name: str) -> Provider:
         )
     changes = msgspec.structs.asdict(config.oauth[name]) if name in config.oauth else {}
     given = {key: value for key, value in changes.items() if value is not None}
+    if url := _mcp_urls(config).get(name):
+        given = {"hosts": [url.split("/")[2]], "authorize_url": "", "token_url": "", **given}
+        given["mcp_url"] = url
     try:
         provider = msgspec.convert({**_shipped().get(name, {}), **given, "name": name}, Provider)
         _check(provider)
@@ -80,17 +143,18 @@ def find_provider(config: Config, name: str) -> Provider:
 def _check(provider: Provider) -> None:
     if not re.fullmatch(r"[\w-]+", provider.name):
         raise UsageError("a provider's name holds only letters, digits, `_` and `-`.")
-    for key in ("authorize_url", "token_url", "revoke_url", "redirect_uri"):
+    for key in ("authorize_url", "token_url", "revoke_url", "redirect_uri", "mcp_url"):
         url = getattr(provider, key)
-        if url and not _is_protected(url):
+        if url and not is_protected(url):
             raise UsageError(f"{key} must be an https URL, or http to a loopback address.")
-    if not (provider.authorize_url and provider.token_url and provider.redirect_uri):
+    has_endpoints = provider.mcp_url or (provider.authorize_url and provider.token_url)
+    if not (has_endpoints and provider.redirect_uri):
         raise UsageError("authorize_url, token_url and redirect_uri cannot be empty.")
     if taken := _OWN_PARAMETERS.intersection(provider.auth_params):
         raise UsageError(f"auth_params cannot set {min(taken)}; remove it.")
 
 
-def _is_protected(url: str) -> bool:
+def is_protected(url: str) -> bool:
     if origin_of(url) is None:
         return False
     parts = urlsplit(url)

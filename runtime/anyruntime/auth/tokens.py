@@ -4,7 +4,7 @@ import time
 
 import msgspec
 
-from anyruntime.auth.providers import Provider
+from anyruntime.auth.providers import Issuer, Provider
 
 REQUEST_SECONDS = 30.0
 
@@ -12,11 +12,12 @@ REQUEST_SECONDS = 30.0
 _UNREPORTED_SCOPES = frozenset({"openid", "email", "profile", "offline_access"})
 
 
-class Client(msgspec.Struct, frozen=True):
+class Client(msgspec.Struct, frozen=True, omit_defaults=True):
     """The OAuth client that the user registered with a provider."""
 
     id: str
     secret: str | None = None
+    issuer: Issuer | None = None
 
     def __repr__(self) -> str:
         return f"Client({self.id!r})"

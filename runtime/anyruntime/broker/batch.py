@@ -73,6 +73,7 @@ class Batch:
             # The item's own turn in the pipeline meets the same error, and records it.
             with suppress(EffectError):
                 self._pipeline.gate.check(call)
+                self._pipeline.learn(call)
                 self._sound[call.position] = call
         self._pipeline.gate.hold_together(list(self._sound.values()), self._id)
 

@@ -62,6 +62,7 @@ class Pipeline:
                 self.gate.check(call)
                 if self._mock(call) or self._answer_from_ahead(call):
                     return Step.DONE
+                self.learn(call)
             if not self.gate.admit(call):
                 return Step.HELD
             if self._assume(call):
@@ -71,6 +72,12 @@ class Pipeline:
             self._fail(call, error)
             return Step.DONE
         return Step.READY
+
+    def learn(self, call: Call[Any]) -> None:
+        """For a checked call. One that could not be checked is left for a person to settle."""
+        if call.effect.learn and call.facts is not call.effect.facts:
+            self.parts.bind(call.effect.learn)(call)
+            self.gate.check(call)
 
     def finish(self, call: Call[Any], result: Any = UNSET) -> None:
         """Record the call. `result` is an output or an EffectError; an error withdraws a hold."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from anyruntime.client.history import History
     from anyruntime.client.holds import Holds
     from anyruntime.client.machine import Machine
+    from anyruntime.client.mcp import McpServers
     from anyruntime.client.models import Models
     from anyruntime.client.policy import PolicyFile
     from anyruntime.client.runs import Runs
@@ -108,6 +109,12 @@ class Client:
         from anyruntime.client.accounts import OAuthAccounts
 
         return OAuthAccounts(self._connection)
+
+    @cached_property
+    def mcp(self) -> "McpServers":
+        from anyruntime.client.mcp import McpServers
+
+        return McpServers(self._connection)
 
     @cached_property
     def models(self) -> "Models":

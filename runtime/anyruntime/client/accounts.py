@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from anyruntime.auth import keys
 from anyruntime.auth.accounts import Account, Accounts
-from anyruntime.auth.providers import OAuthError
+from anyruntime.auth.providers import OAuthError, account_called
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
 
@@ -43,6 +43,7 @@ class OAuthAccounts(Subject):
     ) -> "ConsentPrompt":
         """Follow with the prompt's `wait` or `cancel`, or with `finish_in_terminal`."""
         secret = None if client_secret is None else keys.clean_value(client_secret)
+        provider, name = account_called(self._load_config(), provider, name)
         try:
             return self._accounts().begin(
                 provider, name, scopes=scopes, client_id=client_id, client_secret=secret
@@ -64,4 +65,4 @@ class OAuthAccounts(Subject):
 
     def disconnect(self, provider: str, name: str | None = None) -> bool | None:
         """Whether the provider confirmed the revocation; None if nothing was connected."""
-        return self._accounts().disconnect(provider, name)
+        return self._accounts().disconnect(*account_called(self._load_config(), provider, name))

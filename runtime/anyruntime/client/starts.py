@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from anyruntime.client.subject import Subject
 from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
+from anyruntime.drivers.session import Session
 from anyruntime.drivers.starts import Start
 from anyruntime.model.errors import Halt
 from anyruntime.model.front_end import FrontEnd, InputQuestion
@@ -22,7 +23,7 @@ __all__ = ["OwnRun", "Start", "Starts"]
 class OwnRun:
     """A run that this process has claimed. Safe to use from any thread."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Session) -> None:
         self._runner = runner
         self.run: RunSummary = runner.run
         self.start: Start = runner.start

@@ -51,6 +51,7 @@ def _create(store: Store, start: Start, run_id: str) -> RunSummary:
     about = Header(
         id=run_id,
         program=options.program,
+        driver=options.driver,
         host="anyconsole",
         started_at=now,
         seed=secrets.token_hex(32),

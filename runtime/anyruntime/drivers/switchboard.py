@@ -89,6 +89,13 @@ class Switchboard:
     def is_held(self, call: Call[Any]) -> bool:
         return call in self._held
 
+    def is_open(self, call: Call[Any]) -> bool:
+        return call in self._callers
+
+    @property
+    def held_count(self) -> int:
+        return len(self._held)
+
     @property
     def open_calls(self) -> list[Call[Any]]:
         """Held or on their way, oldest first."""

@@ -16,6 +16,7 @@ _FAMILY_OF = {
     "fuel": "readings",
     "http": "http.verbs",
     "mailbox": "messages",
+    "mcp": "mcp.calls",
     "module": "modules",
     "oauth": "oauth",
     "runtime": "settings",

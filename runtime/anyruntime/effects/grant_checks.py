@@ -17,6 +17,8 @@ def idle_grants(grants: Iterable[str], environment: Environment) -> Iterator[str
         find_effect(grant)  # Imports its family, which spares the others when the grant is right.
         if any(covers(grant, name) for name in _capabilities(REGISTRY)):
             continue
+        if any(grant.startswith(f"mcp.{server}.") for server in environment.config.mcp):
+            continue
         requests = ("http.get", "tool.run", *environment.catalogs.actions())
         if grant.startswith("http.") or any(covers(grant, action) for action in requests):
             nearest = "net.http"
@@ -26,6 +28,6 @@ def idle_grants(grants: Iterable[str], environment: Environment) -> Iterator[str
 
 
 def _capabilities(effects: Iterable[str]) -> list[str]:
-    """An effect's capability is its name, unless it is a request."""
-    named = (name for name in effects if not name.startswith("http.") and name != "tool.run")
-    return [*_OF_REQUESTS, *named]
+    """An effect's capability is its name, unless it is a request or goes to an MCP server."""
+    named = (name for name in effects if not name.startswith(("http.", "mcp.", "tool.run")))
+    return [*_OF_REQUESTS, "mcp.*", *named]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 from anyruntime.effects import all_effects
+from anyruntime.effects.mcp import rule_checks as mcp
 from anyruntime.environment import Environment
 from anyruntime.gate.misspellings import doubts, misspelling
 from anyruntime.gate.policy import rules_from_first_release
@@ -24,6 +25,7 @@ EFFECT_FLAGS: Actions = {
     **{f"sh.{verb}": {"argv"} for verb in ("run", "spawn")},
     **{f"config.{verb}": {"key"} for verb in ("get", "set")},
     **{f"oauth.{verb}": {"provider"} for verb in ("connect", "status", "disconnect")},
+    "mcp.tools": {"server"},
 }
 
 
@@ -32,6 +34,10 @@ def check_rules(rules: Iterable[Rule], environment: Environment) -> None:
     unchangeable = rules_from_first_release(environment.options)
     for rule in rules:
         if rule in unchangeable:
+            continue
+        if mcp.is_on_a_tool(rule):
+            if fault := mcp.fault(rule, environment):
+                raise UsageError(f"{rule.source}: {fault}")
             continue
         _check_action(rule, environment)
         _check_flags(rule, environment)
@@ -100,6 +106,9 @@ def warnings(rules: Iterable[Rule], environment: Environment) -> Iterator[tuple[
             yield rule, "every command runs unasked, and shell syntax gets past any rule on argv"
         elif rule.decision == "allow" and rule.action == "*":
             yield rule, "it allows writes of every kind, to services that you add later too"
+        elif mcp.is_on_a_tool(rule):
+            if doubt := mcp.doubt(rule, environment):
+                yield rule, doubt
         elif not _covered(rule, actions):
             close = get_close_matches(rule.action, actions, 1)
             hint = f"; did you mean {close[0]}?" if close else ""
@@ -109,9 +118,9 @@ def warnings(rules: Iterable[Rule], environment: Environment) -> Iterator[tuple[
 
 
 def _all_actions(environment: Environment) -> Actions:
-    # A call to `tool.run` goes by the action of its command.
-    bare: Actions = {name: set() for name in all_effects() if name != "tool.run"}
-    return {**bare, **_requests(environment), **EFFECT_FLAGS}
+    # These go by the action of their command or tool.
+    bare: Actions = {name: set() for name in all_effects().keys() - {"tool.run", "mcp.call"}}
+    return {**bare, **mcp.tool_actions(environment), **_requests(environment), **EFFECT_FLAGS}
 
 
 def _requests(environment: Environment) -> Actions:

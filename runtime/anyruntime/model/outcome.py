@@ -44,4 +44,6 @@ def is_bad_news(output: Any) -> bool:
             return 400 <= status < 600
         case {"pid": int(), "exit": code}:
             return bool(code != 0)
+        case {"isError": True}:
+            return True
     return False

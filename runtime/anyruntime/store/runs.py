@@ -41,8 +41,6 @@ def create_run(
 ) -> RunSummary:
     """`header` is the whole header record. A running run's creator holds its lock already."""
     about = header["run"]
-    if options and options.driver != "program":
-        about["driver"] = options.driver
     store.execute(
         "INSERT INTO runs (id, program, title, origin, parent, status, started_at, header, options)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",

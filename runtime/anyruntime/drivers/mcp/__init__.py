@@ -1,0 +1,1 @@
+"""The driver for an MCP client: a relay that stands in for its server."""
