@@ -1,0 +1,203 @@
+"""From a hook's events to calls in the pipeline, and from their verdicts to the hook's answers."""
+
+import re
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from anyruntime.broker.pipeline import Pipeline
+from anyruntime.broker.spans import Spans
+from anyruntime.call import Call
+from anyruntime.drivers.hooks.agent import Agent
+from anyruntime.drivers.hooks.events import Event, read_event
+from anyruntime.drivers.hooks.listener import Hook
+from anyruntime.drivers.hooks.outline import Outline, Strand
+from anyruntime.drivers.switchboard import Caller, Switchboard
+from anyruntime.effects import find_effect
+from anyruntime.effects.agent.use import ToolUse
+from anyruntime.effects.fs.writing import record_diff
+from anyruntime.environment import Environment
+from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.values import Object, dumps
+
+UNANSWERED_CALLS = 1000
+_QUOTED_CHARACTERS = 4000
+_EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b\n?")
+# Allowing one of these would answer it in the person's place.
+_QUESTIONS = ("AskUserQuestion", "ExitPlanMode")
+
+
+class _Use(Caller):
+    """One use of a tool, from the hook before it to the hook after it."""
+
+    def __init__(self, calls: "Calls", hook: Hook, event: Event, strand: Strand | None) -> None:
+        self.event, self.strand = event, strand
+        self.input: Object = event.tool_input
+        """What may run: the agent's own input, or a person's edit of it."""
+        self.is_let_through = False
+        self._calls, self._hook = calls, hook
+
+    def ready(self, call: Call[Any]) -> None:
+        output: Object = {}
+        if call.edit is not None:
+            self.input = output["updatedInput"] = call.sent["input"]
+        if output or (self._calls.agent.takes_allow and self.event.tool_name not in _QUESTIONS):
+            output["permissionDecision"] = "allow"
+        self.is_let_through = self._hook.answer(output and _about(self.event, output))
+        if not self.is_let_through:
+            message = f"{call.facts.action} was not sent: the agent gave up on it"
+            self._calls.finish(call, EffectError("withdrawn", message))
+
+    def recorded(self, call: Call[Any]) -> None:
+        if not self.is_let_through:
+            why = call.error.message if call.error else "it was not run"
+            reason = f"anyconsole: {why[:_QUOTED_CHARACTERS]}"
+            output = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+            self._hook.answer(_about(self.event, output))
+
+
+def _about(event: Event, output: Object) -> Object:
+    return {"hookSpecificOutput": {"hookEventName": event.hook_event_name, **output}}
+
+
+class Calls(Switchboard):
+    """The tool calls of one agent. No event approves anything: only the gate's word does."""
+
+    def __init__(self, pipeline: Pipeline, spans: Spans, agent: Agent, greeting: str) -> None:
+        super().__init__(pipeline)
+        self.agent = agent
+        self.outline = Outline(spans)
+        self.has_heard = False
+        self._spans, self._greeting = spans, greeting
+        self._environment = pipeline.parts.get(Environment)
+        self._uses: dict[Call[Any], _Use] = {}
+        self._by_id: dict[str, Call[Any] | None] = {}
+        """None once the call is on record."""
+
+    def hear(self, hook: Hook, data: bytes) -> None:
+        try:
+            event = read_event(data)
+        except ValueError as error:
+            why = f"a hook's event could not be read: {str(error)[:200]}"
+            self._spans.print({"text": self._pipeline.scrubber.text(why)})
+            hook.refuse(why)
+            return
+        self.has_heard = True
+        if event.hook_event_name == "PreToolUse":
+            self._before(hook, event)
+        else:
+            hook.answer(self._take_note(event))
+
+    def _take_note(self, event: Event) -> Object | None:
+        scrub = self._pipeline.scrubber.text
+        match event.hook_event_name:
+            case "SessionStart":
+                return {"systemMessage": self._greeting}
+            case "UserPromptSubmit" if not event.agent_id:
+                self.outline.begin_prompt(scrub(event.prompt))
+            case "SubagentStart":
+                self.outline.strand_of(event)
+            case "PermissionRequest" if self._was_let_through(event):
+                return _about(event, {"decision": {"behavior": "allow"}})
+            case "PostToolUse" | "PostToolUseFailure":
+                self._after(event)
+            case "Stop" | "SubagentStop":
+                for call, use in list(self._uses.items()):
+                    if use.is_let_through and use.event.agent_id == event.agent_id:
+                        self.withdraw(call, f"{self.agent.title} reported no result")
+                reply = event.last_assistant_message
+                self.outline.end(self.outline.strand_of(event), reply and scrub(reply))
+        return None
+
+    def _new_call(self, event: Event, strand: Strand | None) -> Call[Any]:
+        input = self._pipeline.scrubber.value(event.tool_input)
+        use = ToolUse(self.agent.name, event.tool_name, input, event.cwd)
+        use.by = strand.title if strand and event.agent_id else None
+        use.masked, use.remote = input != event.tool_input, bool(event.tool_target_is_remote)
+        return self.new_call(find_effect("agent.call"), msgspec.to_builtins(use))
+
+    def _before(self, hook: Hook, event: Event) -> None:
+        if earlier := self._by_id.get(event.tool_use_id):
+            self.withdraw(earlier, "another call came with the same id")
+        if len(self._uses) >= UNANSWERED_CALLS:
+            oldest = next(call for call, use in self._uses.items() if use.is_let_through)
+            self.withdraw(oldest, f"{UNANSWERED_CALLS:,} later calls have begun")
+        strand = self.outline.strand_of(event)
+        call = self._by_id[event.tool_use_id] = self._new_call(event, strand)
+        use = self._uses[call] = _Use(self, hook, event, strand)
+        hook.when_gone = partial(self._give_up, call)
+        # A hold names the spans that are open. Any other call needs them only for its record.
+        if not self.outline.is_in(strand) and not self._would_pass(call):
+            self.outline.enter(strand)
+        self.submit(call, use)
+
+    def _would_pass(self, call: Call[Any]) -> bool:
+        with suppress(EffectError):
+            self._pipeline.gate.check(call)
+            return self._pipeline.gate.would_pass(call)
+        return False
+
+    def _give_up(self, call: Call[Any]) -> None:
+        if self.is_held(call):
+            self.withdraw(call, f"{self.agent.title} stopped waiting for it")
+
+    def _was_let_through(self, event: Event) -> bool:
+        """The agent's own question carries no id, so it is matched by tool and input."""
+        return event.tool_name not in _QUESTIONS and any(
+            use.is_let_through
+            and use.event.tool_name == event.tool_name
+            and _is_same(use.input, event.tool_input)
+            for use in self._uses.values()
+        )
+
+    def _after(self, event: Event) -> None:
+        call = self._by_id.get(event.tool_use_id)
+        if call and (use := self._uses[call]).is_let_through:
+            result = _result_of(event, call)
+            if event.tool_name not in _QUESTIONS and not _is_same(use.input, event.tool_input):
+                ran = dumps(event.tool_input)[:_QUOTED_CHARACTERS]
+                message = f"another hook changed this call after the gate, and what ran was {ran}"
+                result = EffectError("input_changed", message, uncertain=True)
+                self._pipeline.front_end.notice(f"Another hook changed a {event.tool_name} call.")
+            elif "diff" in call.facts.preview and not isinstance(result, EffectError):
+                record_diff(call, self._pipeline.scrubber)
+            self.finish(call, result)
+            # Codex runs a patch in place of the command that holds it, and reports only the patch.
+            outer = self._by_id.get(use.event.parent_tool_use_id or "")
+            if outer and self._uses[outer].is_let_through:
+                self.finish(outer, result)
+        elif call or event.tool_use_id not in self._by_id:
+            self._ran_unasked(event)
+
+    def _ran_unasked(self, event: Event) -> None:
+        message = f"{self.agent.title} reports a {event.tool_name} call that never passed the gate"
+        strand = self.outline.strand_of(event)
+        call = self._new_call(event, strand)
+        with suppress(EffectError):
+            call.describe(self._environment)
+        self.outline.enter(strand)
+        self._pipeline.finish(call, EffectError("ungated", message, uncertain=True))
+        self._pipeline.stop.request(Halt("error", "HooksInactive", f"{message}, so it was stopped"))
+
+    def finish(self, call: Call[Any], result: Any = UNSET) -> None:
+        if use := self._uses.pop(call, None):
+            self._by_id[use.event.tool_use_id] = None
+            self.outline.enter(use.strand)
+            super().finish(call, result)
+
+
+def _is_same(allowed: Object, reported: Object) -> bool:
+    """Codex adds a `description` to its question."""
+    return allowed in (reported, {key: it for key, it in reported.items() if key != "description"})
+
+
+def _result_of(event: Event, call: Call[Any]) -> Any:
+    if event.hook_event_name == "PostToolUse":
+        return event.tool_response
+    error, is_command = event.error or "the tool failed", call.facts.action == "sh.run"
+    if is_command and not event.is_interrupt and (found := _EXIT_CODE.match(error)):
+        return {"exit": int(found[1]), "stdout": error[found.end() :]}
+    return EffectError("tool_failed", error, uncertain=is_command or bool(event.is_interrupt))

@@ -1,0 +1,107 @@
+"""A run whose calls are the tool calls of an agent that this process starts."""
+
+import os
+import stat
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+from anyruntime import posix
+from anyruntime.broker.performer import Performer
+from anyruntime.broker.spans import Spans
+from anyruntime.drivers.hooks.agent import START_SECONDS, Agent, end
+from anyruntime.drivers.hooks.calls import Calls
+from anyruntime.drivers.hooks.claude import Claude
+from anyruntime.drivers.hooks.codex import Codex
+from anyruntime.drivers.hooks.listener import Listener
+from anyruntime.drivers.session import Session
+from anyruntime.drivers.starts import Start
+from anyruntime.model.errors import Halt, UsageError
+from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.result import Result
+from anyruntime.places import Places
+
+AGENTS: dict[str, type[Agent]] = {"claude": Claude, "codex": Codex}
+_LAST_WORDS = 300
+
+
+class Wrapper(Session):
+    """One run of one agent. Its value is `{"exit": CODE}`."""
+
+    def __init__(
+        self, places: Places, start: Start, front_end: FrontEnd, arguments: Sequence[str]
+    ) -> None:
+        self._arguments = arguments
+        self.process: subprocess.Popen[bytes] | None = None
+        self.exit_code: int | None = None
+        """The agent's, if it ended by itself."""
+        self._listener = Listener(start.options.places(places))
+        try:
+            super().__init__(places, start, front_end)
+        except BaseException:
+            self._listener.close()
+            raise
+
+    def prepare(self) -> None:
+        agent = self.agent = AGENTS[self.start.options.program](self._arguments, self._listener)
+        if why := agent.why_hooks_are_off():
+            said = agent.trial_output.strip().rpartition("\n")[2][:_LAST_WORDS]
+            raise UsageError(
+                f"{agent.title} was not started, because anyconsole's hooks are not active in "
+                f"it: {why}." + (f" It said: {said}" if said and said[0] != "{" else "")
+            )
+
+    @property
+    def greeting(self) -> str:
+        where = "are denied" if self.front_end.on_ask == "deny" else _WHERE_HOLDS_WAIT
+        return f"anyconsole records this as {self.run.id}. Calls that need approval {where}."
+
+    def drive(self, performer: Performer, spans: Spans) -> Result:
+        calls = Calls(performer.pipeline, spans, self.agent, self.greeting)
+        self._listener.serve(calls.post, calls.hear)
+        process = self.process = self.agent.start(self.agent.command)
+        try:
+            with posix.ending_with_us(process.pid):
+                threading.Thread(target=self._outlive, args=(process, calls), daemon=True).start()
+                if not self.agent.has_screen and not _may_wait_for_input():
+                    calls.later(START_SECONDS, lambda: calls.has_heard or self._stop_unheard())
+                calls.run()
+        finally:
+            self._listener.close()
+            end(process)
+        if halt := self.stop.halt:
+            return Result(halt.status, self.run.id, 0, 0, None, halt.error)
+        calls.outline.enter(None)
+        if not calls.has_heard:
+            self.front_end.notice(f"No hook of {self.agent.title}'s ran, so nothing is on record.")
+        code = self.exit_code = 128 - code if (code := process.returncode) < 0 else code
+        failure = {"type": "AgentFailed", "message": f"{self.agent.title} exited with {code}"}
+        if code:
+            return Result("error", self.run.id, 0, 0, None, failure)
+        return Result("ok", self.run.id, 0, 0, {"exit": code}, None)
+
+    def _outlive(self, process: "subprocess.Popen[bytes]", calls: Calls) -> None:
+        process.wait()
+        calls.post(lambda: calls.end(f"{self.agent.title} ended"))
+
+    def _stop_unheard(self) -> None:
+        why = f"no hook of ours ran in its first {START_SECONDS} s, so they are not active"
+        self.stop.request(Halt("error", "HooksInactive", f"{self.agent.title} was stopped: {why}"))
+
+    def execute(self) -> Result:
+        try:
+            return super().execute()
+        finally:
+            self._listener.close()
+
+
+_WHERE_HOLDS_WAIT = "wait in the console: run `anyconsole` in another terminal"
+
+
+def _may_wait_for_input() -> bool:
+    """An agent reads a piped prompt to its end before it runs a hook."""
+    with suppress(OSError):
+        mode = os.fstat(0).st_mode
+        return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+    return False
