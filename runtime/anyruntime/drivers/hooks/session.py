@@ -33,7 +33,7 @@ class Wrapper(Session):
         self, places: Places, start: Start, front_end: FrontEnd, arguments: Sequence[str]
     ) -> None:
         self._arguments = arguments
-        self.process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self.exit_code: int | None = None
         """The agent's, if it ended by itself."""
         self._listener = Listener(start.options.places(places))
@@ -60,7 +60,7 @@ class Wrapper(Session):
     def drive(self, performer: Performer, spans: Spans) -> Result:
         calls = Calls(performer.pipeline, spans, self.agent, self.greeting)
         self._listener.serve(calls.post, calls.hear)
-        process = self.process = self.agent.start(self.agent.command)
+        process = self._process = self.agent.start(self.agent.command)
         try:
             with posix.ending_with_us(process.pid):
                 threading.Thread(target=self._outlive, args=(process, calls), daemon=True).start()
@@ -88,6 +88,13 @@ class Wrapper(Session):
     def _stop_unheard(self) -> None:
         why = f"no hook of ours ran in its first {START_SECONDS} s, so they are not active"
         self.stop.request(Halt("error", "HooksInactive", f"{self.agent.title} was stopped: {why}"))
+
+    def pass_signal(self, number: int) -> None:
+        """The agent decides what a signal means, and the run ends when the agent does."""
+        if self._process:
+            self._process.send_signal(number)
+        else:
+            self.interrupt()
 
     def execute(self) -> Result:
         try:

@@ -56,7 +56,7 @@ def glob(environment: Environment, use: ToolUse) -> Facts:
         raise EffectError("ValueError", "give the folder as `path`, and no `..` in `pattern`")
     # An absolute pattern names its own folder.
     start = os.path.dirname(re.split(r"[*?[{]", pattern)[0])
-    folder = os.path.join(use.text("path", "."), os.path.expanduser(start)) or "."
+    folder = os.path.join(use.text("path", "."), use.expanded(start)) or "."
     return _showing(facts_of("fs.list", locate(environment, use.absolute(folder))), "path")
 
 

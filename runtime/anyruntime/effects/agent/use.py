@@ -31,11 +31,16 @@ class ToolUse(msgspec.Struct, omit_defaults=True):
             raise EffectError("TypeError", f"{self.tool} needs text as its `{field}`")
         return value
 
+    def expanded(self, written: str) -> str:
+        """To Codex, `~` is a name like any other."""
+        means_home = self.agent == "claude" and written.partition("/")[0] == "~"
+        return os.path.expanduser(written) if means_home else written
+
     def absolute(self, written: str) -> str:
         """The agents drop `..` before they follow links, and the system does so after."""
         if not written or "\0" in written + self.cwd:
             raise EffectError("TypeError", "a path is not empty, and holds no NUL")
-        path = os.path.join(self.cwd, os.path.expanduser(written))
+        path = os.path.join(self.cwd or ".", self.expanded(written))
         is_padded = written != written.strip().strip("\ufeff")
         if is_padded or os.path.realpath(path) != os.path.realpath(os.path.normpath(path)):
             message = f"{written!r} could mean two files; write it without `..` or outer spaces"
