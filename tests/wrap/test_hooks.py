@@ -1,0 +1,255 @@
+"""The real command and the real hook, with the test in the agent's place."""
+
+import json
+import shlex
+import signal
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from anyruntime.client import Client
+from anyruntime.client.holds import Approve, Deny
+from anyruntime.drivers.hooks.listener import EVENT_BYTES, OPEN_HOOKS
+from anyruntime.model.errors import UsageError
+from tests.support.agents.stand_in import StandIn, answer_of, on_path
+from tests.support.home import PATIENCE, eventually
+
+TOUCH = ("Bash", {"command": "touch a"})
+READ = ("Read", {"file_path": "a"})
+
+
+@pytest.fixture
+def holds(home):
+    with Client() as client:
+        yield client.holds
+
+
+def held(home, count=1):
+    return eventually(lambda: len(found := home.pending()) == count and found)[-1]
+
+
+def is_blocked(hook, why):
+    output, said = hook.communicate(timeout=PATIENCE)
+    return (hook.returncode, output) == (2, b"") and why in said.decode()
+
+
+def has_ended(pid):
+    status = Path(f"/proc/{pid}/stat")
+    return not status.exists() or status.read_text().rpartition(") ")[2][0] == "Z"
+
+
+def socket_of(agent):
+    return shlex.split(agent.command())[-3]
+
+
+def test_approve_deny_edit_and_withdraw(home, holds):
+    agent = StandIn(home)
+    assert "anyconsole" in agent.send("SessionStart")["systemMessage"]
+    agent.send("UserPromptSubmit", prompt="Tidy up")
+
+    approved = agent.ask(*TOUCH)
+    hold = held(home)
+    question = {"tool_name": "Bash", "tool_input": TOUCH[1]}
+    assert agent.send("PermissionRequest", **question) == {}
+    read = agent.ask(*READ)
+    assert answer_of(read)["permissionDecision"] == "allow"
+    agent.send("PostToolUse", **read.use, tool_response="half \ud83d")
+    holds.decide(hold, Approve())
+    assert answer_of(approved)["permissionDecision"] == "allow"
+    assert agent.send("PermissionRequest", **question)["decision"] == {"behavior": "allow"}
+    agent.send("PostToolUseFailure", **approved.use, error="Exit code 3\nno room")
+    assert agent.send("PermissionRequest", **question) == {}
+
+    denied = agent.ask(*TOUCH)
+    holds.decide(held(home), Deny("not that file"))
+    answer = answer_of(denied)
+    assert answer["permissionDecision"] == "deny"
+    assert "not that file" in answer["permissionDecisionReason"]
+
+    edited = agent.ask(*TOUCH)
+    hold, other = held(home), {"command": "touch b"}
+    with pytest.raises(UsageError, match="only `input`"):
+        holds.check_edit(hold, json.dumps({**hold.question.input, "cwd": "/"}))
+    edit = holds.check_edit(hold, json.dumps({**hold.question.input, "input": other}))
+    holds.decide(hold, Approve(edit))
+    assert answer_of(edited)["updatedInput"] == other
+    agent.send("PostToolUse", **{**edited.use, "tool_input": other}, tool_response={})
+
+    abandoned = agent.ask(*TOUCH)
+    hold = held(home)
+    abandoned.kill()
+    abandoned.communicate()
+    eventually(lambda: not home.pending())
+    with pytest.raises(UsageError, match="withdrawn"):
+        holds.decide(hold, Approve())
+
+    agent.send("Stop", last_assistant_message="Tidied")
+    said = agent.end(7)
+    assert agent.wrap.returncode == 7
+    assert "another terminal" in said and f"anyconsole approve|deny {hold.id}" in said
+    calls = home.effects()
+    assert [call["meta"].get("outcome") for call in calls] == [
+        *(None, "changed", "refused", "changed", "refused")
+    ]
+    assert [call["output"] for call in calls[:2]] == ["half \ufffd", {"exit": 3, "stdout": "no room"}]
+    assert calls[3]["meta"]["approval"]["edited"]["input"] == other
+    for verb in ("replay", "resume"):
+        assert home.cli(verb, "last").returncode == 2
+
+
+def test_agents_side_by_side_keep_their_own_records(home, holds):
+    agent = StandIn(home)
+    ana, bo = ({"agent_id": name, "agent_type": "Explore"} for name in ("ana", "bo"))
+    agent.send("UserPromptSubmit", prompt="first")
+    agent.send("SubagentStart", **ana)
+    agent.send("SubagentStart", **bo)
+    reads = [agent.ask(*READ, **by) for by in (ana, bo, ana)]
+    for hook in reads:
+        answer_of(hook)
+    for hook in reads[:2]:
+        agent.send("PostToolUse", **hook.use)
+    agent.send("SubagentStop", **bo)
+    agent.send("Stop")
+    agent.send("UserPromptSubmit", prompt="second")
+    agent.send("PostToolUse", **reads[2].use)
+    write = agent.ask(*TOUCH)
+    assert held(home).question.spans == ["prompt"]
+    holds.decide(held(home), Deny())
+    answer_of(write)
+    agent.end()
+    around, found = [], []
+    for record in home.records():
+        if record["kind"] == "effect":
+            found.append((*around, record["input"].get("by")))
+        elif record["kind"] == "span":
+            around.append(record["input"]["preview"]) if "input" in record else around.pop()
+    assert found == [
+        ("first", "Explore ana", "Explore ana"),
+        ("first", "Explore bo", "Explore bo"),
+        ("first (continued)", "Explore ana (continued)", "Explore ana"),
+        ("second (continued)", None),
+    ]
+    assert home.find().status == "ok"
+
+
+def test_what_the_hooks_cannot_vouch_for_is_unknown(home):
+    home.allow("sh.run")
+    agent = StandIn(home)
+    silent, changed = agent.ask(*TOUCH), agent.ask("Bash", {"command": "ls"})
+    answer_of(silent), answer_of(changed)
+    agent.send("PostToolUse", **{**changed.use, "tool_input": {"command": "rm a"}})
+    agent.send("Stop")
+    agent.send("PostToolUse", **silent.use)
+    unasked = agent.event("PostToolUse", **{**silent.use, "tool_use_id": "never asked"})
+    agent.start_hook(unasked.encode()).communicate()
+    assert agent.wrap.wait(PATIENCE) == 1 and has_ended(agent.pid)
+    assert "never passed the gate" in agent.wrap.stderr.read()
+    calls = home.effects()
+    assert [call["error"]["type"] for call in calls] == ["input_changed", "outcome_unknown", "ungated"]
+    assert {call["meta"]["outcome"] for call in calls} == {"unknown"}
+    assert "rm a" in calls[0]["error"]["message"]
+
+
+def test_garbage_and_floods_are_refused_and_approve_nothing(home, holds):
+    agent = StandIn(home)
+    waiting = agent.ask(*TOUCH)
+    hold = held(home)
+    for garbage in (b"", b"\xff", b"[]", b"{}", b"[" * 9999, agent.event("PreToolUse").encode()):
+        assert is_blocked(agent.start_hook(garbage), "could not be read")
+    assert is_blocked(agent.start_hook(b" " * (EVENT_BYTES + 1)), "up to 64 MiB")
+    assert answer_of(agent.ask("Bash", {"command": 1}))["permissionDecision"] == "deny"
+    for name in ("Approve", "PermissionRequest", "Stop"):
+        event = agent.event(name, **waiting.use, hold=hold.id, decision="approve")
+        assert answer_of(agent.start_hook(event.encode())) == {}
+    with ExitStack() as flood:
+        for _ in range(OPEN_HOOKS):
+            flood.enter_context(socket.socket(socket.AF_UNIX)).connect(socket_of(agent))
+        assert is_blocked(agent.ask(*READ), "calls are waiting already")
+    eventually(lambda: b'"allow"' in agent.ask(*READ).communicate()[0])
+    assert home.pending() == [hold] and waiting.poll() is None
+    agent.end()
+    assert answer_of(waiting)["permissionDecision"] == "deny"
+    assert not home.pending()
+
+
+def test_the_gate_stays_shut_when_we_are_killed(home):
+    agent = StandIn(home)
+    waiting = agent.ask(*TOUCH)
+    held(home)
+    agent.wrap.kill()
+    assert is_blocked(waiting, "cannot be reached")
+    eventually(lambda: has_ended(agent.pid))
+    assert is_blocked(agent.ask(*READ), "cannot be reached")
+    stop = agent.start_hook(b"{}", "Stop")
+    stop.communicate()
+    assert stop.returncode == 1, "a 2 would make the agent go on working"
+    path = Path(socket_of(agent))
+    path.unlink()
+    with socket.socket(socket.AF_UNIX) as other:
+        other.bind(str(path))
+        other.listen()
+        assert is_blocked(agent.ask(*READ), "another process has taken its socket")
+    path.unlink()
+    path.parent.rmdir()
+    assert home.json("pending", "--json") == []
+
+
+def test_a_hard_stop_or_a_signal_ends_the_agent(home):
+    agent = StandIn(home)
+    home.cli("stop", "--hard", "last")
+    assert agent.wrap.wait(PATIENCE) == 130 and has_ended(agent.pid)
+    agent = StandIn(home)
+    agent.send("SessionStart")
+    agent.wrap.terminate()
+    assert agent.wrap.wait(PATIENCE) == 128 + signal.SIGTERM and has_ended(agent.pid)
+    assert not Path(socket_of(agent)).parent.exists()
+
+
+def test_options_settings_and_keys(home):
+    key, theirs = "sk-a-key-that-the-agent-has-read", {"hooks": [{"command": "theirs"}]}
+    settings = {"model": "m", "disableAllHooks": True, "hooks": {"PreToolUse": [theirs]}}
+    Path("s.json").write_text(json.dumps(settings), encoding="utf-8-sig")
+    home.write("p.toml", '[[rule]]\naction = "sh.run"\ndecision = "allow"')
+    agent = StandIn(
+        *(home, "--on-ask", "deny", "--policy", "p.toml", "--max-mutations", "1"),
+        *("--", "--settings=s.json", "-p", "hi"),
+        env={"CLAUDE_CODE_SIMPLE": "1", "ANTHROPIC_API_KEY": key},
+    )
+    assert agent.argv[2:] == ["-p", "hi"] and "CLAUDE_CODE_SIMPLE" not in agent.variables
+    assert (agent.settings["model"], agent.settings["disableAllHooks"]) == ("m", False)
+    assert agent.settings["hooks"]["PreToolUse"][0] == theirs
+    agent.send("UserPromptSubmit", prompt=f"Use {key}")
+    first = agent.ask("Bash", {"command": f"echo {key}"})
+    assert answer_of(first) == {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
+    agent.send("PostToolUse", **first.use, tool_response=key)
+    assert answer_of(agent.ask(*TOUCH))["permissionDecision"] == "deny"
+    assert answer_of(agent.ask("ExitPlanMode", {})) == {}
+    agent.end()
+    assert home.effects()[0]["meta"]["outcome"] == "changed"
+    assert key.encode() not in home.stored_bytes()
+
+
+@pytest.mark.parametrize(
+    ("words", "why"),
+    [
+        ("claude", "hooks are not active"),
+        ("codex", "hooks are not active"),
+        ("claude -- --bare", "Leave it out"),
+        ("claude -- --settings {", "--settings is not valid"),
+        ("codex -- exec --disable hooks", "Leave it out"),
+        ("codex -- -cfeatures.hooks=false", "Leave it out"),
+        ("codex -- --config=hooks.PreToolUse=[]", "Leave it out"),
+    ],
+)
+def test_an_agent_without_our_hooks_is_not_started(home, words, why):
+    variables = on_path(home, words.split()[0], "open('started', 'w')")
+    done = home.cli("wrap", *words.split(), env=variables)
+    assert (done.returncode, why in done.stderr) == (2, True), done.stderr
+    assert not Path("started").exists()
+
+
+def test_a_missing_agent_is_named(home):
+    done = home.cli("wrap", "codex", env=on_path(home))
+    assert done.returncode == 2 and "`codex` is not on PATH" in done.stderr

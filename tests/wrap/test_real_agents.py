@@ -1,0 +1,228 @@
+"""Claude Code and Codex themselves. `make test-agents` runs these with no network but loopback."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from anyruntime.client import Client
+from anyruntime.client.holds import Approve, Deny
+from tests.support.agents import BIN, KEY, Model, fresh_environment, has_only_loopback
+from tests.support.home import COMMAND, PATIENCE, eventually
+from tests.support.programs import missing
+from tests.support.tmux import Tmux
+
+pytestmark = pytest.mark.agents
+both = pytest.mark.parametrize("name", ["claude", "codex"])
+
+UNATTENDED = {
+    "claude": ["-p", "go", "--permission-mode", "default"],
+    "codex": ["exec", "--skip-git-repo-check", "-s", "danger-full-access", "go"],
+}
+# Each would turn our hooks off, and the hook of the user's own must still run.
+OWN_HOOK = {"type": "command", "command": "touch own-hook-ran"}
+CLAUDE_SETTINGS = {
+    "disableAllHooks": True,
+    "env": {"CLAUDE_CODE_SIMPLE": "1"},
+    "hooks": {"PreToolUse": [{"hooks": [OWN_HOOK]}]},
+}
+
+
+class Launcher:
+    """Starts `wrap` with a cleared environment, and decides its holds."""
+
+    def __init__(self, home, server, client):
+        self.home, self.server, self.holds = home, server, client.holds
+        self.folder = home.workspace.parent / "user"
+        self.variables = fresh_environment(self.folder, server, "features.hooks = false") | {
+            "ANYCONSOLE_HOME": str(home.places.data),
+            "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
+        }
+
+    def start(self, name, script, *options, arguments=()):
+        self.model = Model(self.server, script)
+        words = ["wrap", name, *options, "--", *UNATTENDED[name], *arguments]
+        self.process = self.home.start(*words, env=self.variables)
+
+    def held(self):
+        def look():
+            assert self.process.poll() is None, self.process.communicate()
+            return self.home.pending()
+
+        return eventually(look)[0]
+
+    def edit(self, old, new):
+        hold = self.held()
+        text = json.dumps(hold.question.input).replace(old, new)
+        self.holds.decide(hold, Approve(self.holds.check_edit(hold, text)))
+
+    def end(self, code=0):
+        _, said = self.process.communicate(timeout=PATIENCE)
+        assert self.process.returncode == code, said
+        return said
+
+    def outcomes(self):
+        return [(it["meta"]["action"], it["meta"].get("outcome")) for it in self.home.effects()]
+
+
+@pytest.fixture
+def wrap(home, server):
+    if not all((BIN / name).exists() for name in UNATTENDED) or not has_only_loopback():
+        missing("`make test-agents` installs the agents, and takes the network away")
+    with Client() as client:
+        yield Launcher(home, server, client)
+
+
+def shell(name, command):
+    return ("Bash", {"command": command}) if name == "claude" else ("exec_command", {"cmd": command})
+
+
+def patch(*lines):
+    return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
+
+
+@both
+def test_commands_are_approved_denied_and_edited(home, wrap, name):
+    settings = wrap.folder / ".claude" / "settings.json"
+    settings.parent.mkdir()
+    settings.write_text(json.dumps(CLAUDE_SETTINGS))
+    files = {path: path.read_bytes() for path in (settings, wrap.folder / ".codex/config.toml")}
+    commands = ("ls", "touch approved", "touch denied", "touch original")
+    policy = Path(__file__).parents[2] / "examples" / "read-only-commands.toml"
+    wrap.start(name, {"go": [[shell(name, it)] for it in commands]}, "--policy", policy)
+    hold = wrap.held()
+    assert hold.question.facts.flags["argv"].value == ["touch", "approved"]
+    assert not Path("approved").exists()
+    wrap.holds.decide(hold, Approve())
+    wrap.holds.decide(wrap.held(), Deny("leave that file alone"))
+    wrap.edit("touch original", "touch edited")
+    assert hold.id in wrap.end()
+    made = {path.name for path in home.workspace.iterdir()}
+    assert made == {"approved", "edited", *["own-hook-ran"] * (name == "claude")}
+    assert "leave that file alone" in wrap.model.told["go_2_0"]
+    assert wrap.outcomes() == [("sh.run", it) for it in ("changed", "changed", "refused", "changed")]
+    assert home.records()[0]["input"]["prompt"] == "go"
+    assert {path: path.read_bytes() for path in files} == files
+    assert KEY.encode() not in home.stored_bytes()
+
+
+def test_claudes_files_and_sub_agents(home, wrap):
+    path = str(home.write("a.txt", "one\n"))
+    errand = {"description": "errand", "subagent_type": "general-purpose"}
+    script = {
+        "go": [
+            [("Read", {"file_path": path}), ("Read", {"file_path": str(home.places.store)})],
+            [("Edit", {"file_path": path, "old_string": "one", "new_string": "two"})],
+            # Claude Code would ask about this folder even after a hook's allow.
+            [("Write", {"file_path": str(home.workspace / ".git/note"), "content": "x"})],
+            [("Agent", {**errand, "prompt": prompt}) for prompt in ("left", "right")],
+        ],
+        **{side: [[shell("claude", f"touch {side}")]] for side in ("left", "right")},
+    }
+    wrap.start("claude", script)
+    assert "-one\n+two\n" in wrap.held().question.facts.preview["diff"]
+    wrap.edit('"two"', '"three"')
+    wrap.holds.decide(wrap.held(), Approve())
+    for hold in eventually(lambda: len(found := home.pending()) == 2 and found):
+        assert hold.question.spans == ["prompt", "agent"]
+        wrap.holds.decide(hold, Approve())
+    wrap.end()
+    assert Path(path).read_text() == "three\n"
+    assert all(Path(name).exists() for name in (".git/note", "left", "right"))
+    assert "off limits" in wrap.model.told["go_0_1"]
+    assert [outcome for _, outcome in wrap.outcomes() if outcome] == ["changed"] * 4
+    spans = {it["span"]: it["input"] for it in home.records() if it.get("phase") == "begin"}
+    by_agents = [it for it in home.effects() if "by" in it["input"]]
+    assert len({it["input"]["by"] for it in by_agents}) == 2
+    assert all(spans[it["span"]]["preview"].startswith(it["input"]["by"]) for it in by_agents)
+
+
+def test_codexs_patches_and_sub_agents(home, wrap):
+    home.policy('[[rule]]\naction = "fs.write"\nwhen.path.prefix = "src"\ndecision = "allow"')
+    in_command = f"apply_patch <<'END'\n{patch('*** Add File: e', '+first')}\nEND"
+    script = {
+        "go": [
+            [("apply_patch", patch("*** Add File: src/a", "+x", "*** Add File: src/b", "+x"))],
+            [("apply_patch", patch("*** Add File: src/c", "+x", "*** Add File: d", "+first"))],
+            [shell("codex", in_command)],
+            [("multi_agent_v1/spawn_agent", {"message": "errand"})],
+            [shell("codex", "until [ -e errand ]; do sleep 0.1; done")],
+        ],
+        "errand": [[shell("codex", "touch errand")]],
+    }
+    wrap.start("codex", script, arguments=["-c", 'model_reasoning_effort="low"'])
+    assert wrap.held().question.facts.preview["files"] == ["src/c", "d"]
+    wrap.edit("+first", "+second")
+    wrap.holds.decide(wrap.held(), Approve())
+    assert wrap.held().question.facts.action == "fs.write"
+    wrap.edit("+first", "+second")
+    both_agents = eventually(lambda: len(found := home.pending()) == 2 and found)
+    assert sorted(hold.question.spans for hold in both_agents) == [["prompt"], ["prompt", "agent"]]
+    wrap.holds.decide_together((hold, Approve()) for hold in both_agents)
+    wrap.end()
+    assert Path("src/b").exists() and Path("errand").exists()
+    assert Path("d").read_text() == Path("e").read_text() == "second\n"
+    assert wrap.outcomes()[:5] == [
+        *[("fs.write", "changed")] * 3,
+        ("sh.run", "changed"),
+        ("codex.spawn_agent", None),
+    ]
+
+
+@both
+def test_nothing_runs_once_we_are_killed(home, wrap, name):
+    wrap.start(name, {"go": [[shell(name, "touch a")], [shell(name, "touch b")]]})
+    wrap.held()
+    wrap.process.kill()
+    wrap.end(-9)  # The agent has the same pipes, so it has ended too.
+    assert list(home.workspace.iterdir()) == []
+
+
+@both
+def test_a_hook_that_cannot_start_blocks_the_call(home, wrap, name):
+    wrap.start(name, {"go": [[shell(name, "true")], [shell(name, "touch a")]]})
+    hold = wrap.held()
+    next(home.places.data.glob("hook-*.py")).write_text("raise SystemExit(1)")
+    wrap.holds.decide(hold, Approve())
+    wrap.end()
+    assert "go_1_0" in wrap.model.told and not Path("a").exists()
+
+
+@pytest.mark.parametrize(("name", "option"), [("claude", "--bare"), ("codex", "--disable hooks")])
+def test_a_script_that_turns_hooks_off_is_found_out(home, wrap, name, option):
+    script = home.write(f"../bin/{name}", f'#!/bin/sh\nexec {BIN / name} {option} "$@"\n')
+    script.chmod(0o755)
+    wrap.variables["PATH"] = f"{script.parent}:{wrap.variables['PATH']}"
+    wrap.start(name, {"go": [[shell(name, "touch a")]]})
+    assert "hooks are not active" in wrap.end(2)
+    assert wrap.server.writes == []
+
+
+@both
+def test_the_agents_own_screen_with_the_console_beside_it(home, wrap, name):
+    trusted = {str(home.workspace): {"hasTrustDialogAccepted": True}}
+    state = {"hasCompletedOnboarding": True, "projects": trusted}
+    state["customApiKeyResponses"] = {"approved": [KEY[-20:]]}
+    (wrap.folder / ".claude.json").write_text(json.dumps(state))
+    with (wrap.folder / ".codex/config.toml").open("a") as config:
+        config.write(f'[projects."{home.workspace}"]\ntrust_level = "trusted"\n')
+    # Codex would ask before it lets a command out of its sandbox.
+    escalated = {"sandbox_permissions": "require_escalated", "justification": "To write"}
+    tool, input = shell(name, "touch made")
+    Model(wrap.server, {"go": [[(tool, input | (escalated if name == "codex" else {}))]]})
+    variables = shlex.join(f"{key}={value}" for key, value in wrap.variables.items())
+    kept = 'TERM="$TERM" TMUX="$TMUX" TMUX_PANE="$TMUX_PANE" LANG=C.UTF-8'
+    options = {"claude": "--permission-mode default", "codex": "-s read-only -a on-request"}[name]
+    line = f"env -i {kept} {variables} {shlex.join(COMMAND)} wrap {name} -- {options} go"
+    with Tmux(["sh", "-c", line], size=(220, 50)) as terminal:
+        terminal.wait_for("in a pane beside the agent?")
+        terminal.press("Enter")
+        terminal.wait_for("Waiting for anyconsole")
+        hold = eventually(home.pending)[0]
+        eventually(lambda: "touch made" in terminal.tmux("capture-pane", "-p", "-t", "1"))
+        wrap.holds.decide(hold, Approve())
+        eventually(lambda: wrap.outcomes() == [("sh.run", "changed")])
+        assert Path("made").exists()
+        home.cli("stop", "--hard", "last")
+        terminal.wait_for("exit=130")
