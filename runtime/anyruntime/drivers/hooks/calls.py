@@ -17,6 +17,7 @@ from anyruntime.drivers.hooks.listener import Hook
 from anyruntime.drivers.hooks.outline import Outline, Strand
 from anyruntime.drivers.switchboard import Caller, Switchboard
 from anyruntime.effects import find_effect
+from anyruntime.effects.agent import facts_of_tool
 from anyruntime.effects.agent.use import ToolUse
 from anyruntime.effects.fs.writing import record_diff
 from anyruntime.environment import Environment
@@ -117,7 +118,9 @@ class Calls(Switchboard):
         use = ToolUse(self.agent.name, event.tool_name, input, event.cwd)
         use.by = strand.title if strand and event.agent_id else None
         use.masked, use.remote = input != event.tool_input, bool(event.tool_target_is_remote)
-        return self.new_call(find_effect("agent.call"), msgspec.to_builtins(use))
+        call = self.new_call(find_effect("agent.call"), msgspec.to_builtins(use))
+        call.facts = facts_of_tool(use)
+        return call
 
     def _before(self, hook: Hook, event: Event) -> None:
         if earlier := self._by_id.get(event.tool_use_id):

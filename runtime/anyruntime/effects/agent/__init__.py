@@ -24,24 +24,25 @@ def _fetch(environment: Environment, use: ToolUse) -> Facts:
     return replace(facts, preview={**facts.preview, "shown": ["url"]})
 
 
-_LIKE_OURS: dict[str, dict[str, Callable[[Environment, ToolUse], Facts]]] = {
+_Describe = Callable[[Environment, ToolUse], Facts]
+_LIKE_OURS: dict[str, dict[str, tuple[str, _Describe]]] = {
     "claude": {
-        "Bash": commands.run,
-        "Edit": files.edit,
-        "Glob": files.glob,
-        "Grep": files.grep,
-        "LSP": partial(files.read, field="filePath"),
-        "Monitor": commands.run,
-        "NotebookEdit": files.edit_notebook,
-        "PowerShell": partial(commands.run, is_posix=False),
-        "Read": partial(files.read, field="file_path"),
-        "WebFetch": _fetch,
-        "Write": files.write,
+        "Bash": ("sh.run", commands.run),
+        "Edit": ("fs.edit", files.edit),
+        "Glob": ("fs.list", files.glob),
+        "Grep": ("fs.read", files.grep),
+        "LSP": ("fs.read", partial(files.read, field="filePath")),
+        "Monitor": ("sh.run", commands.run),
+        "NotebookEdit": ("fs.edit", files.edit_notebook),
+        "PowerShell": ("sh.run", partial(commands.run, is_posix=False)),
+        "Read": ("fs.read", partial(files.read, field="file_path")),
+        "WebFetch": ("http.get", _fetch),
+        "Write": ("fs.write", files.write),
     },
     "codex": {
-        "Bash": commands.run,
-        "apply_patch": patches.apply,
-        "view_image": partial(files.read, field="path"),
+        "Bash": ("sh.run", commands.run),
+        "apply_patch": ("fs.edit", patches.apply),
+        "view_image": ("fs.read", partial(files.read, field="path")),
     },
 }
 # These change nothing outside the agent. What a sub-agent does comes through the hooks in its turn.
@@ -64,13 +65,19 @@ def _describe(environment: Environment, use: ToolUse, declared: Facts) -> Facts:
     if environment.options.driver != "hooks":
         _refuse()
     like_ours = _LIKE_OURS[use.agent].get(use.tool)
-    facts = like_ours(environment, use) if like_ours else _by_name(use)
+    facts = like_ours[1](environment, use) if like_ours else _by_name(use)
     if use.masked:
         facts = warned(facts, "it holds one of your keys, shown as ***", needs_person=True)
     if use.remote:
         facts = warned(facts, "it acts on another machine's files", needs_person=True)
     preview = {**facts.preview, "summary": f"{use.agent}'s {use.tool}"}
     return replace(facts, preview=environment.scrubber.value(preview))
+
+
+def facts_of_tool(use: ToolUse) -> Facts:
+    """What the tool's name alone tells: enough to record a call whose input is refused."""
+    like_ours = _LIKE_OURS[use.agent].get(use.tool)
+    return find_effect(like_ours[0]).facts if like_ours else _by_name(use)
 
 
 def _by_name(use: ToolUse) -> Facts:
@@ -103,7 +110,6 @@ def _refuse(call: Call[Any] | None = None) -> NoReturn:
 effect(
     "agent.call",
     ToolUse,
-    mutates=True,
     describe=_describe,
     check_edit=_check_edit,
     leaves_process=True,
