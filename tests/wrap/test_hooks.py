@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import signal
 import socket
 from contextlib import ExitStack
@@ -191,8 +192,7 @@ def test_the_gate_stays_shut_when_we_are_killed(home):
         other.bind(str(path))
         other.listen()
         assert is_blocked(agent.ask(*READ), "another process has taken its socket")
-    path.unlink()
-    path.parent.rmdir()
+    shutil.rmtree(path.parent)
     assert home.json("pending", "--json") == []
 
 

@@ -37,6 +37,7 @@ class Launcher:
         self.folder = home.workspace.parent / "user"
         self.variables = fresh_environment(self.folder, server, "features.hooks = false") | {
             "ANYCONSOLE_HOME": str(home.places.data),
+            "TMPDIR": str(home.workspace.parent),
             "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
         }
 
