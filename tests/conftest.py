@@ -24,7 +24,8 @@ for name in ("DBUS_SESSION_BUS_ADDRESS", "NO_COLOR", "VISUAL", "EDITOR"):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: takes minutes, so only `make test-long` runs it")
-    config.option.markexpr = config.option.markexpr or "not long"
+    config.addinivalue_line("markers", "agents: runs real agents, so only `make test-agents` does")
+    config.option.markexpr = config.option.markexpr or "not long and not agents"
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,7 @@ _MODULE_OF = {
     "stop": "mailbox",
     "tools": "tools",
     "trace": "trace",
+    "wrap": "wrap",
 }
 
 

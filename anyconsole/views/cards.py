@@ -111,6 +111,8 @@ def _meaning(question: Question) -> list[Line]:
         return list(_fields("", shown))
     if not isinstance(payload, dict):
         return json_lines("payload", payload)
+    if question.effect == "agent.call":
+        return list(_agent_call(question))
     if question.reason == "budget" and facts.capability == "llm.chat":
         return text_lines(facts.preview["method"], facts.preview["url"], "strong")
     if question.effect == "mcp.call" and isinstance(payload.get("arguments", {}), dict):
@@ -128,6 +130,26 @@ def _meaning(question: Question) -> list[Line]:
         return path + _warning(facts.preview) + diff_lines(facts.preview["diff"])
     resolved = {**payload, **{key: facts.binding[key] for key in payload if key in facts.binding}}
     return [*_fields("", resolved), *_warning(facts.preview)]
+
+
+def _agent_call(question: Question) -> Iterator[Line]:
+    """Whatever of the tool's input the preview does not stand for is shown as it is."""
+    preview, payload = question.facts.preview, question.input
+    if payload.get("by"):
+        yield from text_lines("by", displayable(payload["by"]))
+    for note in preview.get("notes", ()):
+        yield from text_lines("note", displayable(note), "warning")
+    for name in preview.get("files", ()):
+        yield from text_lines("file", displayable(name), "strong")
+    if "url" in preview:
+        yield from text_lines(preview["method"], preview["url"], "strong")
+    shown = preview.get("shown", ())
+    yield from _fields("input", {k: v for k, v in payload["input"].items() if k not in shown})
+    if "cmd" in preview:
+        yield from text_lines("in", displayable(question.facts.binding["cwd"]))
+        yield from text_lines("$", preview["cmd"], "strong")
+    if "diff" in preview:
+        yield from diff_lines(preview["diff"])
 
 
 def _warning(preview: Object) -> list[Line]:

@@ -13,6 +13,10 @@ from anyruntime.model.values import Object, dumps, is_blob_ref
 _LONGEST = 300
 _LONGEST_WORD = 60
 _SUBJECT_FIELDS = ("cmd", "path", "line", "spec", "key", "name", "provider", "handle", "seconds")
+_TOOL_SUBJECT_FIELDS = (
+    *("command", "file_path", "notebook_path", "pattern", "path", "url", "query"),
+    *("description", "message"),
+)
 
 
 def compact(value: Any, longest: int = _LONGEST) -> str:
@@ -38,10 +42,24 @@ def call_parts(name: str, input: Any) -> tuple[str, str]:
     if name == "mcp.call" and {"server", "tool"} <= fields.keys():
         arguments = compact(fields["arguments"]) if fields.get("arguments") else ""
         return f"mcp.{compact(fields['server'])}.{compact(fields['tool'])}", arguments
+    if name == "agent.call" and isinstance(fields.get("input"), dict):
+        return compact(fields.get("tool")), _tool_subject(fields)
     if name == "kernel.boot":
         return name, ""
     subject = next((fields[field] for field in _SUBJECT_FIELDS if field in fields), input)
     return name, "" if subject in ({}, None) else compact(subject)
+
+
+def _tool_subject(use: Object) -> str:
+    """Of a wrapped agent's own tool."""
+    input = use["input"]
+    field = next((field for field in _TOOL_SUBJECT_FIELDS if field in input), None)
+    subject = input[field] if field else input or ""
+    if use.get("tool") == "apply_patch":
+        return compact(", ".join(re.findall(r"(?m)^\s*\*\*\* \w+ File: (.*)", str(subject))))
+    if field and field.endswith("path"):
+        subject = str(subject).removeprefix(f"{use.get('cwd')}/")
+    return compact(subject)
 
 
 def call_label(name: str, input: Any) -> str:

@@ -54,6 +54,8 @@ class Effect(Generic[P]):
     """The mask of release 0.1.0, where it differs: the records of its runs are keyed by it."""
     learn: Callable[..., None] | None = None
     """Fetches what the facts depend on, for a live call that no mock answers. It is judged anew."""
+    check_edit: Callable[[Object, Object], None] | None = None
+    """From a payload and a person's edit of it. Raises EffectError if that cannot be sent."""
     prepare: Callable[..., None] | None = None
     """Runs after the gate and before the intent: the place to fetch a credential."""
     leaves_process: bool = False
@@ -152,6 +154,8 @@ class Call(Generic[P]):
         return self.facts
 
     def revise(self, edited: Object) -> None:
+        if self.effect.check_edit:
+            self.effect.check_edit(self.input, edited)
         self.edit = edited
         self.sent = unmasked(edited, self.input, self.literal)
 

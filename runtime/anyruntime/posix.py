@@ -122,6 +122,45 @@ def on_termination(handle: Callable[[str], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def passing_signals_on(send: Callable[[int], None]) -> Iterator[None]:
+    """For a child in our process group, which hears the terminal's Ctrl-C by itself."""
+
+    def handle(name: str) -> None:
+        if name != "SIGINT" or not _is_in_foreground():
+            send(signal.Signals[name])
+
+    earlier = signal.signal(signal.SIGQUIT, lambda *_: None)
+    try:
+        with on_termination(handle):
+            yield
+    finally:
+        signal.signal(signal.SIGQUIT, earlier)
+
+
+def _is_in_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+@contextmanager
+def ending_with_us(pid: int) -> Iterator[None]:
+    """If this process dies inside the block, however it dies, `pid` is asked to end."""
+    silent = subprocess.DEVNULL
+    with subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r line || kill "$0"', str(pid)],
+        stdin=subprocess.PIPE,
+        stdout=silent,
+        stderr=silent,
+        start_new_session=True,
+    ) as watcher:
+        try:
+            yield
+        finally:
+            watcher.communicate(b"\n")
+
+
 def user_id() -> int:
     return os.getuid()
 

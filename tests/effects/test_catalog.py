@@ -153,6 +153,8 @@ def table(url, workspace):
         Row("fs.rename", {"path": "a", "to": "c"},
             {"path": f"{workspace}/a", "to": f"{workspace}/c"}, "mutate"),
         Row("fs.remove", {"path": "c", "recursive": True}, {"path": f"{workspace}/c"}, "mutate"),
+        Row("agent.call", {"agent": "claude", "tool": "Bash", "input": {}, "cwd": "."},
+            {"failed": "unavailable"}, recorded={"output": None}),
     ]
     # fmt: on
 

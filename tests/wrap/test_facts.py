@@ -79,7 +79,10 @@ def edit(path, old="one", new="two"):
 )
 def test_each_tool_has_our_action_and_flags(home, use, action, flags, decision):
     facts = described(home, *use).facts
-    assert (facts.action, {name: flag.value for name, flag in facts.flags.items()}) == (action, flags)
+    assert (facts.action, {name: flag.value for name, flag in facts.flags.items()}) == (
+        action,
+        flags,
+    )
     assert verdict(home, *use) == decision
 
 

@@ -94,7 +94,10 @@ def test_approve_deny_edit_and_withdraw(home, holds):
     assert [call["meta"].get("outcome") for call in calls] == [
         *(None, "changed", "refused", "changed", "refused")
     ]
-    assert [call["output"] for call in calls[:2]] == ["half \ufffd", {"exit": 3, "stdout": "no room"}]
+    assert [call["output"] for call in calls[:2]] == [
+        "half \ufffd",
+        {"exit": 3, "stdout": "no room"},
+    ]
     assert calls[3]["meta"]["approval"]["edited"]["input"] == other
     for verb in ("replay", "resume"):
         assert home.cli(verb, "last").returncode == 2
@@ -148,7 +151,11 @@ def test_what_the_hooks_cannot_vouch_for_is_unknown(home):
     assert agent.wrap.wait(PATIENCE) == 1 and has_ended(agent.pid)
     assert "never passed the gate" in agent.wrap.stderr.read()
     calls = home.effects()
-    assert [call["error"]["type"] for call in calls] == ["input_changed", "outcome_unknown", "ungated"]
+    assert [call["error"]["type"] for call in calls] == [
+        "input_changed",
+        "outcome_unknown",
+        "ungated",
+    ]
     assert {call["meta"]["outcome"] for call in calls} == {"unknown"}
     assert "rm a" in calls[0]["error"]["message"]
 

@@ -76,7 +76,9 @@ def wrap(home, server):
 
 
 def shell(name, command):
-    return ("Bash", {"command": command}) if name == "claude" else ("exec_command", {"cmd": command})
+    return (
+        ("Bash", {"command": command}) if name == "claude" else ("exec_command", {"cmd": command})
+    )
 
 
 def patch(*lines):
@@ -102,7 +104,9 @@ def test_commands_are_approved_denied_and_edited(home, wrap, name):
     made = {path.name for path in home.workspace.iterdir()}
     assert made == {"approved", "edited", *["own-hook-ran"] * (name == "claude")}
     assert "leave that file alone" in wrap.model.told["go_2_0"]
-    assert wrap.outcomes() == [("sh.run", it) for it in ("changed", "changed", "refused", "changed")]
+    assert wrap.outcomes() == [
+        ("sh.run", it) for it in ("changed", "changed", "refused", "changed")
+    ]
     assert home.records()[0]["input"]["prompt"] == "go"
     assert {path: path.read_bytes() for path in files} == files
     assert KEY.encode() not in home.stored_bytes()

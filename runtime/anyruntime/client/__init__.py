@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from anyruntime.client.settings import Settings
     from anyruntime.client.starts import Starts
     from anyruntime.client.traces import Traces
+    from anyruntime.client.wrap import WrappedAgents
 
 StoreError = sqlite3.Error
 StoreUnavailable = sqlite3.OperationalError
@@ -133,6 +134,12 @@ class Client:
         from anyruntime.client.machine import Machine
 
         return Machine(self._connection)
+
+    @cached_property
+    def wrap(self) -> "WrappedAgents":
+        from anyruntime.client.wrap import WrappedAgents
+
+        return WrappedAgents(self._connection)
 
     def close(self) -> None:
         self._connection.close()

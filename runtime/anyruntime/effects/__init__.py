@@ -8,6 +8,7 @@ from anyruntime.effects.registry import REGISTRY
 from anyruntime.model.errors import EffectError
 
 _FAMILY_OF = {
+    "agent": "agent",
     "bao": "messages",
     "blob": "blobs",
     "config": "settings",

@@ -48,7 +48,8 @@ class Policy:
         for rule in self._restricting(facts):
             if rule and _STRICTNESS[rule.decision] > _STRICTNESS[verdict.decision]:
                 verdict = Verdict(rule.decision, rule)
-        return verdict
+        verdicts = (verdict, *map(self.judge, facts.parts))
+        return max(verdicts, key=lambda each: _STRICTNESS[each.decision])
 
     def _restricting(self, facts: Facts) -> Iterator[Rule | None]:
         """Rules that the call answers to under other names. No allow of its action lifts them."""

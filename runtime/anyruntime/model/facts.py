@@ -54,6 +54,8 @@ class Facts(msgspec.Struct, frozen=True):
     """The flags that a narrow pattern for this call would pin."""
     also: tuple["Facts", ...] = ()
     """Other actions that the same request amounts to. Their deny and ask rules apply too."""
+    parts: tuple["Facts", ...] = ()
+    """Further changes that the call makes, such as a patch's other files. Each must be allowed."""
     binding: dict[str, Any] = {}
     """What gives the payload its meaning: account, resolved path, prior hash. An approval
     is void once this changes."""

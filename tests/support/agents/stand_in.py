@@ -46,7 +46,9 @@ class StandIn:
 
     def start_hook(self, data, name="PreToolUse"):
         pipe = subprocess.PIPE
-        hook = subprocess.Popen(self.command(name), shell=True, stdin=pipe, stdout=pipe, stderr=pipe)
+        hook = subprocess.Popen(
+            self.command(name), shell=True, stdin=pipe, stdout=pipe, stderr=pipe
+        )
         with hook.stdin:
             hook.stdin.write(data)
         hook.stdin = None

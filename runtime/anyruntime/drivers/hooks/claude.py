@@ -1,6 +1,5 @@
 """Starting Claude Code, whose `--settings` outrank every settings file but a managed one."""
 
-import subprocess
 from pathlib import Path
 
 import msgspec

@@ -12,7 +12,11 @@ from anyruntime.model.values import Object, canonical, dumps, loads
 _SETTING = re.compile(r"(--config|--disable|--enable)(?:=(.*))?|(-c)=?(.+)?", re.DOTALL)
 _ABOUT_HOOKS = re.compile(r"hooks\b|features(\.(codex_)?hooks)?=")
 _LISTING = (
-    {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "anyconsole", "version": ""}}},
+    {
+        "id": 1,
+        "method": "initialize",
+        "params": {"clientInfo": {"name": "anyconsole", "version": ""}},
+    },
     {"id": 2, "method": "hooks/list", "params": {}},
 )
 

@@ -79,7 +79,9 @@ class Listener:
     def __init__(self, places: Places) -> None:
         self._script = _install_script(places)
         is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
-        self._folder = tempfile.TemporaryDirectory(None, "anyconsole-", None if is_short else "/tmp")
+        self._folder = tempfile.TemporaryDirectory(
+            None, "anyconsole-", None if is_short else "/tmp"
+        )
         self.folder = Path(self._folder.name)
         self._path = str(self.folder / "hooks")
         self._socket = socket.socket(socket.AF_UNIX)

@@ -65,7 +65,7 @@ class Wrapper(Session):
             with posix.ending_with_us(process.pid):
                 threading.Thread(target=self._outlive, args=(process, calls), daemon=True).start()
                 if not self.agent.has_screen and not _may_wait_for_input():
-                    calls.later(START_SECONDS, lambda: calls.has_heard or self._stop_unheard())
+                    calls.later(START_SECONDS, lambda: self._stop_if_unheard(calls))
                 calls.run()
         finally:
             self._listener.close()
@@ -85,7 +85,9 @@ class Wrapper(Session):
         process.wait()
         calls.post(lambda: calls.end(f"{self.agent.title} ended"))
 
-    def _stop_unheard(self) -> None:
+    def _stop_if_unheard(self, calls: Calls) -> None:
+        if calls.has_heard:
+            return
         why = f"no hook of ours ran in its first {START_SECONDS} s, so they are not active"
         self.stop.request(Halt("error", "HooksInactive", f"{self.agent.title} was stopped: {why}"))
 

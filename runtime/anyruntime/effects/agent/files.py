@@ -68,7 +68,7 @@ def write(environment: Environment, use: ToolUse) -> Facts:
 
 def edit(environment: Environment, use: ToolUse) -> Facts:
     old, new = use.text("old_string"), use.text("new_string")
-    payload = {"old": old, "new": new, "all": bool(use.input.get("replace_all"))}
+    payload: Object = {"old": old, "new": new, "all": bool(use.input.get("replace_all"))}
     # With nothing to replace, the tool creates the file.
     action, payload = ("fs.edit", payload) if old else ("fs.write", {"content": new})
     facts = _change(environment, use, action, payload, old, new)
