@@ -95,6 +95,19 @@ def test_the_card_warns_of_a_command_that_would_write_a_stand_in(home, dotenv):
     assert "loses the key" in home.pending()[0].question.facts.preview["warning"]
 
 
+def test_the_card_says_that_a_removed_file_holds_keys(home, dotenv):
+    home.run(attempt("effect('fs.remove', {'path': '.env'})"), files=True)
+    assert "with the keys in it" in home.pending()[0].question.facts.preview["diff"]
+
+
+def test_a_command_shows_stand_ins_even_for_a_key_that_is_only_in_a_file(home, dotenv):
+    home.write("service/.env", "SLACK_TOKEN=only-down-here")
+    calls = ("sh('cut -d= -f2 .env').out", "sh('cat service/.env').out")
+    values, other = home.value(attempt(*calls), control.approve, shell=True)
+    assert values.startswith(f"{STAND_IN}\r\n'anyconsole_key__llm.key.openai__")
+    assert other.startswith("SLACK_TOKEN=anyconsole_key__connector.key.slack__")
+
+
 def test_the_card_says_when_a_call_holds_a_key_itself(home, dotenv):
     home.run(attempt(f"sh('echo ' + {KEY[::-1]!r}[::-1])"), shell=True)
     question = home.pending()[0].question

@@ -10,7 +10,7 @@ from anyruntime.auth.key_files import SEARCHED_BYTES, HiddenFile, learn_keys, wo
 from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.call import Call
 from anyruntime.effects.fs.access import regular_file
-from anyruntime.effects.workspace import locate
+from anyruntime.effects.workspace import locate, os_errors
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import loads
@@ -57,7 +57,7 @@ def check_large(environment: Environment, path: Path, content: bytes | Path) -> 
 
 
 def _overlapping(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
+    with os_errors(path), path.open("rb") as file:
         tail = b""
         for piece in iter(partial(file.read, SEARCHED_BYTES), b""):
             yield tail + piece

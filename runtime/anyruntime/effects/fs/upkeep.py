@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from anyruntime import posix
+from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.changes import Plan, Touched, declare, listed
 from anyruntime.effects.fs.entries import (
     existing,
@@ -112,6 +113,8 @@ def _remove(environment: Environment, payload: Remove, path: Path) -> Plan:
         "dir": f"the folder and the {len(tree):,} entries in it" if tree else "the empty folder",
         "symlink": "the link, and not what it leads to",
     }.get(kind_of(status) or "", "the special file")
+    if keys.note_keys(environment, path):
+        what += ", with the keys in it, of which the program has no copy"
     return Plan(f"-‹{what}›\n{listed(tree, '-')}", act, {"prior": fingerprint(path, tree)}, tree)
 
 
