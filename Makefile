@@ -1,8 +1,10 @@
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.13
 BIN := .venv/bin
+# Other makers' agents run with no network but loopback.
+OFFLINE := bwrap --unshare-net --dev-bind / /
 
-.PHONY: demo test test-long lint bench install-matrix screenshots reference
+.PHONY: demo test test-long test-agents lint bench install-matrix screenshots reference
 
 demo: .venv/.runtime
 	$(BIN)/anyconsole demo
@@ -12,6 +14,9 @@ test: .venv/.dev tests/support/oidc/node_modules
 
 test-long: .venv/.dev
 	$(BIN)/pytest -m long -q
+
+test-agents: .venv/.dev tests/support/agents/node_modules
+	$(OFFLINE) $(BIN)/pytest -m agents -q
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,8 +33,8 @@ bench: .venv/.runtime .venv-peers/.installed
 install-matrix: .venv/.dev
 	$(BIN)/python -m scripts.install_matrix $(PYTHONS)
 
-screenshots: .venv/.dev
-	$(BIN)/python -m scripts.screenshots
+screenshots: .venv/.dev tests/support/agents/node_modules
+	$(OFFLINE) $(BIN)/python -m scripts.screenshots
 
 reference: .venv/.dev
 	$(BIN)/python -m scripts.command_reference > docs/commands.md
@@ -53,3 +58,6 @@ $(BIN)/python:
 # Without npm, the tests that need this server are skipped.
 tests/support/oidc/node_modules: tests/support/oidc/package.json
 	if command -v npm; then npm install --no-package-lock --prefix $(@D) && touch $@; fi
+
+tests/support/agents/node_modules: tests/support/agents/package.json
+	npm install --no-package-lock --prefix $(@D) && touch $@

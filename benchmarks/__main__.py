@@ -9,13 +9,14 @@ import tempfile
 from pathlib import Path
 
 from anyruntime.drivers.program.cage import ensure_interpreter
-from benchmarks import cage, console, effects, growth, packages
+from benchmarks import cage, console, effects, growth, hooks, packages
 from benchmarks.measuring import CHECKOUT, Bench
 
 SECTIONS = {
     "effects": effects.measure,
     "growth": growth.measure,
     "console": console.measure,
+    "hooks": hooks.measure,
     "cage": cage.measure,
     "packages": packages.measure,
 }

@@ -9,8 +9,9 @@ from pathlib import Path
 from anyconsole.demo.service import Service
 from anyconsole.demo.stage import staged
 from anyruntime.client import Client
+from tests.support import agents, control
 from tests.support.console import NARROW, Driver, console
-from tests.support.home import Home
+from tests.support.home import Home, eventually
 from tests.support.providers import Anthropic, Turn
 from tests.support.server import Server
 
@@ -87,6 +88,42 @@ async def runs(home: Home) -> None:
         await save(ui, "runs")
 
 
+async def wrap(home: Home) -> None:
+    """Claude Code itself, with a scripted model."""
+    assert agents.has_only_loopback(), "`make screenshots` takes the network away"
+    total, check = (str(home.workspace / name) for name in ("total.py", "check.py"))
+    search = {"description": "Find the callers", "subagent_type": "Explore", "prompt": "callers"}
+    fix = {"file_path": total, "old_string": "prices[1:]", "new_string": "prices"}
+    script = {
+        "Fix the failing check": [
+            [("Bash", {"command": "python3 check.py"})],
+            [("Agent", {**search, "run_in_background": False})],
+            [("Read", {"file_path": total})],
+            [("Bash", {"command": "rm check.py"})],
+            [("Edit", fix)],
+        ],
+        "callers": [[("Bash", {"command": "ls"})], [("Read", {"file_path": check})]],
+    }
+    with Server() as server:
+        agents.Model(server, script)
+        variables = agents.fresh_environment(home.workspace.parent / "user", server)
+        policy = FOLDER.parent / "examples" / "read-only-commands.toml"
+        claude = home.start(
+            *("wrap", "claude", "--policy", policy, "--", "-p", "Fix the failing check"),
+            *("--permission-mode", "default"),
+            env={**variables, "ANYCONSOLE_HOME": os.environ["ANYCONSOLE_HOME"]},
+        )
+        run = eventually(lambda: (last := home.find()).program == "claude" and last)
+        hold = eventually(lambda: [it for it in home.pending() if it.run == run.id])[0]
+        control.deny(home.store, hold, "keep the check")
+        async with console(home.places, run_id=run.id, size=SIZE) as ui:
+            await ui.see("Held · fs.edit")
+            await save(ui, "wrap")
+            assert tempfile.gettempdir() not in ui.text, ui.text
+        claude.terminate()
+        claude.wait()
+
+
 async def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(ANYCONSOLE_HOME=f"{folder}/home", no_proxy="127.0.0.1")
@@ -94,7 +131,7 @@ async def main() -> None:
         workspace.mkdir()
         os.chdir(workspace)
         with Home(workspace) as home:
-            for scene in (demo, chat, runs):
+            for scene in (demo, chat, runs, wrap):
                 await scene(home)
 
 

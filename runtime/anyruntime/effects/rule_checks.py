@@ -16,6 +16,8 @@ Actions = dict[str, set[str]]
 
 # A whole family may be one whose catalog is added later.
 _FAMILY = re.compile(r"([a-z0-9_-]+\.)?\*")
+# These go by the action of their command or tool.
+_BY_TOOL = {"tool.run", "mcp.call", "agent.call"}
 _HTTP_METHODS = ("get", "head", "post", "put", "patch", "delete")
 # Listed here so that the usual rules are checked without importing any effect or catalog.
 EFFECT_FLAGS: Actions = {
@@ -109,6 +111,8 @@ def warnings(rules: Iterable[Rule], environment: Environment) -> Iterator[tuple[
         elif mcp.is_on_a_tool(rule):
             if doubt := mcp.doubt(rule, environment):
                 yield rule, doubt
+        elif rule.action.startswith(("claude.", "codex.")):
+            continue  # Only the agent knows its tools.
         elif not _covered(rule, actions):
             close = get_close_matches(rule.action, actions, 1)
             hint = f"; did you mean {close[0]}?" if close else ""
@@ -118,8 +122,7 @@ def warnings(rules: Iterable[Rule], environment: Environment) -> Iterator[tuple[
 
 
 def _all_actions(environment: Environment) -> Actions:
-    # These go by the action of their command or tool.
-    bare: Actions = {name: set() for name in all_effects().keys() - {"tool.run", "mcp.call"}}
+    bare: Actions = {name: set() for name in all_effects().keys() - _BY_TOOL}
     return {**bare, **mcp.tool_actions(environment), **_requests(environment), **EFFECT_FLAGS}
 
 
