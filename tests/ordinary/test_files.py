@@ -95,6 +95,10 @@ def test_a_program_that_needs_no_files_makes_the_same_records_in_both_editions(h
         argparse.ArgumentParser().parse_args([])
         logging.warning("%s", [mimetypes.guess_type("a.png"), platform.platform()])
         warnings.warn(inspect.getsource(main)[:3] + traceback.format_stack()[-1])
+        repr(license), repr(copyright)
+        class Faulty:
+            def __del__(self): argparse.Namespace(1)
+        Faulty()
         with tempfile.NamedTemporaryFile("w", "text/csv", delete=False) as file:
             file.write("é")
         return file.blob.text()

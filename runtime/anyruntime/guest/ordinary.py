@@ -9,12 +9,14 @@ import importlib.util
 import os
 import sys
 import tokenize
+import traceback
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
 from anyruntime.guest import failures, files, keyboard, processes
 from anyruntime.guest.launch import launch
+from anyruntime.guest.text import stable_repr
 
 _import_from_library = importlib.import_module
 _spec_from_file = importlib.util.spec_from_file_location
@@ -72,6 +74,13 @@ def _no_passwords(*arguments: Any, **options: Any) -> NoReturn:
     raise OSError("a program's input is recorded, so it takes no password; see `anyconsole secret`")
 
 
+def _report_unraisable(report: Any) -> None:
+    """Python's own would open each file of the traceback, at a moment that the collector chose."""
+    subject = "" if report.object is None else f" {stable_repr(report.object)}"
+    sys.stderr.write(f"{report.err_msg or 'Exception ignored in'}{subject}:\n")
+    traceback.print_exception(report.exc_type, report.exc_value, report.exc_traceback)
+
+
 def boot() -> None:
     if not launch.is_like_python:
         return
@@ -79,6 +88,7 @@ def boot() -> None:
         part.boot()
     vars(importlib)["import_module"] = import_module
     vars(importlib.util)["spec_from_file_location"] = spec_from_file_location
+    sys.unraisablehook = _report_unraisable
     vars(getpass)["getpass"] = _no_passwords
     for name in {"_sqlite3", "sqlite3", "sqlite3.dbapi2"} & sys.modules.keys():
         vars(sys.modules[name])["connect"] = connect

@@ -31,7 +31,7 @@ _SETTINGS_AT_HOME = ("Library", "_netrc")
 _SELF_SERVING = {
     *("_py_warnings", "bdb", "doctest", "gettext", "importlib", "inspect", "locale", "mimetypes"),
     *("pkgutil", "platform", "pydoc", "site", "sysconfig", "traceback", "uuid", "warnings"),
-    *("webbrowser", "zipimport", "zoneinfo"),
+    *("_sitebuiltins", "webbrowser", "zipimport", "zoneinfo"),
 }
 
 Purpose = Literal["look", "read", "change"]
@@ -130,7 +130,8 @@ def locate(given: Any, purpose: Purpose) -> Place:
         return Place(name, path, memory, False)
     who = caller()
     known = _known(path, who)
-    if who.kind == "python" or (who.kind == "library" and _is_probe(path, who, purpose)):
+    is_pythons = who.kind == "python" or _is_part_of_the_interpreter(path)
+    if is_pythons or (who.kind == "library" and _is_probe(path, who, purpose)):
         return Place(name, path, _libraries_memory, False, known)
     if launch.has_files or (known and purpose == "look"):
         return Place(name, path, memory, launch.has_files, known)
@@ -143,6 +144,12 @@ def locate(given: Any, purpose: Purpose) -> Place:
 def no_looking(name: Any) -> Exception:
     """Not an OSError, which exists(), glob and walk would take for a plain no."""
     return effect_error({"type": "unavailable", "message": f"{name!r}: {_FILES_ARE_OFF}"})
+
+
+def _is_part_of_the_interpreter(path: str) -> bool:
+    """Such paths name files of its build, as in `repr(license)`, and nothing on this machine."""
+    is_built_in = any(is_within(path, folder) for folder in (STANDARD_LIBRARY, PACKAGES))
+    return is_built_in and not is_within(path, launch.cwd)
 
 
 def _is_landmark(path: str) -> bool:
@@ -172,8 +179,7 @@ def _is_probe(path: str, who: Caller, purpose: Purpose) -> bool:
     if posixpath.dirname(path) == beside_program != launch.home:
         return False
     is_hidden = "/." in path.removeprefix(beside_program if beside_program != launch.home else "")
-    systems = (*_SYSTEM.split(), STANDARD_LIBRARY, PACKAGES)
-    is_system = any(is_within(path, folder) for folder in systems)
+    is_system = any(is_within(path, folder) for folder in _SYSTEM.split())
     is_above = is_within(launch.cwd, posixpath.dirname(path)) and path.endswith(_PROJECT_FILES)
     return is_hidden or is_system or is_above or _is_setting(path, launch.home)
 
