@@ -102,7 +102,7 @@ def test_the_card_says_that_a_removed_file_holds_keys(home, dotenv):
 
 def test_a_command_shows_stand_ins_even_for_a_key_that_is_only_in_a_file(home, dotenv):
     home.write("service/.env", "SLACK_TOKEN=only-down-here")
-    calls = ("sh('cut -d= -f2 .env').out", "sh('cat service/.env').out")
+    calls = ("sh('cut -d= -f2- .env').out", "sh('cat service/.env').out")
     values, other = home.value(attempt(*calls), control.approve, shell=True)
     assert values.startswith(f"{STAND_IN}\r\n'anyconsole_key__llm.key.openai__")
     assert other.startswith("SLACK_TOKEN=anyconsole_key__connector.key.slack__")

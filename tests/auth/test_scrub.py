@@ -43,6 +43,10 @@ def test_base64_keeps_nothing_of_the_key():
     )
 
 
+def test_a_key_is_found_without_its_case_or_its_padding():
+    assert Scrubber().including([KEY]).text(f"{KEY.lower()} {KEY.rstrip('=')}") == "*** ***"
+
+
 def test_a_secret_that_is_not_ascii_is_found_escaped():
     scrubber = Scrubber().including(["pässwörter"])
     assert scrubber.text("p%C3%A4ssw&ouml;rter p\\u00e4ssw\\u00f6rter") == "*** ***"

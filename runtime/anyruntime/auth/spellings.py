@@ -42,8 +42,7 @@ class Finder:
         self._needles = {
             needle: secret
             for secret in secrets
-            # A form writes a space as a plus, and the names of hosts and headers lose their case.
-            for form in (secret.replace(" ", "+"), secret.replace("+", " "), secret.lower(), secret)
+            for form in _forms(secret)
             # A secret may itself hold what reads as an escape.
             for needle in _layers(form.encode(errors="surrogateescape"), _ESCAPE)
             if len(needle) * 2 > len(secret)
@@ -109,6 +108,12 @@ class Finder:
         hits = [hit._replace(end=hit.end + _padding(joined, hit.end)) for hit in hits]
         parts = _LINE_BREAK.split(data)
         return _traced(hits, parts, [b"" if i % 2 else part for i, part in enumerate(parts)])
+
+
+def _forms(secret: str) -> Iterator[str]:
+    """A form swaps spaces and pluses, host and header names lose their case, and padding drops."""
+    yield from (secret.replace(" ", "+"), secret.replace("+", " "), secret.lower())
+    yield from (secret.rstrip("="), secret)
 
 
 def _padding(data: bytes, at: int) -> int:
