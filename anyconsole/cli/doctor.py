@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import click
 
+from anyconsole import alerts
 from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, say
 from anyconsole.cli.progress import BuildProgress
@@ -109,6 +110,20 @@ def _proxy(client: Client) -> str:
     return "the proxy and CA settings can be used"
 
 
+def _notify(client: Client, *, sends: bool = False) -> str:
+    channels, faults = client.machine.check_notifiers(sends=sends)
+    if faults:
+        raise Limited(" ".join(faults))
+    if not channels:
+        return "by the terminal alone; [notify] in config.toml adds a command or Apprise"
+    counted = figures.counted(channels, "channel")
+    return f"a test went to {counted}" if sends else f"{counted}; `doctor --notify` sends a test"
+
+
+def _try_notifiers(client: Client) -> str:
+    return _notify(client, sends=True)
+
+
 def _shell(client: Client) -> str:
     if problem := client.machine.confinement_problem():
         raise Limited(f"commands run unconfined: {problem}")
@@ -127,12 +142,13 @@ _CHECKS: dict[str, Callable[[Client], str]] = {
     "browser": _browser,
     "proxy": _proxy,
     "shell": _shell,
+    "notify": _notify,
 }
 
 
-def _examine(check: str, client: Client) -> Finding:
+def _examine(check: str, look: Callable[[Client], str], client: Client) -> Finding:
     try:
-        return Finding(check, "ok", _CHECKS[check](client))
+        return Finding(check, "ok", look(client))
     except Limited as limit:
         return Finding(check, "warning", str(limit))
     except (UsageError, OSError) as error:
@@ -148,16 +164,19 @@ def _show(finding: Finding) -> None:
 
 
 @click.command("doctor")
+@click.option("--notify", is_flag=True, help="Send a test notification to each channel.")
 @json_option
-def doctor_command(as_json: bool) -> None:
+def doctor_command(notify: bool, as_json: bool) -> None:
     """Check this machine and your files, with a fix for each fault.
 
     Exits 1 if something would stop a run. A warning limits one feature, and exits 0.
     """
     client = connect()
     findings = []
-    for check in _CHECKS:
-        findings.append(_examine(check, client))
+    if notify and sys.stderr.isatty():
+        click.echo(alerts.sequence("a test from doctor"), nl=False, err=True, color=True)
+    for check, look in (_CHECKS | {"notify": _try_notifiers} if notify else _CHECKS).items():
+        findings.append(_examine(check, look, client))
         if not as_json:
             _show(findings[-1])
     if as_json:

@@ -3,7 +3,9 @@
 import os
 import sys
 import time
+from contextlib import suppress
 
+from anyconsole import alerts
 from anyconsole.cli.output import print_json, tell
 from anyconsole.cli.progress import BuildProgress
 from anyconsole.display import displayable
@@ -25,6 +27,7 @@ class Terminal(FrontEnd):
     def __init__(self, on_ask: OnAsk) -> None:
         super().__init__(on_ask)
         self.own: OwnRun | None = None
+        self.can_alert = os.isatty(2)
         self.takes_input = on_ask == "wait"
 
     def _tell(self, text: str) -> None:
@@ -37,6 +40,10 @@ class Terminal(FrontEnd):
                 self.own.interrupt("its output was closed")
 
     printed = notice = _tell
+
+    def alert(self, text: str) -> None:
+        with suppress(OSError):
+            os.write(2, alerts.sequence(text).encode())
 
     def input_wanted(self, question: InputQuestion | None) -> None:
         if question and self.own and self.takes_input and not os.isatty(0):

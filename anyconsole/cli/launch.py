@@ -60,6 +60,12 @@ _policy_option = click.option(
 
 _safeguard_options = _stacked(
     click.option(
+        "--guard",
+        is_flag=True,
+        callback=_unless_absent,
+        help="Once the run has read something private, ask before it reads from a new host.",
+    ),
+    click.option(
         "--max-mutations",
         type=click.IntRange(0, 2**63 - 1),
         metavar="N",

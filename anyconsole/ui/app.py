@@ -12,8 +12,10 @@ from textual import events
 from textual.app import SystemCommand
 from textual.screen import Screen
 
+from anyconsole import alerts
 from anyconsole.display import displayable
 from anyconsole.ui import messages, terminal, theming
+from anyconsole.ui.console_alerts import ConsoleAlerts
 from anyconsole.ui.dialogs.help import HelpDialog
 from anyconsole.ui.keys import DECISIONS, GROUPS, SCREEN_GROUPS
 from anyconsole.ui.screens.accounts import AccountsScreen
@@ -51,6 +53,7 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
         self._first_run_id = run_id
         self._embedded: OwnRun | None = None
         self._revision: object = None
+        self._alerts = ConsoleAlerts(self.session)
         self._themes = theming.find_themes(client.places.themes)
         self._install_themes()
 
@@ -114,6 +117,8 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
                 self.bell()
             if len(session.pending) != len(earlier):
                 self.write_to_terminal(terminal.title(len(session.pending)))
+        for text in self._alerts.due():
+            self.write_to_terminal(alerts.sequence(text))
         if self.screen_stack and isinstance(page := self.screen, Page) and page.is_mounted:
             page.poll(is_changed)
 

@@ -10,6 +10,7 @@ _HEADINGS = {
     "approval": "Held",
     "outcome_unknown": "Outcome unknown",
     "budget": "Over budget",
+    "guard": "New host",
     "secret": "Key needed",
     "consent": "Consent",
 }

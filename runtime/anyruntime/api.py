@@ -33,7 +33,7 @@ class Request:
     action: str
     input: Any
     reason: str
-    """`approval`, `budget`, or `outcome_unknown`, where approving sends the call again."""
+    """`approval`, `budget`, `guard`, or `outcome_unknown`, where approving sends the call again."""
     note: str
 
 
@@ -59,6 +59,7 @@ def run(
     policy: StrPath | None = None,
     files: bool = False,
     shell: bool = False,
+    guard: bool = False,
     grants: Sequence[str] = (),
     dry_run: bool = False,
     timeout: float | None = None,
@@ -82,6 +83,7 @@ def run(
             policy=policy,
             files=bool(files),
             shell=bool(shell),
+            guard=bool(guard),
             grants=list(grants),
             dry_run=bool(dry_run),
             timeout=timeout,

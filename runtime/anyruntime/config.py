@@ -7,6 +7,7 @@ import msgspec
 
 from anyruntime.files import read_toml
 from anyruntime.model.errors import UsageError
+from anyruntime.model.notifications import Event
 from anyruntime.places import Places
 
 MCP_NAME = r"^[A-Za-z0-9_-]{1,64}\Z"
@@ -106,6 +107,22 @@ class McpServer(Section, frozen=True):
         return bool(self.command or self.url)
 
 
+class GateSettings(Section, frozen=True):
+    """`[gate]`: what asks in every run."""
+
+    guard: bool = False
+
+
+class Notify(Section, frozen=True):
+    """`[notify]`: how a person who has walked away is reached."""
+
+    command: list[str] = []
+    urls: list[str] = []
+    """For Apprise."""
+    events: list[Event] = msgspec.field(default_factory=lambda: ["hold", "error"])
+    terminal: bool = True
+
+
 class Config(Section, frozen=True):
     """The whole file."""
 
@@ -113,6 +130,8 @@ class Config(Section, frozen=True):
     aliases: dict[str, str] = {}
     llm: Llm = Llm()
     env: Env = Env()
+    gate: GateSettings = GateSettings()
+    notify: Notify = Notify()
     credentials: dict[str, CredentialBinding] = {}
     oauth: dict[str, OAuthSettings] = {}
     tools: dict[str, ToolSettings] = {}

@@ -1,13 +1,14 @@
 """Where config, data and the compiled interpreter live."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import platformdirs
 
 from anyruntime.model.errors import UsageError
+from anyruntime.model.options import Options
 
 APP = "anyconsole"
 
@@ -62,6 +63,10 @@ class Places:
     def private(self) -> tuple[Path, ...]:
         """The folders that no program may see."""
         return (self.config, self.data, self.cache)
+
+    def for_run(self, options: Options) -> Self:
+        staged = Path(options.config_folder) if options.config_folder else None
+        return replace(self, config=staged) if staged and staged.is_dir() else self
 
     def is_private(self, resolved: Path) -> bool:
         return any(resolved.is_relative_to(folder) for folder in self.private)

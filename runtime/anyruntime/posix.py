@@ -278,12 +278,29 @@ def has_input(descriptor: int) -> bool:
     return bool(select.select([descriptor], [], [], 0)[0])
 
 
-def run_without_terminal(command: list[str], input: bytes, env: dict[str, str]) -> None:
-    """In a session of its own, so that it cannot open ours."""
+def start_without_terminal(
+    command: list[str], input: bytes, env: dict[str, str] | None = None
+) -> "subprocess.Popen[bytes]":
+    """In a session of its own, so that it cannot open ours. `input` must fit in a pipe."""
     silent = subprocess.DEVNULL
-    subprocess.run(
-        command, input=input, stdout=silent, stderr=silent, env=env, start_new_session=True
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=silent,
+        stderr=silent,
+        env=env,
+        start_new_session=True,
     )
+    assert process.stdin is not None
+    with suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(input)
+    return process
+
+
+def kill_session(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def login_name() -> str:

@@ -91,7 +91,7 @@ def test_a_key_goes_only_to_its_hosts(home, server, other_server, bound):
 
 
 def test_plain_http_carries_a_key_only_to_loopback(home, server, bound, monkeypatch):
-    monkeypatch.setattr("anyruntime.effects.credentials.is_loopback", lambda host: False)
+    monkeypatch.setattr("anyruntime.effects.http.credentials.is_loopback", lambda host: False)
     assert home.value(attempt(fetch(server.url, REF))) == ["secret_host_mismatch"]
     assert server.hits == []
 

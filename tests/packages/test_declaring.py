@@ -7,7 +7,8 @@ import tarfile
 import pytest
 
 import anyruntime
-from anyruntime.drivers.program.packages import compiled, requirements
+from anyruntime.drivers import requirements
+from anyruntime.drivers.program.packages import compiled
 from anyruntime.model.errors import UsageError
 from tests.support.packages import Wheelhouse, script_block
 from tests.support.server import Reply

@@ -4,14 +4,14 @@ import os
 import subprocess
 import sys
 
-from anyruntime.posix import run_without_terminal
+from anyruntime.posix import start_without_terminal
 
 _OPEN = "import sys, webbrowser; webbrowser.open(sys.stdin.read())"
 _NAME = "import webbrowser; found = webbrowser.get(); print(found.name or type(found).__name__)"
 
 
 def open_browser(url: str) -> None:
-    run_without_terminal(_python(_OPEN), input=url.encode(), env=_variables())
+    start_without_terminal(_python(_OPEN), input=url.encode(), env=_variables()).wait()
 
 
 def browser_name() -> str | None:

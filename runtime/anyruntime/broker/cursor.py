@@ -100,6 +100,7 @@ class Cursor:
             for served in (*self._hosted, record):
                 self._journal.append_copy(self.source.whole(served), now_ms)
             record.seq = self._journal.seq if self.goes_live else record.seq
+            record.meta.mocked = True
         elif self._then and not (self._then.reloads_sources and name == "module.resolve"):
             self._taken += 1
         self._advance()

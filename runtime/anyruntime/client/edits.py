@@ -23,7 +23,7 @@ def check_edit(store: Store, hold: Hold, edited: Object) -> Facts:
         raise UsageError(f"{hold.id} asks for a {hold.question.reason}; there is nothing to edit.")
     options = runs.options_of(store, runs.get_run(store, hold.run))
     assert options is not None
-    places = options.places(store.places)
+    places = store.places.for_run(options)
     environment = Environment(places, load_config(places), options)
     effect = find_effect(hold.question.effect)
     # A program's unknown options are ignored. A person's is a slip that changes what is sent.

@@ -104,7 +104,7 @@ class Holds(Subject):
         store = self._store
         rule = patterns.from_text(text, "policy.toml" if save else "this run")
         options = runs.options_of(store, runs.get_run(store, hold.run))
-        save_in = options.places(self._places) if options and save else None
+        save_in = self._places.for_run(options) if options and save else None
         allow_pattern(store, hold, self._signed(Decision("approve")), rule, save_in)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
+from anyruntime.model.notifications import Notification
 from anyruntime.store import health
 
 
@@ -63,6 +64,17 @@ class Machine(Subject):
         except proxies.SettingsError as error:
             raise UsageError(str(error)) from None
         return proxies.unreadable_exemptions()
+
+    def check_notifiers(self, *, sends: bool) -> tuple[int, list[str]]:
+        """How many channels `[notify]` has, and what is wrong with them."""
+        from anyruntime import courier
+
+        settings = self._load_config().notify
+        faults = list(courier.faults_in(settings))
+        if sends and not faults:
+            test = Notification("done", "run_test", "doctor", None, None, "A test from doctor")
+            faults = courier.deliver(settings, test)
+        return bool(settings.command) + len(settings.urls), faults
 
     def confinement_problem(self) -> str | None:
         from anyruntime.effects.sh.confinement import confinement_problem

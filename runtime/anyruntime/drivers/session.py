@@ -1,5 +1,6 @@
 """One run in this process, from its lock to its closing record, whoever makes its calls."""
 
+from anyruntime.drivers.notifier import Notifier
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -42,7 +43,7 @@ class Session(ABC):
         self.start = start
         self.front_end = front_end
         self.stop = Stop()
-        places, is_replay = start.options.places(places), start.mode == "replay"
+        places, is_replay = places.for_run(start.options), start.mode == "replay"
         config = Config() if is_replay and not start.reloads_sources else load_config(places)
         refs.bound_hosts(config)
         self.environment = Environment(places, config, start.options)
@@ -53,6 +54,7 @@ class Session(ABC):
         self.prepare()
         with Store(places) as store, explaining(places.data):
             self.run, self._lock = opening.claim(store, self.start)
+            self._notifier = Notifier(config.notify, store, self.run, front_end)
 
     def prepare(self) -> None:  # noqa: B027
         """A driver's own checks and set-up, before the run exists. Raises UsageError."""
@@ -77,14 +79,23 @@ class Session(ABC):
         self.stop.start_clock()
         started, ended = time.monotonic(), threading.Event()
         places = self.environment.places
-        watched = (places, self.run.no, self.start.options.timeout, self.stop, ended)
+        watched = (
+            places,
+            self.run.no,
+            self.start.options.timeout,
+            self.stop,
+            ended,
+            self._notifier,
+        )
         threading.Thread(target=watch, args=watched, daemon=True).start()
         try:
             with Store(places) as store:
                 result = self._execute(store)
+                self._notifier.ended(result, store)
         except Exception as error:
             failure = fault(error, self.environment).error
             result = Result("error", self.run.id, 0, 0, None, failure)
+            self._notifier.ended(result, None)
         finally:
             ended.set()
             self._lock.release()

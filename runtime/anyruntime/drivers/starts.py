@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from anyruntime.broker.cursor import Source
-from anyruntime.drivers.program.packages.requirements import checked, in_file
+from anyruntime.drivers.requirements import checked, in_file
 from anyruntime.effects.modules import SPEC
 from anyruntime.gate.policy import snapshot_rules
 from anyruntime.gate.rules import is_pattern

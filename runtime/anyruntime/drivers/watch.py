@@ -1,10 +1,11 @@
-"""The thread beside a run that enforces its time limit and hears `stop --hard`."""
+"""The thread beside a run that enforces its time limit, hears `stop --hard` and sees its holds."""
 
 import sqlite3
 import threading
 from contextlib import ExitStack, suppress
 
 from anyruntime.broker.stop import Stop
+from anyruntime.drivers.notifier import Notifier
 from anyruntime.model.errors import Halt, UsageError
 from anyruntime.places import Places
 from anyruntime.store import runs
@@ -14,7 +15,12 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def watch(
-    places: Places, run_no: int, timeout: float | None, stop: Stop, ended: threading.Event
+    places: Places,
+    run_no: int,
+    timeout: float | None,
+    stop: Stop,
+    ended: threading.Event,
+    notifier: Notifier,
 ) -> None:
     with ExitStack() as stack:
         store = None
@@ -28,3 +34,4 @@ def watch(
                 store = store or stack.enter_context(Store(places))
                 if runs.is_stop_requested(store, run_no):
                     stop.request(Halt("interrupted", "Interrupted", "stopped by the user"))
+                notifier.look(store)

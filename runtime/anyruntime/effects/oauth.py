@@ -11,7 +11,7 @@ from anyruntime.auth.scrub import Scrubber
 from anyruntime.auth.vault import KeyringUnusable
 from anyruntime.call import Call
 from anyruntime.effects.accounts import RunAccounts, as_effect_errors
-from anyruntime.effects.credentials import Credentials
+from anyruntime.effects.http.credentials import Credentials
 from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError, Halt

@@ -60,7 +60,7 @@ class Variables:
 
         if not (refs.variable_set_for(self._config, ref) or is_stored(self._store, ref)):
             return False
-        from anyruntime.effects.credentials import Credentials
+        from anyruntime.effects.http.credentials import Credentials
 
         self._parts.get(Credentials).recall(ref, was_sent=False)
         if stand_in_for(self._config, name, ref).tag:

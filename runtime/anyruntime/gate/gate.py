@@ -50,14 +50,20 @@ class Gate:
             Repeats(self._store, run),
             Budgets(self._options, journal),
         ]
+        if self._options.guard or environment.config.gate.guard:
+            from anyruntime.gate.guard import Guard
+
+            self._safeguards.append(Guard(environment, self._store, run, self._rules_in_force))
         self._judge = self._new_judge()
         self._cut_off = intents.open_intents(self._store, run.no)
         self._in_flight: set[str] = set()
         self.holds = RunHolds(self._store, run, journal, self._scrubber)
 
+    def _rules_in_force(self) -> list[Rule]:
+        return self._rules + run_rules(self._store, self._run.id)
+
     def _new_judge(self) -> Judge:
-        rules = self._rules + run_rules(self._store, self._run.id)
-        return Judge(rules, self._options.grants, self._safeguards)
+        return Judge(self._rules_in_force(), self._options.grants, self._safeguards)
 
     def _verdict(self, call: Call[Any], writes_ahead: int = 0) -> Verdict:
         return self._judge.verdict(call.facts, call, writes_ahead + len(self._in_flight))
@@ -180,7 +186,9 @@ class Gate:
                     continue
                 writes_ahead += call.is_write
                 # An earlier item changes that file, so this one's diff is not known yet.
-                path = call.facts.binding.get("path")
+                # The guard's note names the host, and it asks about each only once.
+                is_guarded = verdict.concern.reason == "guard"
+                path = verdict.concern.note if is_guarded else call.facts.binding.get("path")
                 if verdict.decision == "ask" and not self._is_known(call) and path not in paths:
                     self.holds.place(call, verdict.concern, batch)
                 paths.update([path] if path else [])

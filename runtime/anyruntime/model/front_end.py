@@ -25,6 +25,9 @@ class FrontEnd:
     takes_input = False
     """Whether someone is there to write to a program that reads its standard input."""
 
+    can_alert = False
+    """Whether it has a terminal, which `alert` can ask to get the person's attention."""
+
     def __init__(self, on_ask: OnAsk = "park") -> None:
         self.on_ask = on_ask
         self.prompts: dict[str, Any] = {}
@@ -34,6 +37,9 @@ class FrontEnd:
 
     def held(self, hold: Hold) -> None:
         """The run has reached `hold`."""
+
+    def alert(self, text: str) -> None:
+        """Unlike the others, this is called on any thread."""
 
     def printed(self, text: str) -> None:
         """The program printed `text`."""

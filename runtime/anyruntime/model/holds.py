@@ -9,7 +9,7 @@ from anyruntime.model.facts import Facts
 from anyruntime.model.record import Approval, Via
 from anyruntime.model.values import Object
 
-Reason = Literal["approval", "outcome_unknown", "budget", "secret", "consent"]
+Reason = Literal["approval", "outcome_unknown", "budget", "guard", "secret", "consent"]
 
 PROMPTS = ("secret", "consent")
 """Reasons that ask for something other than a judgment, and last only as long as the process."""

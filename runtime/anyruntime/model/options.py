@@ -1,14 +1,11 @@
 """How a run was started. Stored with it, so that a resume goes on the same way."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from anyruntime.model import limits
 from anyruntime.model.runs import Driver
-from anyruntime.places import Places
 
 EDITION = 2
 """The rules of loading that a new run gets. Those of release 0.1.0 are edition 1."""
@@ -44,6 +41,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     fuel: int = limits.DEFAULT_FUEL
     memory: int = limits.DEFAULT_MEMORY_MIB
     timeout: float | None = None
+    guard: bool = False
     max_cost: float | None = None
     max_mutations: int | None = None
     demo: bool = False
@@ -54,7 +52,3 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def has_files(self) -> bool:
         return self.files or self.shell
-
-    def places(self, users: Places) -> Places:
-        is_staged = self.config_folder is not None and Path(self.config_folder).is_dir()
-        return replace(users, config=Path(self.config_folder or "")) if is_staged else users

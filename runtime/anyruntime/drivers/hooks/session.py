@@ -36,7 +36,7 @@ class Wrapper(Session):
         self._process: subprocess.Popen[bytes] | None = None
         self.exit_code: int | None = None
         """The agent's, if it ended by itself."""
-        self._listener = Listener(start.options.places(places))
+        self._listener = Listener(places.for_run(start.options))
         try:
             super().__init__(places, start, front_end)
         except BaseException:

@@ -10,7 +10,7 @@ from anyruntime.broker.spans import Spans
 from anyruntime.drivers.opening import TRACE_SCHEMA
 from anyruntime.drivers.program.cage import Cage, ensure_interpreter
 from anyruntime.drivers.program.door import Door
-from anyruntime.drivers.program.packages.requirements import in_script
+from anyruntime.drivers.requirements import in_script
 from anyruntime.drivers.session import Session
 from anyruntime.drivers.starts import Start
 from anyruntime.effects.modules import locate, read_source

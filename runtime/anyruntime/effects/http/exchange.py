@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from anyruntime.call import Call
-from anyruntime.effects.credentials import Attachment, Credentials
+from anyruntime.effects.http.credentials import Attachment, Credentials
 from anyruntime.effects.http.request import Request
 from anyruntime.effects.http.transport import Transport
 from anyruntime.model.values import Object

@@ -68,7 +68,7 @@ class Access:
         url = self.settings.url
         if not url or not (ref := credential_of(self._environment.config, self.name)):
             return {}
-        from anyruntime.effects.credentials import Credentials
+        from anyruntime.effects.http.credentials import Credentials
         from anyruntime.effects.http.request import Credential, Payload, Request
 
         if refs.is_oauth(self._environment.config, ref) and not self._has_grant(ref):

@@ -153,7 +153,7 @@ class Connections:
         config = self._environment.config
         in_variables = settings_of(config, server).env.values()
         for ref in filter(None, (*in_variables, credential_of(config, server))):
-            from anyruntime.effects.credentials import Credentials
+            from anyruntime.effects.http.credentials import Credentials
 
             self._parts.get(Credentials).recall(ref, was_sent=was_sent)
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from anyruntime.drivers import requirements
 from anyruntime.drivers.program.cage import Interpreter
-from anyruntime.drivers.program.packages import preparing, requirements
+from anyruntime.drivers.program.packages import preparing
 from anyruntime.drivers.program.packages.cache import PackageCache, Progress
 from anyruntime.drivers.program.packages.lock import Lock, recorded_lock
 from anyruntime.drivers.program.packages.site import Site

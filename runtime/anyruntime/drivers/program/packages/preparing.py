@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from anyruntime.drivers import requirements
 from anyruntime.drivers.program.cage import Extensions, Interpreter, ensure_interpreter
-from anyruntime.drivers.program.packages import compiled, requirements
+from anyruntime.drivers.program.packages import compiled
 from anyruntime.drivers.program.packages.archive import Archive
 from anyruntime.drivers.program.packages.cache import PackageCache, Progress
 from anyruntime.drivers.program.packages.lock import Lock, Pin

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from anyruntime.drivers.program.packages.archive import Archive, Entry, File
 from anyruntime.drivers.program.packages.lock import Lock, Release
-from anyruntime.drivers.program.packages.requirements import name_of
+from anyruntime.drivers.requirements import name_of
 
 
 class Site:

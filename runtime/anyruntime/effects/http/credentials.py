@@ -14,8 +14,8 @@ from anyruntime.auth.vault import KeyringUnusable
 from anyruntime.call import Call
 from anyruntime.effects.accounts import RunAccounts, as_effect_errors
 from anyruntime.effects.http import placing
+from anyruntime.effects.http.keys import Keys, check_host
 from anyruntime.effects.http.request import About, Credential, Request
-from anyruntime.effects.keys import Keys, check_host
 from anyruntime.environment import Environment
 from anyruntime.hosts import is_loopback
 from anyruntime.model.errors import EffectError, Halt, UsageError

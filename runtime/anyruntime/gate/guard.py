@@ -1,0 +1,170 @@
+"""The guard: once a run has read something private, a read from a new host may carry it out.
+
+It looks at where a call goes and never at what it holds, so no encoding gets round it.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from anyruntime.auth import keys, refs
+from anyruntime.auth.grants import Grants
+from anyruntime.auth.providers import find_provider, parse_ref
+from anyruntime.call import Call
+from anyruntime.environment import Environment
+from anyruntime.gate.rules import Rule
+from anyruntime.gate.verdict import Concern
+from anyruntime.hosts import canonical_host, split_port
+from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.record import Record
+from anyruntime.model.runs import RunSummary
+from anyruntime.store.database import Store
+
+_MODEL_REPLY = "a model's reply to your key"
+_OF_ONE_RUN = ("trace.effects_of", "trace.effect_get", "trace.stats")
+_USUAL_PORTS = ("", "80", "443")
+
+
+class Guard:
+    """Asks once for each host that the user has not named, from the moment the run is exposed."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        store: Store,
+        run: RunSummary,
+        rules: Callable[[], list[Rule]],
+    ) -> None:
+        self._environment = environment
+        self._store = store
+        self._run_id = run.id
+        self._rules = rules
+        self._exposure: tuple[int, str] | None = None
+        """The record that exposed the run, and what it read."""
+        self._cleared: set[str] = set()
+
+    def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
+        facts = call.facts
+        if not self._exposure or facts.mutates or facts.capability == "llm.chat":
+            return None
+        if not (hosts := [host for host in hosts_of(facts) if not self._is_named(host, facts)]):
+            return None
+        seq, what = self._exposure
+        return Concern(
+            "guard",
+            f"This run read {what} at #{seq}, and a request can carry that to {', '.join(hosts)}. "
+            "Approving lets it read there from now on.",
+        )
+
+    def note(self, call: Call[Any], record: Record) -> None:
+        if call.effect.housekeeping or record.is_refused:
+            return
+        approval = record.approval
+        # A fork inherits no approval.
+        clears = approval and approval.by == "user" and not (record.is_write or record.meta.mocked)
+        # A model call is the least telling thing to name on a card.
+        is_settled = self._exposure and self._exposure[1] != _MODEL_REPLY
+        if is_settled and not clears:
+            return
+        # A served call has no facts yet, and only these need any.
+        if call.facts is call.effect.facts and (clears or call.effect.trail):
+            with suppress(EffectError):
+                call.describe(self._environment)
+        if clears:
+            self._cleared.update(hosts_of(call.facts))
+        what = None if is_settled else self._private_read(call, record)
+        if what and not (self._exposure and what == _MODEL_REPLY):
+            self._exposure = (record.seq, what)
+
+    def _private_read(self, call: Call[Any], record: Record) -> str | None:
+        meta, payload = record.meta, call.sent if isinstance(call.sent, dict) else {}
+        action = meta.action or record.name
+        if isinstance(meta.mock, dict) and "from" in meta.mock:
+            return "another run's trace"
+        if meta.assumed or (meta.mock is not None and meta.mocked):
+            return None
+        match action.partition(".")[0]:
+            # An edit that fails tells what its file does not hold.
+            case "fs" if not record.is_write or record.error:
+                return "a file"
+            case "sh":
+                return "a command's output"
+            case "mcp":
+                return "an MCP result"
+            case "trace" if action not in _OF_ONE_RUN or payload.get("run") not in (
+                None,
+                self._run_id,
+            ):
+                return "another run's trace"
+        # The mask hides a secret that the program sent by itself.
+        if (
+            call.facts.binding.get("account")
+            or payload.get("credential")
+            or call.shown != call.sent
+        ):
+            return _MODEL_REPLY if meta.capability == "llm.chat" else "a response to a credential"
+        return None
+
+    def _is_named(self, host: str, facts: Facts) -> bool:
+        if host in self._cleared or host in self._configured:
+            return True
+        if (account := facts.binding.get("account")) and host in self._hosts_of_ref(account):
+            return True
+        request = Facts("http.get", False, "net.http", {"host": Flag(host)})
+        return any(
+            Rule("*", "allow", {"host": rule.when["host"]}).matches(request)
+            if "host" in rule.when
+            # A catalog's action names its service's host. `*` and `http.get` name none.
+            else not rule.action.startswith(("*", "http.", "mcp.")) and rule.matches(facts)
+            for rule in self._rules()
+            if rule.decision == "allow"
+        )
+
+    @cached_property
+    def _configured(self) -> set[str]:
+        config, places = self._environment.config, self._environment.places
+        in_use = [key.ref for key in keys.list_secrets(self._store, config)]
+        in_use += [ref for ref in refs.BUILT_IN if ref.startswith("llm.")]
+        in_use += Grants(places, uses_keyring=False).stored_refs()
+        urls = [*config.llm.origins, config.any.base_url]
+        urls += [service.base_url for service in config.tools.values()]
+        return {*_hosts_in(urls), *(host for ref in in_use for host in self._hosts_of_ref(ref))}
+
+    def _hosts_of_ref(self, ref: str) -> list[str]:
+        config = self._environment.config
+        try:
+            if refs.is_oauth(config, ref):
+                return list(map(_plain, find_provider(config, parse_ref(ref)[0]).hosts))
+            return list(map(_plain, keys.hosts_of(self._store, config, ref)))
+        except UsageError:
+            return []
+
+
+def hosts_of(facts: Facts) -> list[str]:
+    """Where a read goes: its own address, or the URLs that an MCP tool is given to fetch."""
+    if address := facts.address:
+        name = f"[{address.host}]" if ":" in address.host else address.host
+        return [_plain(f"{name}:{address.port}")]
+    if facts.action.startswith("mcp."):
+        return list(dict.fromkeys(_hosts_in([flag.value for flag in facts.flags.values()])))
+    return []
+
+
+def _hosts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _hosts_in(item)
+    elif isinstance(value, str) and value.lstrip()[:6].lower().startswith(("http:", "https:")):
+        # Parsers disagree about anything odd before the path, so that names no known host.
+        found = re.match(r"(?i)https?://([\w.:\[\]-]+)(?:[/?#]|$)", value)
+        yield _plain(found[1]) if found else value[:80]
+
+
+def _plain(host: str) -> str:
+    name, port = split_port(host)
+    name = canonical_host(name)
+    name = f"[{name}]" if ":" in name else name
+    return name if port in _USUAL_PORTS else f"{name}:{port}"
