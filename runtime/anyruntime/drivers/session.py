@@ -1,6 +1,5 @@
 """One run in this process, from its lock to its closing record, whoever makes its calls."""
 
-from anyruntime.drivers.notifier import Notifier
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ from anyruntime.config import Config, load_config
 from anyruntime.drivers import opening
 from anyruntime.drivers.closing import close
 from anyruntime.drivers.faults import fault
+from anyruntime.drivers.notifier import Notifier
 from anyruntime.drivers.starts import Start
 from anyruntime.drivers.watch import watch
 from anyruntime.effects import find_effect
