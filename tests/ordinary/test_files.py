@@ -186,3 +186,26 @@ def test_what_cannot_work_says_why(home):
     ):
         assert words in answer
     assert all(answer.startswith("OSError") for answer in answers[1:]), answers
+
+
+def test_a_key_survives_each_way_of_saving_its_file(home, monkeypatch):
+    key = "ghp_canary12345678901234567890"
+    monkeypatch.setenv("GITHUB_TOKEN", key)
+    file = home.write(".env", f"GITHUB_TOKEN={key}\n")
+    body = """
+        import os, subprocess, tempfile
+        from pathlib import Path
+        env = Path(".env")
+        env.write_text(env.read_text() + "A=1\\n")
+        with env.open("a") as appended:
+            appended.write("B=1\\n")
+        Path("draft").write_text(env.read_text() + "C=1\\n")
+        os.replace("draft", env)
+        with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as temporary:
+            temporary.write(env.read_text() + "D=1\\n")
+        os.replace(temporary.name, env)
+        return repr(subprocess.check_output(["cat", ".env", "-"], input=b"\\xff"))
+    """
+    assert "GITHUB_TOKEN=" in home.value(program(body), approve, shell=True)
+    assert file.read_text() == f"GITHUB_TOKEN={key}\nA=1\nB=1\nC=1\nD=1\n"
+    assert key.encode() not in home.stored_bytes()
