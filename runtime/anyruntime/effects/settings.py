@@ -77,9 +77,11 @@ def _describe_runtime(environment: Environment, payload: Key, facts: Facts) -> F
 def runtime_get(call: Call[Key], environment: Environment) -> Object:
     key, config, options = call.payload.key, environment.config, environment.options
     if key == "shell":
-        # The files' wiring rides along, so that every run opens with the same effects.
+        # The other wiring rides along, so that every run opens with the same effects.
         files = {"files": _files(environment)} if options.has_files else {}
-        return {"value": _shell(environment) if options.shell else None, **files}
+        servers = [name for name, server in config.mcp.items() if server.is_reachable]
+        shell = _shell(environment) if options.shell else None
+        return {"value": shell, **files, **({"mcp": servers} if servers else {})}
     known = {
         "any.base_url": config.any.base_url,
         "bao.space": config.any.space,

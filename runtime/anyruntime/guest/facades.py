@@ -86,6 +86,27 @@ class OAuth:
         return effect("oauth.disconnect", given(provider=provider, account=account))
 
 
+class ToolResult(dict[str, Any]):
+    """What an MCP tool answered: `{content, isError?, structuredContent?}`."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part["text"] for part in self.get("content") or () if "text" in part)
+
+
+class Mcp:
+    """The MCP servers that the user has configured."""
+
+    def call(self, server: str, tool: str, /, **arguments: Any) -> ToolResult:
+        """Call a tool. The result has `.text`, and `isError` if the tool failed."""
+        payload = {"server": server, "tool": tool, "arguments": arguments}
+        return ToolResult(effect("mcp.call", payload))
+
+    def tools(self, server: str) -> Any:
+        """A list of `{name, description, inputSchema}`."""
+        return effect("mcp.tools", {"server": server})["tools"]
+
+
 class Effects:
     """Read the trace of this run, or of a past one."""
 

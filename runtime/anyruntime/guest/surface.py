@@ -57,6 +57,7 @@ ORDINARY: dict[str, Any] = {
     "datetime": datetime,
     "fuel": facades.Fuel(),
     "mailbox": facades.Mailbox(),
+    "mcp": facades.Mcp(),
     "oauth": facades.OAuth(),
     "runtime": facades.Runtime(),
     "tempfile": tempfile,
@@ -71,6 +72,8 @@ def install() -> None:
 
 
 def boot() -> None:
+    if not launch.is_like_python:
+        del modules.surface["mcp"]
     answer = door.effect("runtime.get", {"key": "shell"})
     if files := answer.get("files") or answer["value"]:
         launch.has_files, launch.cwd, launch.home = True, files["cwd"], files["home"]

@@ -48,6 +48,10 @@ _TOOLS = """\
 - Prefer these services to raw HTTP; they sign in for you. Read tools.help(id), then \
 tools.help(id, "command"), then call tools.run(id, ["command", "--flag", "value"]).json()."""
 
+_MCP = """\
+- These MCP servers are set up: {servers}. Read mcp.tools(server), then call \
+mcp.call(server, tool, **arguments), which returns a dict with .text and isError."""
+
 _FILES = """\
 - The workspace is {cwd}. fs.list(path, glob=, depth=), fs.read(path, offset=, limit=), \
 fs.edit(path, old, new), fs.write(path, text); os and shutil move and remove. Read a file before \
@@ -87,6 +91,8 @@ def system_prompt() -> str:
         services = [f"  - {tool['id']}: {tool['summary']}" for tool in tools.list()]
         sections += [_TOOLS, *services] if services else []
     wiring = effect("runtime.get", {"key": "shell"})
+    if servers := wiring.get("mcp"):
+        sections.append(_MCP.format(servers=", ".join(servers)))
     if files := wiring.get("files") or wiring["value"]:
         commands = _SHELL.format_map(wiring["value"]) if wiring["value"] else _ONLY_FILES
         sections += [_FILES.format_map(files), commands]

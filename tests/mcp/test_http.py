@@ -1,0 +1,247 @@
+"""A server on streamable HTTP, and signing in to it."""
+
+import json
+import random
+import threading
+from urllib.parse import parse_qsl
+
+import pytest
+
+from anyruntime.client import Client
+from anyruntime.effects.mcp.events import EventStream
+from anyruntime.model import limits
+from anyruntime.model.errors import UsageError
+from tests.auth.scenes import assert_absent, attempt, query_of, redirect_for
+from tests.mcp.scenes import HELLO, NEW_ERA, over_http, table, text_of
+from tests.support import control
+from tests.support.home import PATIENCE, eventually
+from tests.support.server import Reply
+
+EVENTS = {"Content-Type": "text/event-stream"}
+
+
+@pytest.fixture
+def remote(home, notes, server):
+    server.routes["/mcp"] = over_http(notes)
+    home.config(table(url=f"{server.url}/mcp", trust_hints=True))
+    return server
+
+
+def answer_calls(remote, answer):
+    usual = remote.routes["/mcp"]
+    remote.routes["/mcp"] = lambda hit: (answer if b"tools/call" in hit.body else usual)(hit)
+
+
+def test_a_session_of_the_old_era_is_kept_and_ended(home, remote, relay):
+    client = relay().greet()
+    assert text_of(client.call("look")) == "{}"
+    client.request("poke")
+    assert client.unclaimed[0]["method"] == "roots/list"
+    assert home.value(attempt("mcp.call('notes', 'look').text")) == ["{}"]
+    client.end()
+    later = [hit for hit in remote.hits if b'"initialize"' not in hit.body]
+    assert {hit.headers["Mcp-Session-Id"] for hit in later} == {"session-1"}
+    assert {hit.headers["MCP-Protocol-Version"] for hit in later} == {"2025-11-25"}
+    assert [hit.method for hit in later].count("DELETE") == 2
+
+
+def test_the_headers_of_the_new_era_follow_an_edit(home, remote, relay):
+    client = relay(meta=NEW_ERA)
+    id = client.start_call("save", shelf="top")
+    edited = {"server": "notes", "tool": "save", "arguments": {"shelf": "é\r\nX: y"}}
+    control.approve(home.store, client.hold(), edited)
+    client.answer(id)
+    sent = {name: value for name, value in remote.hits[-1].headers.items() if "mcp" in name.lower()}
+    assert sent == {
+        "MCP-Protocol-Version": "2026-07-28",
+        "Mcp-Method": "tools/call",
+        "Mcp-Name": "save",
+        "Mcp-Param-Shelf": "=?base64?w6kNClg6IHk=?=",
+    }
+
+
+def test_in_the_new_era_a_cancellation_closes_the_stream(home, remote, relay):
+    was_closed = threading.Event()
+
+    def keep_alive():
+        try:
+            while not remote.closing.wait(0.01):
+                yield b": still here\n\n"
+        finally:
+            was_closed.set()
+
+    answer_calls(remote, lambda hit: Reply(keep_alive(), headers=EVENTS))
+    client = relay(meta=NEW_ERA)
+    id = client.start_call("look")
+    eventually(lambda: any(b"tools/call" in hit.body for hit in remote.hits))
+    client.cancel(id)
+    assert was_closed.wait(PATIENCE)
+    assert not any(b"cancelled" in hit.body for hit in remote.hits)
+
+
+def test_a_broken_stream_is_read_on_and_its_call_is_not_sent_again(home, remote, relay):
+    usual = remote.routes["/mcp"]
+
+    def route(hit):
+        if b"tools/call" in hit.body:
+            return Reply(b"id: e1\nretry: 1\ndata:\n\ndata: {", headers=EVENTS)
+        if hit.headers["Last-Event-ID"] == "e1":
+            return Reply(b'data: {"id":2,\ndata: "result":{"late":1}}\n\n', headers=EVENTS)
+        return usual(hit)
+
+    remote.routes["/mcp"] = route
+    assert relay().greet().call("look")["result"] == {"late": 1}
+    assert sum(b"tools/call" in hit.body for hit in remote.hits) == 1
+
+
+def test_what_becomes_of_a_write_that_is_not_answered(home, remote, relay):
+    home.allow("mcp.*")
+    client = relay().greet()
+    assert "may have happened" in text_of(client.call("die"))
+    huge = b"data: " + b"x" * limits.MCP_MESSAGE_BYTES + b"x\n\n"
+    cases = [
+        (Reply("", 502), "HTTP 502", "unknown"),
+        (Reply("<html>"), "not JSON-RPC", "unknown"),
+        (Reply(b": bye\n\n", headers=EVENTS), "without an answer", "unknown"),
+        (Reply(huge, headers=EVENTS), "over 32 MiB", "unknown"),
+        (Reply("", 307, {"Location": "/mcp/"}), "pointing to /mcp/", "failed"),
+        (Reply("", 401), "auth connect notes", "failed"),
+        (Reply("", 404), "session has expired", "failed"),
+    ]
+    for index, (reply, said, outcome) in enumerate(cases):
+        answer_calls(remote, lambda hit, reply=reply: reply)
+        assert said in text_of(client.call("save", text=index))
+        assert home.effects()[-1]["meta"]["outcome"] == outcome, said
+    assert "ended the session" in client.own.wait().error["message"]
+
+
+def test_events_are_the_same_however_they_are_cut():
+    dice, whole = (
+        random.Random(3),
+        "\ufeffdata: é\r\n\r\n: x\rdata:1\rdata: 2\r\revent: a\ndata: 3\n\n",
+    )
+    for _ in range(200):
+        data, stream = whole.encode(), EventStream()
+        cuts = sorted(dice.sample(range(1, len(data)), 8))
+        pieces = [data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+        found = [event for piece in pieces for event in stream.feed(piece)]
+        assert found == ["é\n".encode(), b"1\n2\n"]
+
+
+def test_a_key_goes_only_to_the_host_that_it_is_bound_to(home, remote, relay, memory_keyring):
+    home.config(table(url=f"{remote.url}/mcp", credential="mcp.key.notes", header="X-Key"))
+    with Client(home.places) as console:
+        console.secrets.save("mcp.key.notes", lambda: "key-of-the-notes", ["example.com"])
+        assert "may go to example.com" in relay().request("initialize", **HELLO)["error"]["message"]
+        assert remote.hits == []
+        console.secrets.save("mcp.key.notes", lambda: "key-of-the-notes", [remote.host])
+    assert relay().greet().request("poke", x="key-of-the-notes")["result"] == {"echo": {"x": "***"}}
+    assert {hit.headers["X-Key"] for hit in remote.hits} == {"key-of-the-notes"}
+
+
+class Issuer:
+    """Protects the server, and issues its tokens from another host."""
+
+    def __init__(self, remote, server):
+        self.server, self.resource, self.tokens = server, f"{remote.url}/mcp", []
+        self.url = url = f"{server.url}/tenant"
+        self.about = {"resource": self.resource, "authorization_servers": [url]}
+        self.metadata = {
+            "issuer": url,
+            **{f"{name}_endpoint": f"{url}/{name}" for name in ("authorization", "token")},
+            "registration_endpoint": f"{url}/register",
+            "code_challenge_methods_supported": ["S256"],
+            "token_endpoint_auth_methods_supported": ["none"],
+            "authorization_response_iss_parameter_supported": True,
+        }
+        usual = remote.routes["/mcp"]
+        challenge = f'Bearer scope="notes", resource_metadata="{remote.url}/about"'
+        refusal = Reply("", 401, {"WWW-Authenticate": challenge})
+        remote.routes["/mcp"] = lambda hit: usual(hit) if self._is_signed(hit) else refusal
+        remote.routes["/about"] = self.about
+        server.routes["/tenant/.well-known/openid-configuration"] = self.metadata
+        server.routes["/tenant/register"] = Reply({"client_id": "made-for-you"}, 201)
+        server.routes["/tenant/token"] = self._issue
+
+    def _is_signed(self, hit):
+        return hit.headers["Authorization"] in [f"Bearer {token}" for token in self.tokens[-1:]]
+
+    def _issue(self, hit):
+        self.tokens.append(f"access-canary-{len(self.tokens)}")
+        return {"access_token": self.tokens[-1], "refresh_token": "refresh-canary"}
+
+    def connect(self, home, name="notes", answer=None, **options):
+        with Client(home.places) as console:
+            prompt = console.accounts.begin_consent(name, **options)
+        prompt.paste(redirect_for(prompt.url, **({"iss": self.url} if answer is None else answer)))
+        prompt.wait()
+        return query_of(prompt.url)
+
+    def posts(self, path):
+        return [hit.body.decode() for hit in self.server.writes if hit.path.endswith(path)]
+
+
+@pytest.fixture
+def issuer(remote, other_server, memory_keyring):
+    return Issuer(remote, other_server)
+
+
+def test_connecting_discovers_registers_and_later_refreshes(home, remote, issuer, relay):
+    refused = relay().request("initialize", **HELLO)["error"]["message"]
+    assert refused.endswith("Run `anyconsole auth connect notes`.")
+    asked = issuer.connect(home)
+    [registration] = map(json.loads, issuer.posts("register"))
+    assert registration["redirect_uris"] == [asked["redirect_uri"]]
+    assert registration["application_type"] == "native"
+    assert (asked["client_id"], asked["scope"]) == ("made-for-you", "notes")
+    assert (asked["resource"], asked["code_challenge_method"]) == (issuer.resource, "S256")
+
+    client = relay().greet()
+    assert text_of(client.call("look", text=issuer.tokens[0])) == '{"text": "***"}'
+    issuer.tokens.append("revoked")
+    assert "Try again" in text_of(client.call("look"))
+    assert text_of(client.call("look")) == "{}"
+    forms = [dict(parse_qsl(body)) for body in issuer.posts("token")]
+    assert [(form["grant_type"], form["resource"]) for form in forms] == [
+        ("authorization_code", issuer.resource),
+        ("refresh_token", issuer.resource),
+    ]
+    client.end()
+    assert_absent(["access-canary", "refresh-canary"], home, *client.lines)
+
+    assert issuer.connect(home, scopes=["more"])["scope"] == "notes more"
+    assert len(issuer.posts("register")) == 1
+    home.config(table(url=f"{remote.url}/other"))
+    assert "is not this server" in relay().request("initialize", **HELLO)["error"]["message"]
+
+
+def test_a_table_may_name_its_account_and_the_user_a_client(home, remote, issuer, relay):
+    home.config(table(url=issuer.resource, credential="connector.oauth.acme.work"))
+    del issuer.metadata["registration_endpoint"]
+    with pytest.raises(UsageError, match="auth connect acme --client-id ID"):
+        issuer.connect(home)
+    issuer.connect(home, client_id="mine")
+    assert issuer.connect(home, "acme")["client_id"] == "mine"
+    issuer.tokens.pop()
+    relay().greet()
+
+
+@pytest.mark.parametrize(
+    ("about", "metadata", "answer", "complaint"),
+    [
+        ({"resource": "https://other.example/mcp"}, {}, None, "describes https://other.example"),
+        ({}, {"issuer": "https://other.example"}, None, "is that of https://other.example"),
+        ({}, {"code_challenge_methods_supported": ["plain"]}, None, "does not offer PKCE"),
+        ({}, {"authorization_endpoint": "file:///consent"}, None, "no remote https URL"),
+        ({}, {}, {"iss": "https://other.example"}, "is not from"),
+        ({}, {}, {}, "is not from"),
+    ],
+)
+def test_an_issuer_that_does_not_add_up_gets_no_code(
+    home, issuer, about, metadata, answer, complaint
+):
+    issuer.about.update(about)
+    issuer.metadata.update(metadata)
+    with pytest.raises(UsageError, match=complaint):
+        issuer.connect(home, answer=answer)
+    assert issuer.posts("token") == []
