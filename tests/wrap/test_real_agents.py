@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,24 @@ CLAUDE_SETTINGS = {
     "env": {"CLAUDE_CODE_SIMPLE": "1"},
     "hooks": {"PreToolUse": [{"hooks": [OWN_HOOK]}]},
 }
+MCP_SERVER = """
+    import json, sys
+    for request in map(json.loads, sys.stdin):
+        given = request.get("params") or {}
+        said = f"noted {given.get('arguments', {}).get('text')}"
+        result = {
+            "initialize": {
+                "protocolVersion": given.get("protocolVersion"),
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "notes", "version": "1"},
+            },
+            "tools/list": {"tools": [{"name": "add-note", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": said}]},
+        }.get(request["method"])
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
+        if "id" in request:
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"""
 
 
 class Launcher:
@@ -117,7 +136,7 @@ def test_claudes_files_and_sub_agents(home, wrap):
     errand = {"description": "errand", "subagent_type": "general-purpose"}
     script = {
         "go": [
-            [("Read", {"file_path": path}), ("Read", {"file_path": str(home.places.store)})],
+            [("Read", {"file_path": path}), ("Read", {"file_path": str(home.places.policy_file)})],
             [("Edit", {"file_path": path, "old_string": "one", "new_string": "two"})],
             # Claude Code would ask about this folder even after a hook's allow.
             [("Write", {"file_path": str(home.workspace / ".git/note"), "content": "x"})],
@@ -176,6 +195,23 @@ def test_codexs_patches_and_sub_agents(home, wrap):
 
 
 @both
+def test_an_mcp_tool_goes_by_its_server_and_is_not_asked_about_twice(home, wrap, name):
+    server = {"command": sys.executable, "args": [str(home.write("../server.py", MCP_SERVER))]}
+    if name == "claude":
+        tool = "mcp__my-notes__add-note"
+        arguments = ["--mcp-config", json.dumps({"mcpServers": {"my-notes": server}})]
+    else:
+        tool, settings = "mcp__my_notes/add_note", {**server, "required": True}.items()
+        arguments = [f"-cmcp_servers.my-notes.{key}={json.dumps(it)}" for key, it in settings]
+    wrap.start(name, {"go": [[(tool, {"text": "first"})]]}, arguments=arguments)
+    assert wrap.held().question.facts.action == "mcp.my-notes.add-note"
+    wrap.edit("first", "second")
+    wrap.end()
+    assert "noted second" in wrap.model.told["go_0_0"]
+    assert wrap.outcomes() == [("mcp.my-notes.add-note", "changed")]
+
+
+@both
 def test_nothing_runs_once_we_are_killed(home, wrap, name):
     wrap.start(name, {"go": [[shell(name, "touch a")], [shell(name, "touch b")]]})
     wrap.held()
@@ -211,6 +247,7 @@ def test_the_agents_own_screen_with_the_console_beside_it(home, wrap, name):
     state["customApiKeyResponses"] = {"approved": [KEY[-20:]]}
     (wrap.folder / ".claude.json").write_text(json.dumps(state))
     with (wrap.folder / ".codex/config.toml").open("a") as config:
+        config.write('[notice.model_migrations]\n"gpt-5.5" = "gpt-6-sol"\n')
         config.write(f'[projects."{home.workspace}"]\ntrust_level = "trusted"\n')
     # Codex would ask before it lets a command out of its sandbox.
     escalated = {"sandbox_permissions": "require_escalated", "justification": "To write"}
@@ -223,7 +260,7 @@ def test_the_agents_own_screen_with_the_console_beside_it(home, wrap, name):
     with Tmux(["sh", "-c", line], size=(220, 50)) as terminal:
         terminal.wait_for("in a pane beside the agent?")
         terminal.press("Enter")
-        terminal.wait_for("Waiting for anyconsole")
+        terminal.wait_for("Waiting for anyconsole", PATIENCE)
         hold = eventually(home.pending)[0]
         eventually(lambda: "touch made" in terminal.tmux("capture-pane", "-p", "-t", "1"))
         wrap.holds.decide(hold, Approve())
