@@ -116,7 +116,7 @@ async def wrap(home: Home) -> None:
         run = eventually(lambda: (last := home.find()).program == "claude" and last)
         hold = eventually(lambda: [it for it in home.pending() if it.run == run.id])[0]
         control.deny(home.store, hold, "keep the check")
-        async with console(home.places, run_id=run.id, size=SIZE) as ui:
+        async with console(home.places, run_id=run.id, size=(96, 24)) as ui:
             await ui.see("Held · fs.edit")
             await save(ui, "wrap")
             assert tempfile.gettempdir() not in ui.text, ui.text

@@ -86,6 +86,13 @@ def test_each_tool_has_our_action_and_flags(home, use, action, flags, decision):
     assert verdict(home, *use) == decision
 
 
+def test_a_deny_holds_however_an_agent_spells_an_mcp_tool(home):
+    for action in ("mcp.my-notes.add-note", "mcp.my-notes.*", "mcp.my_notes.add.note"):
+        home.policy(f'[[rule]]\naction = "{action}"\ndecision = "deny"')
+        assert verdict(home, "mcp__my_notes__add_note", {}, "codex") == "deny"
+        assert verdict(home, "mcp__my_notes2__add_note", {}, "codex") == "ask"
+
+
 def test_every_file_of_a_patch_must_be_allowed(home):
     home.policy("""
         [[rule]]

@@ -146,7 +146,9 @@ def test_what_the_hooks_cannot_vouch_for_is_unknown(home):
     agent.send("PostToolUse", **{**changed.use, "tool_input": {"command": "rm a"}})
     agent.send("Stop")
     agent.send("PostToolUse", **silent.use)
-    unasked = agent.event("PostToolUse", **{**silent.use, "tool_use_id": "never asked"})
+    denied = agent.ask("Bash", {"command": None})
+    answer_of(denied)
+    unasked = agent.event("PostToolUse", **denied.use)
     agent.start_hook(unasked.encode()).communicate()
     assert agent.wrap.wait(PATIENCE) == 1 and has_ended(agent.pid)
     assert "never passed the gate" in agent.wrap.stderr.read()
@@ -154,9 +156,15 @@ def test_what_the_hooks_cannot_vouch_for_is_unknown(home):
     assert [call["error"]["type"] for call in calls] == [
         "input_changed",
         "outcome_unknown",
+        "TypeError",
         "ungated",
     ]
-    assert {call["meta"]["outcome"] for call in calls} == {"unknown"}
+    assert [call["meta"]["outcome"] for call in calls] == [
+        "unknown",
+        "unknown",
+        "failed",
+        "unknown",
+    ]
     assert "rm a" in calls[0]["error"]["message"]
 
 

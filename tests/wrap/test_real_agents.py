@@ -195,7 +195,7 @@ def test_codexs_patches_and_sub_agents(home, wrap):
 
 
 @both
-def test_an_mcp_tool_goes_by_its_server_and_is_not_asked_about_twice(home, wrap, name):
+def test_an_mcp_tool_goes_by_its_server_and_can_be_edited(home, wrap, name):
     server = {"command": sys.executable, "args": [str(home.write("../server.py", MCP_SERVER))]}
     if name == "claude":
         tool = "mcp__my-notes__add-note"
@@ -204,11 +204,12 @@ def test_an_mcp_tool_goes_by_its_server_and_is_not_asked_about_twice(home, wrap,
         tool, settings = "mcp__my_notes/add_note", {**server, "required": True}.items()
         arguments = [f"-cmcp_servers.my-notes.{key}={json.dumps(it)}" for key, it in settings]
     wrap.start(name, {"go": [[(tool, {"text": "first"})]]}, arguments=arguments)
-    assert wrap.held().question.facts.action == "mcp.my-notes.add-note"
+    action = {"claude": "mcp.my-notes.add-note", "codex": "mcp.my_notes.add_note"}[name]
+    assert wrap.held().question.facts.action == action
     wrap.edit("first", "second")
     wrap.end()
     assert "noted second" in wrap.model.told["go_0_0"]
-    assert wrap.outcomes() == [("mcp.my-notes.add-note", "changed")]
+    assert wrap.outcomes() == [(action, "changed")]
 
 
 @both
@@ -252,7 +253,12 @@ def test_the_agents_own_screen_with_the_console_beside_it(home, wrap, name):
     # Codex would ask before it lets a command out of its sandbox.
     escalated = {"sandbox_permissions": "require_escalated", "justification": "To write"}
     tool, input = shell(name, "touch made")
-    Model(wrap.server, {"go": [[(tool, input | (escalated if name == "codex" else {}))]]})
+    command = (tool, input | (escalated if name == "codex" else {}))
+    write = {
+        "claude": ("Write", {"file_path": str(home.workspace / "note"), "content": "first\n"}),
+        "codex": ("apply_patch", patch("*** Add File: note", "+first")),
+    }[name]
+    Model(wrap.server, {"go": [[command], [write], [shell(name, "touch late")]]})
     variables = shlex.join(f"{key}={value}" for key, value in wrap.variables.items())
     kept = 'TERM="$TERM" TMUX="$TMUX" TMUX_PANE="$TMUX_PANE" LANG=C.UTF-8'
     options = {"claude": "--permission-mode default", "codex": "-s read-only -a on-request"}[name]
@@ -265,6 +271,13 @@ def test_the_agents_own_screen_with_the_console_beside_it(home, wrap, name):
         eventually(lambda: "touch made" in terminal.tmux("capture-pane", "-p", "-t", "1"))
         wrap.holds.decide(hold, Approve())
         eventually(lambda: wrap.outcomes() == [("sh.run", "changed")])
-        assert Path("made").exists()
+        hold = eventually(home.pending)[0]
+        text = json.dumps(hold.question.input).replace("first", "second")
+        wrap.holds.decide(hold, Approve(wrap.holds.check_edit(hold, text)))
+        eventually(lambda: wrap.outcomes()[1:] == [("fs.write", "changed")] and home.pending())
+        terminal.press("Escape")
+        eventually(lambda: wrap.outcomes()[2:] == [("sh.run", "refused")])
+        assert Path("made").exists() and Path("note").read_text() == "second\n"
+        assert not Path("late").exists() and not home.pending()
         home.cli("stop", "--hard", "last")
         terminal.wait_for("exit=130")

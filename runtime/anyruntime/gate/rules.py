@@ -99,7 +99,7 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
     def matches(self, facts: Facts) -> bool:
         if facts.housekeeping and self.action != facts.action:
             return False
-        if not any(covers(self.action, action) for action in self._actions(facts)):
+        if not any(map(self._covers, self._actions(facts))):
             return False
         if not facts.parsed and not self._reaches_unparsed(facts):
             return False
@@ -107,6 +107,11 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
             any(condition.holds(*view) for view in self._views(facts, name))
             for name, condition in self.when.items()
         )
+
+    def _covers(self, action: str) -> bool:
+        if self.decision != "allow" and action.startswith("mcp.") and "." in self.action:
+            return covers(_as_agents_spell(self.action), _as_agents_spell(action))
+        return covers(self.action, action)
 
     def _actions(self, facts: Facts) -> list[str]:
         methods = facts.address.methods if facts.address and self.guards_an_address else ()
@@ -137,6 +142,11 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
     @property
     def waives_shell_parsing(self) -> bool:
         return self.decision == "allow" and self.action == "sh.run" and not self.when
+
+
+def _as_agents_spell(action: str) -> str:
+    """A hook names an MCP tool as its model knows it, with `_` for punctuation."""
+    return "__".join(re.sub(r"[^A-Za-z0-9*]", "_", part) for part in action.split(".", 2))
 
 
 def _address_views(address: Address, name: str) -> list[tuple[Flag, Reading]]:

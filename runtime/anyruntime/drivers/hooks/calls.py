@@ -75,8 +75,9 @@ class Calls(Switchboard):
         self._spans, self._greeting = spans, greeting
         self._environment = pipeline.parts.get(Environment)
         self._uses: dict[Call[Any], _Use] = {}
-        self._by_id: dict[str, Call[Any] | None] = {}
-        """None once the call is on record."""
+        self._by_id: dict[str, Call[Any]] = {}
+        self._settled: dict[str, bool] = {}
+        """By id, whether a call that is on record was let through."""
 
     def hear(self, hook: Hook, data: bytes) -> None:
         try:
@@ -172,7 +173,10 @@ class Calls(Switchboard):
             outer = self._by_id.get(use.event.parent_tool_use_id or "")
             if outer and self._uses[outer].is_let_through:
                 self.finish(outer, result)
-        elif call or event.tool_use_id not in self._by_id:
+            return
+        was_let_through = self._settled.get(event.tool_use_id)
+        # That a refused call has failed is no news.
+        if was_let_through is None or not (was_let_through or event.error):
             self._ran_unasked(event)
 
     def _ran_unasked(self, event: Event) -> None:
@@ -187,7 +191,8 @@ class Calls(Switchboard):
 
     def finish(self, call: Call[Any], result: Any = UNSET) -> None:
         if use := self._uses.pop(call, None):
-            self._by_id[use.event.tool_use_id] = None
+            del self._by_id[use.event.tool_use_id]
+            self._settled[use.event.tool_use_id] = use.is_let_through
             self.outline.enter(use.strand)
             super().finish(call, result)
 
