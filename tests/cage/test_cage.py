@@ -140,7 +140,7 @@ def test_files_and_processes_are_out_of_reach(attempt, tmp_path):
 @pytest.mark.parametrize(
     ("attempt", "error_type"),
     [
-        ("import socket; socket.create_connection(ADDRESS)", "ModuleNotFoundError"),
+        ("import socket; socket.create_connection(ADDRESS)", "OSError"),
         (BY_SUBCLASSES + "_socket.socket().connect(ADDRESS)", "CageDenied"),
     ],
 )

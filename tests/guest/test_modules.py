@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.cage.scripted import run, run_main
@@ -81,9 +83,10 @@ def test_a_programs_classes_pickle_and_make_dataclasses():
     ],
 )
 def test_an_import_that_cannot_work_names_the_replacement(statement, replacement):
-    finished = run(statement)
-    assert replacement in finished.error["message"]
-    assert finished.effects == []
+    for edition in (1, 2) if re.search("requests|httpx|pty", statement) else (1,):
+        finished = run(statement, edition=edition)
+        assert replacement in finished.error["message"]
+        assert finished.effects == []
 
 
 def test_the_library_imports_without_asking_for_siblings():

@@ -31,7 +31,7 @@ def test_how_a_file_runs(source, args, value, prints):
     [
         ("raise SystemExit(3)", "SystemExit", "status 3"),
         ("raise SystemExit('no luck')", "SystemExit", "no luck"),
-        ("async def main(): pass", "TypeError", "cannot be async"),
+        ("async def main(): 1 / 0", "ZeroDivisionError", "division"),
         ("def main(): return {1}", "TypeError", "result of main is not JSON"),
         ("def main(): return {1: 1, '1': 2}", "ValueError", "two keys"),
         ("raise ValueError('\\ud800')", "ValueError", "\\ud800"),

@@ -12,6 +12,7 @@ from anyruntime.guest import (
     output,
     package_loader,
     program,
+    seams,
     shims,
     surface,
 )
@@ -45,6 +46,7 @@ def _launch(spec: str, args: object, argv: list[str], edition: int, has_packages
         failures.make_room()
         raise
     finally:
+        seams.finish()
         atexit._run_exitfuncs()
         try:
             ordinary.finish()
@@ -53,7 +55,7 @@ def _launch(spec: str, args: object, argv: list[str], edition: int, has_packages
 
 
 # The library goes first: it needs the files and the clock that the others take away.
-for part in (library, failures, output, shims, clock, dates, surface):
+for part in (library, failures, output, shims, clock, dates, seams, surface):
     part.install()
 
 # It imports subprocess, which looks at what the shims have left of the system.

@@ -23,6 +23,7 @@ REPLACED = {
     **dict.fromkeys(("pty", "subprocess"), _PROCESSES),
     **dict.fromkeys(("asyncio", "multiprocessing"), _CONCURRENCY),
 }
+"""A run that release 0.1.0 began can import none of these."""
 
 surface: dict[str, Any] = {}
 """What program code finds without importing it, over and above Python's builtins."""
@@ -88,8 +89,8 @@ class Importer:
             name = self._absolute(name, level, (globals or {}).get("__package__"))
         top = name.partition(".")[0]
         for wanted in (top, name, *(f"{name}.{member}" for member in fromlist or ())):
-            if wanted == "subprocess" and launch.is_like_python:
-                continue
+            if launch.is_like_python and top in sys.stdlib_module_names and top != "pty":
+                break
             if wanted in REPLACED and top not in package_files.top_level_names:
                 if launch.is_like_python and top not in sys.stdlib_module_names:
                     raise undeclared.error(top, instead=REPLACED[wanted])

@@ -37,7 +37,7 @@ def run(spec: str, args: Any, argv: list[str]) -> Any:
 
 
 def _call(main: Any, args: Any) -> Any:
-    if inspect.iscoroutinefunction(main):
+    if inspect.iscoroutinefunction(main) and not launch.is_like_python:
         raise TypeError("main cannot be async; http.get_many() sends requests concurrently")
     try:
         signature_of(main).bind_partial(args)
@@ -45,7 +45,12 @@ def _call(main: Any, args: Any) -> Any:
         takes_args = False
     else:
         takes_args = True
-    return main(args) if takes_args else main()
+    value = main(args) if takes_args else main()
+    if inspect.iscoroutine(value) and launch.is_like_python:
+        import asyncio  # Not at the top: the seams must be in place first.
+
+        return asyncio.run(value)
+    return value
 
 
 def _run_for_main(spec: str, source: modules.Source) -> Any:

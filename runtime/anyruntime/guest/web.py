@@ -1,12 +1,16 @@
 """`http`, and `tools`, which calls the same services by name."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from anyruntime.guest.blobs import Blob
 from anyruntime.guest.door import EffectError, effect, effect_error, given
+
+_LINK = re.compile(r'<([^>]*)>((?:"[^"]*"|[^",<])*)')
+_LINK_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*("[^"]*"|[^;\s]*)')
 
 
 class BinaryBody(Exception):
@@ -29,7 +33,10 @@ class Headers(dict[str, str]):
 
 
 class Response:
-    """An HTTP response of any status: `.status .headers .url .text .json() .blob`."""
+    """An HTTP response of any status: `.status .headers .url .text .json() .blob`.
+
+    As in requests: `.status_code .ok .content .links .raise_for_status()`.
+    """
 
     def __init__(self, output: dict[str, Any]) -> None:
         self.status: int = output["status"]
@@ -48,6 +55,37 @@ class Response:
     def json(self) -> Any:
         """The body, parsed as JSON."""
         return json.loads(self.text.removeprefix("\ufeff"))
+
+    @property
+    def status_code(self) -> int:
+        return self.status
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 400
+
+    @property
+    def content(self) -> bytes:
+        """The Blob's bytes, or the text as UTF-8."""
+        return self.text.encode() if self.blob is None else bytes(self.blob)
+
+    @property
+    def links(self) -> dict[str, dict[str, str]]:
+        """The Link header by `rel`: `links["next"]["url"]`."""
+        found = {}
+        for url, rest in _LINK.findall(self.headers.get("link", "")):
+            parameters = _LINK_PARAMETER.findall(rest)
+            link = {name.lower(): value.strip('"') for name, value in parameters} | {"url": url}
+            found.update(dict.fromkeys(link.get("rel", "").split() or [url], link))
+        return found
+
+    def raise_for_status(self) -> Self:
+        """From status 400, raise an EffectError of type HTTPError, which has `.response`."""
+        if self.ok:
+            return self
+        error = EffectError(f"HTTPError: {self.status} from {self.url}")
+        vars(error)["response"] = self
+        raise error
 
     def __repr__(self) -> str:
         return f"<Response {self.status} {self.url}>"
