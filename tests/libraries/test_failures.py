@@ -12,7 +12,7 @@ def test_a_refusal_is_one_403_with_its_reason(home, server):
         import httpx, requests, urllib.request
         from github import Github
         from slack_sdk import WebClient
-        github = Github(base_url=U).get_repo("a/b", lazy=True)
+        github = Github(base_url=U, lazy=True).get_repo("a/b")
         said = []
         for send in (
             lambda: urllib.request.urlopen(U, b"x"),

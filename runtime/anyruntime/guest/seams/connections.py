@@ -59,11 +59,17 @@ def origin_of(is_secure: bool, host: str, port: int) -> str:
     return f"{scheme}://{host}" + ("" if port == default else f":{port}")
 
 
-class _ResponseFile(io.BufferedReader):
-    """The collector may close it ahead of its response, which then still flushes it."""
+class _Broken(io.RawIOBase):
+    """A response that never came. http.client expects to learn so when it reads."""
 
-    def flush(self) -> None:
-        pass
+    def __init__(self, error: OSError) -> None:
+        self._error = error
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        raise self._error
 
 
 class Wire:
@@ -96,16 +102,19 @@ class Wire:
                     return  # With a socket, these come when the response is read.
 
     def makefile(self, *args: Any, **options: Any) -> io.BufferedReader:
-        self.flush()
-        sent, self._sent = self._sent, None
-        if sent is None:
-            raise ConnectionResetError("the request's body is shorter than its Content-Length")
-        answer = messages.answer_to(*sent)
+        try:
+            self.flush()
+            sent, self._sent = self._sent, None
+            if sent is None:
+                raise ConnectionResetError("the request's body is shorter than its Content-Length")
+            answer = messages.answer_to(*sent)
+        except OSError as error:
+            return io.BufferedReader(_Broken(error))
         if answer.was_gzipped and not self._client_unzips:
             # The script asked for gzip by hand, and may unzip without a look at the headers.
             answer.headers.append(("Content-Encoding", "gzip"))
             answer.set_body(gzip.compress(answer.body, 1, mtime=0))
-        return _ResponseFile(io.BytesIO(answer.as_bytes()))
+        return io.BufferedReader(io.BytesIO(answer.as_bytes()))
 
     def _ignore(self, *args: Any) -> None:
         pass
@@ -134,6 +143,8 @@ def patch(module: Any) -> None:
 
 
 def install() -> None:
+    # A response whose request was malformed is finalized without ever having had a file.
+    http.client.HTTPResponse.fp = None  # type: ignore[assignment]
     patch(http.client)
     request = http.client.HTTPConnection.request
 

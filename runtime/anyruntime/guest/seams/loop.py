@@ -65,14 +65,8 @@ class Loop(asyncio.BaseEventLoop):
 
     def _send(self, requests: list[_Request]) -> None:
         timers = [timer for timer in self._scheduled if not timer.cancelled()]
-        deadlines: dict[Any, list[Any]] = {}
-        for timer in timers:
-            for task in _cancelled_by(timer):
-                deadlines.setdefault(task, []).append(timer)
-        guards = [
-            [timer for task in _cancellers(request.asker) for timer in deadlines.get(task, ())]
-            for request in requests
-        ]
+        deadlines = _deadlines_by_task(self, timers)
+        guards = [deadlines.get(request.asker, []) for request in requests]
         limits = [
             self._limit(request.call, own) if timers else 0.0
             for request, own in zip(requests, guards, strict=True)
@@ -106,7 +100,7 @@ class Loop(asyncio.BaseEventLoop):
 
     def _settle_after_deadline(self, future: asyncio.Future[Result], result: Result) -> None:
         """The deadline cancels the task first, unless the task has shielded itself."""
-        timer = self.call_later(0.001, lambda: future.done() or future.set_result(result))
+        timer = self.call_later(0.001, _settle, future, result)
         future.add_done_callback(lambda future: timer.cancel())
 
     def _limit(self, call: Call, deadlines: list[Any]) -> float:
@@ -125,6 +119,10 @@ class Loop(asyncio.BaseEventLoop):
     async def _make_subprocess_transport(self, *args: Any, **options: Any) -> NoReturn:
         raise NotImplementedError("asyncio cannot start a process in the cage; use subprocess.run")
 
+
+def _settle(future: asyncio.Future[Result], result: Result) -> None:
+    if not future.done():
+        future.set_result(result)
 
 
 def _perform(calls: list[Call]) -> list[Result]:
@@ -151,17 +149,22 @@ def _cancelled_by(timer: Any) -> list[Any]:
     return []
 
 
-def _cancellers(task: Any) -> list[Any]:
-    """`task`, and each task whose cancellation would reach it."""
-    if task is None:
-        return []
-    owners = [getattr(callback, "__self__", None) for callback, _ in task._callbacks or ()]
-    parents = [vars(own)["_parent_task"] for own in owners if isinstance(own, asyncio.TaskGroup)]
-    for parent in task._asyncio_awaited_by or ():
-        awaited = getattr(parent, "_fut_waiter", None)
-        if awaited is task or task in getattr(awaited, "_children", ()):
-            parents.append(parent)
-    return [task, *(ancestor for parent in parents for ancestor in _cancellers(parent))]
+def _deadlines_by_task(loop: Loop, timers: list[Any]) -> dict[Any, list[Any]]:
+    """Follows each deadline's cancellation down, through awaits, gathers and task groups."""
+    members: dict[Any, list[Any]] = {}
+    for task in asyncio.all_tasks(loop) if timers else ():
+        for callback, _ in task._callbacks or ():  # type: ignore[attr-defined]
+            if isinstance(group := getattr(callback, "__self__", None), asyncio.TaskGroup):
+                members.setdefault(vars(group)["_parent_task"], []).append(task)
+    deadlines: dict[Any, list[Any]] = {}
+    for timer in timers:
+        reached = _cancelled_by(timer)
+        while reached:
+            if (each := reached.pop()) is not None and timer not in deadlines.get(each, ()):
+                deadlines.setdefault(each, []).append(timer)
+                reached.append(getattr(each, "_fut_waiter", None))
+                reached += [*getattr(each, "_children", ()), *members.get(each, ())]
+    return deadlines
 
 
 def send(call: Call, asker: Any = None) -> asyncio.Future[Result]:

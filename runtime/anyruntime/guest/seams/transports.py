@@ -23,9 +23,7 @@ def patch_httpx(httpx: Any) -> None:
         if self._obstacle:
             raise httpx.ConnectError(self._obstacle)
         if url.scheme not in ("http", "https"):
-            raise httpx.UnsupportedProtocol(
-                "Request URL needs 'http://' or 'https://'."
-            )
+            raise httpx.UnsupportedProtocol("Request URL needs 'http://' or 'https://'.")
         target = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
         pairs = [(k.decode("latin-1"), v.decode("latin-1")) for k, v in request.headers.raw]
         timeout = request.extensions.get("timeout", {}).get("read")
