@@ -153,7 +153,7 @@ def _deadlines_by_task(loop: Loop, timers: list[Any]) -> dict[Any, list[Any]]:
     """Follows each deadline's cancellation down, through awaits, gathers and task groups."""
     members: dict[Any, list[Any]] = {}
     for task in asyncio.all_tasks(loop) if timers else ():
-        for callback, _ in task._callbacks or ():  # type: ignore[attr-defined]
+        for callback, _ in task._callbacks or ():
             if isinstance(group := getattr(callback, "__self__", None), asyncio.TaskGroup):
                 members.setdefault(vars(group)["_parent_task"], []).append(task)
     deadlines: dict[Any, list[Any]] = {}
