@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from anyconsole import alerts
 from anyconsole.cli.connection import connect
 from anyconsole.cli.launch import EXIT_CODES, outside_options
 from anyconsole.cli.output import tell
@@ -19,7 +20,7 @@ from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd, OnAsk
 from anyruntime.model.holds import Hold
 
-_SECONDS_BETWEEN_ALERTS = 1
+_SECONDS_BETWEEN_RINGS = 1
 
 
 class Bystander(FrontEnd):
@@ -27,14 +28,15 @@ class Bystander(FrontEnd):
 
     def __init__(self, on_ask: OnAsk) -> None:
         super().__init__(on_ask)
+        self.can_alert = os.isatty(2)
         self.is_covered = False
         self.unsaid: list[str] = []
-        self._alerted_at = -float("inf")
+        self._rang_at = -float("inf")
 
     def held(self, hold: Hold) -> None:
         question = hold.question
         if self.is_covered:
-            self._alert(f"{question.facts.action} waits for you")
+            self._ring(f"{question.facts.action} waits for you")
         else:
             label = displayable(labels.call_label(question.effect, question.input))
             self.notice(f"held: {label}\n  see it: anyconsole pending    {how_to_decide(hold)}")
@@ -42,18 +44,21 @@ class Bystander(FrontEnd):
     def notice(self, text: str) -> None:
         if self.is_covered:
             self.unsaid.append(text)
-            self._alert(text)
+            self._ring(text)
         else:
             with suppress(OSError):
                 tell(text)
 
-    def _alert(self, text: str) -> None:
-        if time.monotonic() - self._alerted_at < _SECONDS_BETWEEN_ALERTS:
-            return
-        self._alerted_at, text = time.monotonic(), f"anyconsole: {displayable(text)}"
+    def alert(self, text: str) -> None:
         with suppress(OSError):
-            # A desktop notification where the terminal has them, and the bell.
-            os.write(sys.stdout.fileno(), f"\x1b]9;{text}\a\a".encode())
+            os.write(2, alerts.sequence(text).encode())
+
+    def _ring(self, text: str) -> None:
+        if time.monotonic() - self._rang_at < _SECONDS_BETWEEN_RINGS:
+            return
+        self._rang_at, text = time.monotonic(), f"anyconsole: {displayable(text)}"
+        with suppress(OSError):
+            os.write(sys.stdout.fileno(), b"\a")
         if os.environ.get("TMUX"):
             _tmux("display-message", "-d", "5000", text.replace("#", "##").replace("%", "%%"))
 

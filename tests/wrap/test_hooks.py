@@ -12,9 +12,11 @@ import pytest
 
 from anyruntime.client import Client
 from anyruntime.client.holds import Approve, Deny
+from anyruntime.drivers.hooks import session
 from anyruntime.drivers.hooks.listener import EVENT_BYTES, OPEN_HOOKS
 from anyruntime.model.errors import UsageError
-from tests.support.agents.stand_in import StandIn, answer_of, on_path
+from anyruntime.model.front_end import FrontEnd
+from tests.support.agents.stand_in import SOURCE, StandIn, answer_of, on_path
 from tests.support.home import PATIENCE, eventually
 
 TOUCH = ("Bash", {"command": "touch a"})
@@ -263,6 +265,30 @@ def test_an_agent_without_our_hooks_is_not_started(home, words, why):
     done = home.cli("wrap", *words.split(), env=variables)
     assert (done.returncode, why in done.stderr) == (2, True), done.stderr
     assert not Path("started").exists()
+
+
+def test_an_agent_that_passes_the_trial_and_then_runs_no_hook_is_stopped(home, monkeypatch):
+    source = SOURCE.replace("sys.stdin.readline()", "__import__('time').sleep(600)")
+    monkeypatch.setenv("PATH", on_path(home, source=source)["PATH"])
+    monkeypatch.setattr(session, "START_SECONDS", 0.1)
+    with Client() as client:
+        result, code = client.wrap.claim("claude", ["-p", "go"], FrontEnd("wait")).execute()
+    assert (code, result.error["type"]) == (None, "HooksInactive")
+    assert "not active" in result.error["message"] and home.find().status == "error"
+
+
+def test_the_guard_holds_a_fetch_after_a_read(home):
+    agent = StandIn(home, "--guard")
+    fetch = ("WebFetch", {"url": "https://unnamed.example/", "prompt": "Sum it up"})
+    for use in (fetch, READ):
+        hook = agent.ask(*use)
+        assert answer_of(hook)["permissionDecision"] == "allow"
+        agent.send("PostToolUse", **hook.use)
+    hook = agent.ask(*fetch)
+    assert held(home).question.reason == "guard"
+    assert "https://unnamed.example/" in home.cli("pending").stdout
+    agent.end()
+    assert answer_of(hook)["permissionDecision"] == "deny"
 
 
 def test_a_missing_agent_is_named(home):

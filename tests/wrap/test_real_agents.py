@@ -268,6 +268,8 @@ def test_the_agents_own_screen_with_the_console_beside_it(home, wrap, name):
         terminal.press("Enter")
         terminal.wait_for("Waiting for anyconsole", PATIENCE)
         hold = eventually(home.pending)[0]
+        eventually(lambda: terminal.fact("window_bell_flag") == "1")
+        terminal.wait_for(f"anyconsole records this as {hold.run}", PATIENCE)
         eventually(lambda: "touch made" in terminal.tmux("capture-pane", "-p", "-t", "1"))
         wrap.holds.decide(hold, Approve())
         eventually(lambda: wrap.outcomes() == [("sh.run", "changed")])

@@ -9,7 +9,7 @@ from itertools import count
 from tests.support.home import PATIENCE
 
 # It passes the trial start, prints its process id and settings, and exits with the code it reads.
-_SOURCE = """
+SOURCE = """
 import json, os, subprocess, sys
 given = sys.argv[sys.argv.index("--settings") + 1]
 settings = json.loads(given if given.startswith("{") else open(given).read())
@@ -21,7 +21,7 @@ else:
 """
 
 
-def on_path(home, name="claude", source=_SOURCE):
+def on_path(home, name="claude", source=SOURCE):
     """Variables in which `source` is the only agent that can be found."""
     program = home.workspace.parent / "bin" / name
     program.parent.mkdir(exist_ok=True)
