@@ -11,13 +11,28 @@ TODOS = [
 PAGES = {"/todos": TODOS, **{f"/todos/{item['id']}": item for item in TODOS}}
 
 
+def play_the_model(messages):
+    """A script in a model's place: list the to-dos, send one reminder, and say so."""
+    results = sum(message["role"] == "tool" for message in messages)
+    message = {"role": "assistant", "content": "I sent one reminder."}
+    if results < 2:
+        name, arguments = [("list_todos", {}), ("remind", {"text": TODOS[0]["title"]})][results]
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"id": f"call_{results}", "type": "function", "function": function}
+        message = {"role": "assistant", "tool_calls": [call]}
+    return {"model": "scripted", "choices": [{"index": 0, "message": message}]}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.reply(200 if self.path in PAGES else 404, PAGES.get(self.path))
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.reply(201, {"received": body.decode()})
+        if self.path == "/v1/chat/completions":
+            self.reply(200, play_the_model(json.loads(body)["messages"]))
+        else:
+            self.reply(201, {"received": body.decode()})
 
     do_PUT = do_POST
 

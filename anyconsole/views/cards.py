@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from anyconsole.display import displayable
-from anyconsole.views import figures
+from anyconsole.views import bodies, figures
 from anyruntime.client.payloads import read_mail
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Hold, Question
@@ -21,7 +21,9 @@ _PADDING = re.compile(r"[^\S\n]{17,}")
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n){3,}")
 _LABEL_WIDTH = 9
 _DESCRIPTION_CHARACTERS = 600
-_OPTIONS_SHOWN_APART = ("url", "params", "headers", "json", "body", "credential")
+_OPTIONS_SHOWN_APART = ("url", "params", "headers", "json", "body", "parts", "credential")
+# Every request of a library has these, and they change nothing that is sent.
+_LIBRARY_OPTIONS = ("verbatim", "timed", "timeout", "redirects")
 
 
 class Line(NamedTuple):
@@ -190,6 +192,7 @@ def _request(question: Question, payload: Object) -> Iterator[Line]:
     facts = question.facts
     url = facts.preview["url"]
     body = payload.get("json") if payload.get("json") is not None else payload.get("body")
+    body = bodies.json_in(payload) or body
     if account := facts.binding.get("account"):
         yield from text_lines("as", displayable(account))
     if mail := _mail(facts.action, body):
@@ -205,8 +208,14 @@ def _request(question: Question, payload: Object) -> Iterator[Line]:
     for index, (name, value) in enumerate(headers.items()):
         yield from text_lines("" if index else "headers", f"{name}: {value}", "faint")
     options = {key: value for key, value in payload.items() if key not in _OPTIONS_SHOWN_APART}
+    if payload.get("verbatim") and payload.get("redirects") == 0:
+        options = {key: value for key, value in options.items() if key not in _LIBRARY_OPTIONS}
     yield from _fields("options", options)
-    if is_blob_ref(body):
+    parts = [(bodies.name_of_part(p["head"]), p["body"]) for p in payload.get("parts") or ()]
+    if fields := parts or bodies.form_in(payload):
+        for index, (name, value) in enumerate(fields):
+            yield from _fields("" if index else "form", {name: value})
+    elif is_blob_ref(body):
         yield from _fields("body", {"blob": body})
     elif isinstance(body, dict) and (body or mail):
         yield from _fields("json", body)

@@ -26,6 +26,16 @@ def test_agent(value_of, args):
     assert value_of("agent.py", *args) == {"reminded": 1}
 
 
+@pytest.mark.long
+def test_sdk_agent(home, args):
+    url = json.loads(args[1])["url"]
+    home.json("run", EXAMPLES / "sdk_agent.py", "--", url, code=3)
+    (hold,) = home.pending()
+    assert "Renew the certificate" in hold.question.input["body"]
+    home.cli("approve", hold.id)
+    assert home.json("resume", "last")["value"] == "I sent one reminder."
+
+
 def test_report_then_history(value_of, args):
     table = "Renew the certificate,overdue\r\nWater the plants,on time\r\n"
     assert value_of("report.py", *args) == {"received": table}
