@@ -10,6 +10,7 @@ from anyruntime.config import Config
 from tests.auth.scenes import assert_not_stored, attempt, fetch
 from tests.support import control
 from tests.support.keyrings import Locked
+from tests.support.packages import PURE
 from tests.support.server import Reply
 
 REF = "local.key.billing"
@@ -168,3 +169,18 @@ def test_a_key_in_a_call_that_cannot_be_made_is_not_stored(home, server):
     key = f"bytes.fromhex(http.get('{server.url}/keys').text).decode().split()"
     assert home.value(script(*calls, key=key)) == list(calls.values())
     assert_not_stored([KEY, other], home)
+
+
+def test_requests_sends_a_key_as_it_would_under_plain_python(home, server, bound):
+    server.routes["/"] = lambda hit: {"sent": hit.headers["Authorization"], "to": hit.target}
+    source = f"""
+        import os, requests
+        def main():
+            key = os.environ["BILLING"]
+            return requests.get("{server.url}", auth=(key, ""), params={{"k": key}}).json()
+    """
+    # The 6 is what base64 makes of the colon after the key.
+    assert home.value(source, packages=PURE) == {"sent": "Basic ***6", "to": "/?k=***"}
+    (hit,) = server.hits
+    assert hit.headers["Authorization"] == "Basic " + base64.b64encode(f"{KEY}:".encode()).decode()
+    assert hit.target == f"/?k={quote(KEY, safe='')}"
