@@ -58,6 +58,7 @@ def test_approve_deny_edit_and_withdraw(home, holds):
     assert agent.send("PermissionRequest", **question) == {}
     read = agent.ask(*READ)
     assert answer_of(read)["permissionDecision"] == "allow"
+    assert agent.send("PermissionRequest", **read.use) == {}
     agent.send("PostToolUse", **read.use, tool_response="half \ud83d")
     holds.decide(hold, Approve())
     assert answer_of(approved)["permissionDecision"] == "allow"

@@ -102,7 +102,7 @@ class Calls(Switchboard):
                 self.outline.begin_prompt(scrub(event.prompt))
             case "SubagentStart":
                 self.outline.strand_of(event)
-            case "PermissionRequest" if self._was_let_through(event):
+            case "PermissionRequest" if self._was_approved(event):
                 return _about(event, {"decision": {"behavior": "allow"}})
             case "PostToolUse" | "PostToolUseFailure":
                 self._after(event)
@@ -148,13 +148,15 @@ class Calls(Switchboard):
         if self.is_held(call):
             self.withdraw(call, f"{self.agent.title} stopped waiting for it")
 
-    def _was_let_through(self, event: Event) -> bool:
-        """The agent's own question carries no id, so it is matched by tool and input."""
+    def _was_approved(self, event: Event) -> bool:
+        """The agent's own question carries no id, so it is matched by tool and input. About a read
+        that merely passed, it is the first question and not a second."""
         return event.tool_name not in _QUESTIONS and any(
             use.is_let_through
+            and call.meta.approval
             and use.event.tool_name == event.tool_name
             and _is_same(use.input, event.tool_input)
-            for use in self._uses.values()
+            for call, use in self._uses.items()
         )
 
     def _after(self, event: Event) -> None:
