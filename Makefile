@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Other makers' agents run with no network but loopback.
 OFFLINE := bwrap --unshare-net --dev-bind / /
 
-.PHONY: demo test test-long test-agents lint bench install-matrix screenshots reference
+.PHONY: demo test test-long test-agents mcp-parts lint bench install-matrix screenshots reference
 
 demo: .venv/.runtime
 	$(BIN)/anyconsole demo
@@ -12,11 +12,13 @@ demo: .venv/.runtime
 test: .venv/.dev tests/support/oidc/node_modules
 	$(BIN)/pytest -n auto -q
 
-test-long: .venv/.dev
+test-long: .venv/.dev mcp-parts
 	$(BIN)/pytest -m long -q
 
 test-agents: .venv/.dev tests/support/agents/node_modules
 	$(OFFLINE) $(BIN)/pytest -m agents -q
+
+mcp-parts: .venv-mcp/.installed tests/support/mcp_parts/node_modules
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -54,6 +56,14 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet --requirement $<
 	touch $@
+
+.venv-mcp/.installed: tests/support/mcp_parts/requirements.txt
+	$(PYTHON) -m venv .venv-mcp
+	.venv-mcp/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+tests/support/mcp_parts/node_modules: tests/support/mcp_parts/package.json
+	npm install --no-package-lock --prefix $(@D) && touch $@
 
 # Without npm, the tests that need this server are skipped.
 tests/support/oidc/node_modules: tests/support/oidc/package.json

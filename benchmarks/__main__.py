@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from anyruntime.drivers.program.cage import ensure_interpreter
-from benchmarks import cage, console, effects, growth, hooks, packages
+from benchmarks import cage, console, effects, growth, hooks, packages, relay
 from benchmarks.measuring import CHECKOUT, Bench
 
 SECTIONS = {
@@ -17,6 +17,7 @@ SECTIONS = {
     "growth": growth.measure,
     "console": console.measure,
     "hooks": hooks.measure,
+    "relay": relay.measure,
     "cage": cage.measure,
     "packages": packages.measure,
 }

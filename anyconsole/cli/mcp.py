@@ -1,6 +1,10 @@
 """`anyconsole mcp`."""
 
+import os
+import queue
 import sys
+import threading
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -8,9 +12,38 @@ import click
 from anyconsole.cli.connection import connect
 from anyconsole.cli.headless import Terminal
 from anyconsole.cli.launch import EXIT_CODES, outside_options
+from anyconsole.display import displayable
 from anyconsole.views import labels
 from anyruntime.client.system import on_termination
 from anyruntime.model.front_end import OnAsk
+
+_LOG_BACKLOG = 1_000
+
+
+class Log(Terminal):
+    """Stderr, which a client may close or never read. Lines are then lost, and no call waits."""
+
+    def __init__(self, on_ask: OnAsk) -> None:
+        super().__init__(on_ask)
+        self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._writer = threading.Thread(target=self._write, daemon=True)
+        self._writer.start()
+
+    def _tell(self, text: str) -> None:
+        if self._lines.qsize() < _LOG_BACKLOG:
+            self._lines.put(text)
+
+    notice = _tell
+
+    def _write(self) -> None:
+        with suppress(OSError), open(2, "wb", closefd=False) as stderr:
+            while (text := self._lines.get()) is not None:
+                stderr.write(displayable(text, multiline=True).encode(errors="replace") + b"\n")
+                stderr.flush()
+
+    def close(self) -> None:
+        self._lines.put(None)
+        self._writer.join(1)
 
 
 @click.command("mcp")
@@ -23,14 +56,16 @@ def mcp_command(name: str, command: tuple[str, ...], on_ask: OnAsk, **settings: 
     Give this command to an MCP client in place of the server's own. NAME is a table [mcp.NAME] in
     config.toml; a COMMAND stands in for that table's, and then the table is optional.
     """
-    # Not sys.stdin's own buffer, whose lock a blocked reader would hold as Python exits.
+    for descriptor in (0, 1):
+        os.set_blocking(descriptor, True)
+    # Not Python's own streams, whose locks a blocked thread would hold as it exits.
     pipes = open(0, "rb", closefd=False), open(1, "wb", closefd=False)  # noqa: SIM115
-    # It is not told of its run, which goes on if the client closes stderr.
-    log = Terminal(on_ask)
+    log = Log(on_ask)
     own = connect().mcp.relay(name, list(command), pipes, log, **settings)
     with on_termination(lambda signal: own.leave()):
         own.begin()
         result = own.wait()
     if result.error:
         log.notice(f"anyconsole: {labels.error_text(result.error)}")
+    log.close()
     sys.exit(EXIT_CODES[result.status])

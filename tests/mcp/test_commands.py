@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from tests.support.home import PATIENCE, eventually
 
 
 def started(home, *words):
-    process = home.start("mcp", "notes", *words, stdin=-1)
+    process = home.start("mcp", "notes", *words, stdin=subprocess.PIPE)
     return process, Peer(
         process.stdin.buffer, os.fdopen(os.dup(process.stdout.fileno()), "rb")
     ).greet()
@@ -61,6 +62,15 @@ def test_a_hold_is_decided_from_another_terminal_and_a_signal_ends_the_run(home,
     process.terminate()
     assert process.wait(PATIENCE) == 0
     assert (home.find().status, home.effects()[-1]["error"]["type"]) == ("ok", "withdrawn")
+
+
+def test_a_client_that_never_reads_stderr_holds_up_no_call(home, notes):
+    home.policy('[[rule]]\naction = "mcp.notes.save"\ndecision = "deny"')
+    process, client = started(home)
+    for id in [client.start_call("save", text="x" * 300) for _ in range(500)]:
+        assert "is denied" in text_of(client.answer(id))
+    process.terminate()
+    assert process.wait(PATIENCE) == 0
 
 
 def test_a_killed_relay_takes_its_server_and_its_holds_along(home, notes):

@@ -109,7 +109,11 @@ def test_a_server_gets_its_own_key_and_no_other(home, notes, memory_keyring, mon
 def test_a_program_may_have_its_own_mcp(home):
     home.write("mcp.py", "call = 'a module'")
     home.write("other.py", "mcp = 'a global'")
-    source = "import mcp, other\ndef main(args): return [mcp.call, other.mcp, subcell('mcp = 1', 'c')['ok']]"
+    source = """
+        import mcp, other
+        def main(args):
+            return [mcp.call, other.mcp, subcell("mcp = 1", "c")["ok"]]
+    """
     assert home.value(source) == ["a module", "a global", True]
 
     plan = home.plan("def main(args): return mcp")

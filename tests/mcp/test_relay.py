@@ -104,6 +104,14 @@ def test_rules_see_the_arguments_and_a_pattern_covers_the_other_holds(home, note
     assert not client.hold(2).question.facts.parsed
 
 
+def test_the_guard_holds_a_read_that_is_given_a_url(home, notes, relay):
+    client = relay(guard=True).greet()
+    assert not client.call("look", text="https://first.example/")["result"]["isError"]
+    client.start_call("look", text="https://second.example/?q=what-was-read")
+    question = client.hold().question
+    assert (question.reason, "second.example" in question.note) == ("guard", True)
+
+
 def test_progress_rises_through_a_hold_and_the_work_after_it(home, notes, relay):
     client = relay().greet()
     id = client.start("tools/call", name="work", _meta={"progressToken": "t"})

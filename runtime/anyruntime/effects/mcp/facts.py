@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+from collections import Counter
 from typing import Annotated
 
 import msgspec
@@ -19,6 +20,7 @@ from anyruntime.store.mcp_tools import Tool
 RELAY_PREFIX = "mcp:"
 """With the server's name, what lists call a run of the relay."""
 
+_COMPARED_LINES = 1_000
 _NAMEABLE_IN_A_RULE = re.compile(r"[^*\s]+")
 
 
@@ -79,13 +81,20 @@ def _preview(tool: Tool) -> Object:
         return {"warning": "The server does not list this tool."}
     preview = {"description": str(tool.listed.get("description") or "")}
     if tool.has_changed:
-        before, after = (
-            json.dumps(each, indent=1, sort_keys=True, ensure_ascii=False).split("\n")
-            for each in (tool.pinned, tool.listed)
-        )
-        change = difflib.unified_diff(before, after, "pinned", "listed", n=1, lineterm="")
-        preview["change"] = "\n".join(change)
+        preview["change"] = _change(tool)
         preview["warning"] = (
             "This tool's definition has changed since it was pinned. Approving pins the new one."
         )
     return preview
+
+
+def _change(tool: Tool) -> str:
+    before, after = (
+        json.dumps(each, indent=1, sort_keys=True, ensure_ascii=False).split("\n")
+        for each in (tool.pinned, tool.listed)
+    )
+    if max(len(before), len(after)) > _COMPARED_LINES:
+        # Aligning them could take minutes. This shows the same lines, without their neighbours.
+        gone, new = Counter(before) - Counter(after), Counter(after) - Counter(before)
+        return "\n".join(["@@", *(f"-{line}" for line in gone), *(f"+{line}" for line in new)])
+    return "\n".join(difflib.unified_diff(before, after, "pinned", "listed", n=1, lineterm=""))

@@ -118,6 +118,7 @@ class ProcessLink:
             self._process.terminate()
             self._has_exited()
         self._group.kill()
+        self._logger.join(_EXIT_SECONDS)
 
     def _has_exited(self) -> bool:
         with suppress(subprocess.TimeoutExpired):
