@@ -13,6 +13,8 @@ KIT = {
     "kit/broken.py": "print 'old'",
     "kit/deep.py": "x = " + "-" * 100_000 + "1",
     "kit/tests/late.py": "VALUE = 7",
+    "kit/nosy.py": "import os, warnings\nfor _ in range(9): os.getenv('A')\nwarnings.warn('a', None, 2)",
+    "kit/user.py": "import kit.nosy",
     "kit/data/words.txt": "née\n",
     "kit/data/large.bin": bytes(range(256)) * 4000,
     "shared/first.py": "",
@@ -29,7 +31,7 @@ def test_modules_data_and_metadata(home, wheels):
     home.write("utils.py", "WHOSE = 'sibling'")
     source = """
         import bs4, inspect, json, os, pkgutil, typing_extensions, utils
-        import kit.latin, kit.tests.late, shared.first, shared.second
+        import kit.latin, kit.tests.late, kit.user, shared.first, shared.second
         from importlib import import_module, metadata, resources
         from pathlib import Path
 
@@ -52,7 +54,7 @@ def test_modules_data_and_metadata(home, wheels):
         with resources.as_file(resources.files("kit") / "data" / "words.txt") as path:
             assert path.is_file()
         found = [module.name for module in pkgutil.iter_modules(kit.__path__)]
-        assert found == ["broken", "deep", "latin", "plain"]
+        assert found == ["broken", "deep", "latin", "nosy", "plain", "user"]
         assert metadata.version("Kit") == "1.2" and metadata.requires("kit") == ["extra"]
         assert metadata.packages_distributions()["kit"] == ["kit"]
         assert metadata.entry_points(group="kit")["fail"].load() is kit.plain.fail
@@ -67,7 +69,8 @@ def test_modules_data_and_metadata(home, wheels):
     assert (
         "kit/plain.py\", line 2, in fail\n    raise ValueError('on purpose')" in error["traceback"]
     )
-    assert [each["effect"] for each in home.effects()][3:] == ["module.resolve"]
+    assert [each["effect"] for each in home.effects()][3:] == ["module.resolve", "env.get"]
+    assert home.person.prints[0].startswith("/site-packages/kit/user.py:1: UserWarning")
     (home.workspace / "utils.py").unlink()
     assert home.replay().error == error
 
@@ -166,10 +169,14 @@ def test_an_undeclared_import_says_how_to_declare_it():
 
 def test_what_wasi_lacks_of_the_standard_library():
     source = """
-        import doctest, hashlib, os, pydoc
+        import doctest, getpass, hashlib, os, pwd, pydoc
         def main():
+            assert pwd.getpwnam(getpass.getuser()).pw_dir == os.path.expanduser("~")
             return [os.getuid(), hashlib.pbkdf2_hmac("sha256", b"word", b"salt", 3, 40).hex()]
     """
     assert run(source).value == [1000, hashlib.pbkdf2_hmac("sha256", b"word", b"salt", 3, 40).hex()]
+    assert (
+        "'_ctypes': the cage's Python is built without it" in run("import ctypes").error["message"]
+    )
     assert run("import pydoc", edition=1).error["type"] == "ModuleNotFoundError"
     assert run("import os; os.getuid", edition=1).error["type"] == "AttributeError"

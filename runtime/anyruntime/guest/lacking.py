@@ -1,16 +1,33 @@
 """Small parts of the standard library that WASI Python lacks, and that code takes for granted."""
 
-import errno
 import hashlib
 import hmac
 import os
-from typing import NoReturn
+import sys
+from types import ModuleType
+from typing import NamedTuple
 
-_USER_ID = 1000
+from anyruntime.guest.launch import launch
+
+_USER, _USER_ID = "user", 1000
 
 
-def _no_terminal(descriptor: int = 1) -> NoReturn:
-    raise OSError(errno.ENOTTY, "a program has no terminal")
+class _Account(NamedTuple):
+    """An entry of the password database."""
+
+    pw_name: str
+    pw_passwd: str
+    pw_uid: int
+    pw_gid: int
+    pw_gecos: str
+    pw_dir: str
+    pw_shell: str
+
+
+def _account(key: int | str) -> _Account:
+    if key not in (_USER, _USER_ID):
+        raise KeyError(f"no user {key!r}")
+    return _Account(_USER, "x", _USER_ID, _USER_ID, "", launch.home, "/bin/sh")
 
 
 def _pbkdf2_hmac(
@@ -37,9 +54,10 @@ def boot() -> None:
     """The user is made up, so that a program learns nothing of the machine."""
     vars(os).update(
         dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), lambda: _USER_ID),
-        getlogin=lambda: "user",
+        getlogin=lambda: _USER,
         getppid=lambda: 1,
-        get_terminal_size=_no_terminal,
         register_at_fork=lambda **hooks: None,
     )
+    pwd = sys.modules["pwd"] = ModuleType("pwd")
+    vars(pwd).update(getpwuid=_account, getpwnam=_account, getpwall=lambda: [_account(_USER)])
     vars(hashlib).update(pbkdf2_hmac=_pbkdf2_hmac)

@@ -99,7 +99,12 @@ class Importer:
         # C code, such as pickle's, also comes through here, and passes a list.
         from_c = isinstance(fromlist, list) and not fromlist and name in sys.modules
         if from_c or top == "__main__" or library.provides(top):
-            return builtins.__import__(name, None, None, fromlist)
+            try:
+                return builtins.__import__(name, None, None, fromlist)
+            except ModuleNotFoundError as error:
+                if launch.is_like_python and error.name in sys.stdlib_module_names:
+                    error.msg += ": the cage's Python is built without it"
+                raise
         module = self._sibling(name)
         if not fromlist:
             return self._modules[top]

@@ -142,4 +142,6 @@ def _names_import_errors(node: ast.AST) -> bool:
 def boot() -> None:
     for use in _USES.split():
         setattr(_Placeholder, f"__{use}__", _Placeholder._refuse)
+    # A warning is blamed on whoever imports its module, past any frame of importlib's.
+    _import.__code__ = _import.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     builtins.__import__ = _import

@@ -1,6 +1,7 @@
 """The parts of the standard library that would look for an operating system."""
 
 import builtins
+import functools
 import http
 import io
 import os
@@ -13,7 +14,7 @@ import zoneinfo
 from collections.abc import Iterator, MutableMapping
 from typing import Any, NoReturn
 
-from anyruntime.guest import library, web
+from anyruntime.guest import library, package_files, web
 from anyruntime.guest.blobs import OCTET_STREAM, blob
 from anyruntime.guest.door import effect
 
@@ -25,7 +26,7 @@ class Environment(MutableMapping[str, str]):
         self._changed: dict[str, str | None] = {}
 
     def __getitem__(self, name: str) -> str:
-        value = self._changed[name] if name in self._changed else _look_up(name)
+        value = self._changed[name] if name in self._changed else _variable(name)
         if value is None:
             raise KeyError(name)
         return value
@@ -49,10 +50,18 @@ class Environment(MutableMapping[str, str]):
         return f"environ({self.copy()})"
 
 
+def _variable(name: str) -> str | None:
+    """A package may ask once for each class or file that it has, and each asking is a record."""
+    return (_look_up_once if package_files.top_level_names else _look_up)(name)
+
+
 def _look_up(name: str) -> str | None:
     variable = effect("env.get", {"name": name})
     value: str | None = variable["value"] if variable["present"] else variable.get("standIn")
     return value
+
+
+_look_up_once = functools.cache(_look_up)
 
 
 def _open(file: Any, *args: Any, **options: Any) -> NoReturn:

@@ -23,7 +23,7 @@ from anyruntime.guest.library import KERNEL, PACKAGES, STANDARD_LIBRARY
 TEMPORARY_FOLDER = "/tmp"
 
 _FILES_ARE_OFF = "files are off in this run; pass --files for open(), os, pathlib and fs.read()"
-_SYSTEM = "/bin /dev /etc /lib /lib64 /proc /run /sbin /sys /usr /var/run /Library /System"
+_SYSTEM = "/bin /dev /etc /lib /lib64 /proc /run /sbin /sys /system /usr /var/run /Library /System"
 _PROJECT_FILES = ("/pyproject.toml", "/setup.cfg", "/tox.ini")
 _SHARED_FOLDERS = (".cache", ".config", ".env", ".local", "share", "state")
 _SETTINGS_AT_HOME = ("Library", "_netrc")
