@@ -46,6 +46,8 @@ PINNED = {
         "issues comment": (WRITE, f"POST {REPO}/issues/{{number}}/comments"),
         "issues label": (WRITE, f"POST {REPO}/issues/{{number}}/labels"),
         "issues unlabel": (WRITE, f"DELETE {REPO}/issues/{{number}}/labels/{{label}}"),
+        "comments get": (READ, f"GET {REPO}/issues/comments/{{id}}"),
+        "comments delete": (WRITE, f"DELETE {REPO}/issues/comments/{{id}}"),
         "pulls list": (READ, f"GET {REPO}/pulls"),
         "pulls get": (READ, f"GET {REPO}/pulls/{{number}}"),
         "pulls files": (READ, f"GET {REPO}/pulls/{{number}}/files"),

@@ -4,36 +4,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
 
+from anyruntime.catalogs.inverses import inverse_faults
+from anyruntime.catalogs.leaf import Field, Key, Leaf, Place
 from anyruntime.catalogs.lint import UNCLASSIFIED, violations
 from anyruntime.catalogs.routes import Base, Route
-from anyruntime.catalogs.schema import CatalogSpec, CommandSpec, FlagSpec, FlagType
+from anyruntime.catalogs.schema import CatalogSpec, CommandSpec, FlagSpec
+from anyruntime.catalogs.wording import check_titles
 from anyruntime.config import ToolSettings
 from anyruntime.model.errors import UsageError
-
-Key = tuple[str | None, ...]
-"""A place in a query or body. None steps into a list."""
-Place = Literal["path", "query", "body", "mail", "derived", "api"]
 
 MAX_DEPTH = 8
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*")
 _FLAG_NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
 _DEFAULT_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
-
-
-@dataclass(frozen=True)
-class Field:
-    """One flag of a command, and its place in the request."""
-
-    name: str
-    place: Place
-    key: Key = ()
-    type: FlagType = "string"
-    repeat: bool = False
-    default: Any = None
-    lower: bool = False
-    help: str = ""
 
 
 _MAIL_FIELDS = (
@@ -63,21 +47,6 @@ _KIND_FIELDS = {
         Field("body", "api", type="json"),
     ),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Leaf:
-    """One runnable command of a catalog."""
-
-    action: str
-    spec: CommandSpec
-    side_effect: bool
-    routes: tuple[Route, ...]
-    """Its own route first, then the aliases. Empty for an `api` leaf."""
-    fields: dict[str, Field]
-    ignored: frozenset[Key]
-    target: tuple[str, ...]
-    mail_key: Key | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +83,9 @@ def build_catalog(spec: CatalogSpec, source: Path, settings: ToolSettings | None
                 leaves[command.words] = build_leaf(spec, command)
         except ValueError as error:
             raise UsageError(f'{source}: command "{command.name}": {error}') from error
+    for leaf in leaves.values():
+        if cause := next(inverse_faults(leaf, leaves), None):
+            raise UsageError(f'{source}: command "{leaf.spec.name}": {cause}')
     ref = spec.credential and spec.credential.ref
     account_ref = spec.account_credential or ref
     if settings.credential is not None:
@@ -174,6 +146,7 @@ def build_leaf(spec: CatalogSpec, command: CommandSpec) -> Leaf:
     for name in (*target, *command.required):
         if name not in fields:
             raise ValueError(f'target or required names "{name}", which is not one of its flags')
+    check_titles(command, fields)
     ignored = [*spec.ignore, *command.ignore]
     ignored += [key for name in command.include for key in spec.sets[name].ignore]
     return Leaf(

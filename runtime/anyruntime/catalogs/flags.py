@@ -5,7 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 from anyruntime.catalogs.call import Call, finite, load_json, members
-from anyruntime.catalogs.catalog import MAX_DEPTH, Field, Key, Leaf, Place
+from anyruntime.catalogs.catalog import MAX_DEPTH
+from anyruntime.catalogs.leaf import Field, Key, Leaf, Place
 from anyruntime.model.facts import Flag
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}

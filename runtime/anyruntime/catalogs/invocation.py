@@ -21,6 +21,8 @@ class Invocation:
     usage: str | None = None
     """Help, or the parse error with usage. Set exactly when argv yields no request."""
     summary: str = ""
+    wording: str = ""
+    """The template of its title."""
     method: str | None = None
     request: dict[str, Any] | None = None
     """The `http.*` payload that argv stands for. A raw call has its own."""

@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from anyruntime.catalogs.call import Call
-from anyruntime.catalogs.catalog import Catalog, Leaf
+from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import FlagReader, unset
 from anyruntime.catalogs.invocation import Invocation
+from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.operations import runs_a_query
 from anyruntime.catalogs.routes import Base, Segments, climbs, folded, readings
+from anyruntime.catalogs.wording import wording
 
 _READ_METHODS = ("GET", "HEAD")
 
@@ -153,6 +155,7 @@ def _invocation(hit: Hit, call: Call, certain: bool) -> Invocation:
         parsed=parsed,
         flags=reader.flags,
         summary=leaf.spec.summary,
+        wording=wording(leaf.spec, leaf.routes[0].names, reader.flags),
         method=call.method,
         target=leaf.target,
     )

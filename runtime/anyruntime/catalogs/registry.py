@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog, build_catalog
 from anyruntime.catalogs.invocation import Invocation
+from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.matching import match_call
 from anyruntime.catalogs.schema import read_spec
 from anyruntime.config import Config
@@ -129,6 +130,11 @@ class Catalogs:
         """The facts about a raw request, or None when its verb says all there is to say."""
         call = Call(method.upper(), url, headers, body if body_known else None, body_known)
         return match_call(self._by_id.values(), call)
+
+    def command_of(self, action: str) -> tuple[Catalog, Leaf] | None:
+        catalog = self._by_id.get(action.partition(".")[0])
+        leaf = catalog and catalog.leaves.get(tuple(action.partition(".")[2].split("_")))
+        return (catalog, leaf) if catalog and leaf else None
 
     def _catalog(self, tool: str) -> Catalog:
         if tool not in self._by_id:

@@ -11,12 +11,14 @@ import click
 import httpx
 
 from anyruntime.catalogs.call import Call
-from anyruntime.catalogs.catalog import Catalog, Field, Key, Leaf
+from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import unset
 from anyruntime.catalogs.invocation import Invocation
+from anyruntime.catalogs.leaf import Field, Key, Leaf
 from anyruntime.catalogs.matching import match_call
 from anyruntime.catalogs.routes import METHODS, climbs
 from anyruntime.catalogs.tree import parse_argv
+from anyruntime.catalogs.wording import wording
 from anyruntime.model.facts import Flag
 
 Values = dict[str, Any]
@@ -134,6 +136,7 @@ def _generic(
         parsed=len(call.methods) == 1,
         flags=flags,
         summary=leaf.spec.summary,
+        wording=wording(leaf.spec, (), flags),
         method=method,
         request=request,
         target=leaf.target,

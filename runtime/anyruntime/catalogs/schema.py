@@ -34,11 +34,47 @@ class FlagSet(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=T
     """Keys of a raw call that no rule needs to see."""
 
 
+class UndoSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """A command's inverse. With no `adds`, `removes` or `sets`, the command makes a new thing."""
+
+    by: str
+    """The command that takes it back."""
+    look: str
+    """The read that shows the thing."""
+    flags: dict[str, str] = {}
+    """Flags of those two, each from a flag of this command, `response.PATH` or `item.PATH`."""
+    adds: dict[str, str] = {}
+    """A flag, and the list in what `look` shows that its values join: `labels[].name`."""
+    removes: dict[str, str] = {}
+    sets: dict[str, str] = {}
+    """A flag, and the field in what `look` shows that it replaces."""
+    ignore: list[str] = []
+    """Flags that need no taking back."""
+    same: dict[str, str] = {}
+    """A field of the response, and where `look` shows the same until the new thing changes."""
+
+
+class ItemsSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """Says that a read lists things, each as another read shows one."""
+
+    of: str
+    flags: dict[str, str]
+    """Flags of that other read, each from a field of the item. The rest are this read's own."""
+    at: str = ""
+    """The field of the response that holds the list, if it is not the list itself."""
+
+
 class CommandSpec(FlagSet, frozen=True, kw_only=True):
     """A command, as a catalog file declares it."""
 
     name: str
     summary: str = ""
+    title: str = ""
+    """One call in words: a template over its flags, such as `Close {repo}#{number}`."""
+    title_when: dict[str, str] = msgspec.field(default_factory=dict)
+    """Other titles, by `FLAG=VALUE`, or by `FLAG` for any value. The first that fits wins."""
+    undo: UndoSpec | None = None
+    items: ItemsSpec | None = None
     side_effect: bool | None = None
     hidden: bool = False
     kind: Literal["request", "graphql", "api"] = "request"

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import click
 from click.core import ParameterSource
 
-from anyruntime.catalogs.catalog import Catalog, Field, Leaf
+from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import from_text
+from anyruntime.catalogs.leaf import Field, Leaf
 
 Words = tuple[str, ...]
 

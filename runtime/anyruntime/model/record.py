@@ -100,6 +100,9 @@ class Meta(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel"):
     dur_ms: int | float | None = None
     capability: str | None = None
     action: str | None = None
+    title: str | None = None
+    """A write in words. model/titles.py gives them for any record."""
+    title_kind: str | None = None
     outcome: Outcome | None = None
     approval: Approval | None = None
     mock: Any = None

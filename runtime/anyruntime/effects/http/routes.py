@@ -65,7 +65,7 @@ def facts_of(invocation: Invocation) -> Facts:
         parsed=invocation.parsed,
         target=invocation.target,
         also=tuple(facts_of(other) for other in invocation.also),
-        preview={"summary": invocation.summary},
+        preview={"summary": invocation.summary, "wording": invocation.wording},
     )
 
 
