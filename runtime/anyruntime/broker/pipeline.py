@@ -200,7 +200,9 @@ class Pipeline:
         meta.effect_class = "mutate" if facts.mutates else "read"
         meta.mocked, meta.t = bool(meta.mocked), self.elapsed_ms()
         meta.capability, meta.action = facts.capability, facts.action
-        meta.outcome = self._outcome(call) if call.is_write else None
+        if call.is_write:
+            meta.outcome = self._outcome(call)
+            meta.title, meta.title_kind = self.gate.title(call)
         return Record(
             kind="effect",
             name=call.effect.name,

@@ -1,5 +1,6 @@
 """The gate of a run: acts on each call's verdict, and on what a person decides about it."""
 
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,8 +16,9 @@ from anyruntime.gate.verdict import Concern, Judge, Safeguard, Verdict, run_rule
 from anyruntime.model.errors import EffectError
 from anyruntime.model.front_end import OnAsk
 from anyruntime.model.holds import Decision, Hold, Intent
-from anyruntime.model.record import Approval, Record
+from anyruntime.model.record import Approval, Record, Title
 from anyruntime.model.runs import RunSummary
+from anyruntime.model.titles import title_of
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store import holds, intents
 from anyruntime.store.chunks import brief
@@ -204,6 +206,8 @@ class Gate:
             same,
             self._scrubber.value(call.meta.approval),
             call.edit,
+            self.title(call),
+            time.time(),
         )
         with self._store.transaction(durable=True):
             if call.hold:
@@ -211,6 +215,9 @@ class Gate:
             intents.declare(self._store, self._run.no, call.position, intent)
         self._in_flight.add(call.position)
         call.alongside.append(partial(self._settle, call))
+
+    def title(self, call: Call[Any]) -> Title:
+        return title_of(*self._scrubber.value((call.facts, call.shown)))
 
     def _settle(self, call: Call[Any]) -> None:
         intents.settle(self._store, self._run.no, call.position)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from anyruntime.model.facts import Facts
-from anyruntime.model.record import Approval, Via
+from anyruntime.model.record import Approval, Title, Via
 from anyruntime.model.values import Object
 
 Reason = Literal["approval", "outcome_unknown", "budget", "guard", "secret", "consent"]
@@ -79,3 +79,6 @@ class Intent(msgspec.Struct, frozen=True):
     approval: Approval | None
     edited: Object | None
     """What was sent in its place, as the person typed it, so that it can be sent again."""
+    title: Title | None = None
+    at: float | None = None
+    """Seconds since the epoch. Like `title`, it is None where release 0.1.0 declared it."""

@@ -55,6 +55,15 @@ class Approval(msgspec.Struct, omit_defaults=True, rename="camel"):
     """Seconds since the epoch."""
 
 
+class Title(NamedTuple):
+    """What a write does, as a person would say it."""
+
+    text: str
+    """Such as "Label o/r#7 bug"."""
+    kind: str
+    """What alike writes share, such as "Label"."""
+
+
 class Usage(msgspec.Struct, frozen=True, rename="camel"):
     """The tokens and price of one model call."""
 

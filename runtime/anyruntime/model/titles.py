@@ -1,10 +1,11 @@
 """A write in words. The text is raw: whoever shows it makes it displayable."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from anyruntime.model.facts import Facts, Flag
-from anyruntime.model.record import Record
+from anyruntime.model.holds import Intent
+from anyruntime.model.record import Record, Title
 from anyruntime.model.values import dumps
 
 SLOT = re.compile(r"\{([^{}\[\]]*)\}")
@@ -36,15 +37,6 @@ _VERBS = {
 _SUBJECTS = ("cmd", "provider", "key", "name", "handle", "path")
 
 
-class Title(NamedTuple):
-    """What a write does, as a person would say it."""
-
-    text: str
-    """Such as "Label o/r#7 bug"."""
-    kind: str
-    """What alike writes share, such as "Label"."""
-
-
 def title_of(facts: Facts, input: Any) -> Title:
     """Both must be scrubbed first: a secret that is cut short here would not be known later."""
     if template := facts.preview.get("wording"):
@@ -66,6 +58,10 @@ def title_of_record(record: Record) -> Title:
     if record.meta.title:
         return Title(record.meta.title, record.meta.title_kind or record.meta.title)
     return title_of_input(record.name, record.edited or record.brief_input)
+
+
+def title_of_intent(intent: Intent) -> Title:
+    return intent.title or title_of_input(intent.effect, intent.input)
 
 
 def title_of_input(effect: str, input: Any) -> Title:
@@ -117,9 +113,8 @@ def _kind(opening: str) -> str:
 def _short(value: Any, longest: int = _LONGEST_VALUE) -> str:
     if isinstance(value, list):
         more = len(value) - _MOST_VALUES
-        shown = ", ".join(
-            _short(each if isinstance(each, str) else dumps(each)) for each in value[:_MOST_VALUES]
-        )
+        first = (each if isinstance(each, str) else dumps(each) for each in value[:_MOST_VALUES])
+        shown = ", ".join(map(_short, first))
         return shown + (f" and {more:,} more" if more > 0 else "")
     text = value if isinstance(value, str) else dumps(value)
     line = " ".join(text[: longest * 4].split())
