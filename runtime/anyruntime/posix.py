@@ -308,3 +308,11 @@ def login_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run as a user that has no name.
         return str(os.getuid())
+
+
+def write_at_once(descriptor: int, data: bytes) -> bool:
+    """To a pipe that has no other writer: all of `data`, or nothing if that might block."""
+    if len(data) > select.PIPE_BUF or not select.select([], [descriptor], [], 0)[1]:
+        return False
+    os.write(descriptor, data)
+    return True

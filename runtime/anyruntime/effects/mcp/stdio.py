@@ -57,6 +57,7 @@ class Outbox:
 
     def __init__(self, pipe: IO[bytes], on_broken: Callable[[], object] = lambda: None) -> None:
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._pipe, self._lock = pipe, threading.Lock()
         self._accepted = self._written = 0
         self._writer = threading.Thread(target=self._write, args=(pipe, on_broken), daemon=True)
         self._writer.start()
@@ -66,13 +67,21 @@ class Outbox:
         if self._accepted - self._written > limits.MCP_BACKLOG_BYTES:
             return False
         line = text.encode(errors="replace") + b"\n"
-        self._accepted += len(line)
-        self._lines.put(line)
+        with self._lock:
+            # Waking the writer costs more than the write. It is still the one to report a failure.
+            with suppress(OSError, ValueError):
+                is_idle = self._accepted == self._written
+                if is_idle and posix.write_at_once(self._pipe.fileno(), line):
+                    return True
+            self._accepted += len(line)
+            self._lines.put(line)
         return True
 
     def close(self, seconds: float) -> None:
         """Waits at most that long for what was put to be read."""
-        self._lines.put(b"")
+        with self._lock:
+            self._accepted += 1  # Never idle again, so the pipe is the writer's to close.
+            self._lines.put(b"")
         self._writer.join(seconds)
 
     def _write(self, pipe: IO[bytes], on_broken: Callable[[], object]) -> None:
