@@ -27,7 +27,7 @@ class SummaryPage(RecordDetails):
         if run.parent:
             yield self.fact(run.origin, f"of {run.parent}")
         last = trace.last()
-        closing = last if last and last.kind == "cell" and not run.is_live else None
+        closing = last if last and last.is_closing and not run.is_live else None
         if closing and closing.error and run.status != "parked":
             yield from self.error(closing.error)
         is_small = totals.writes + totals.denied + totals.errors < _SURVEYED_AT_ONCE

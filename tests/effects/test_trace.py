@@ -96,8 +96,6 @@ def test_finding_runs_and_replaying_what_was_found(home):
         ("effects.of(run='last')", "ValueError"),
         ("effects.stats('run_0')", "KeyError"),
         ("effects.get(10**30)", "KeyError"),
-        ("effects.of('c9')", "KeyError"),
-        ("effects.of(span='s9')", "KeyError"),
         ("effects.get('1')", "TypeError"),
         ("effects.runs(filter=3)", "ValueError"),
         ("effects.query([{'$facet': {}}])", "ValueError: the stage $facet"),

@@ -16,7 +16,9 @@ from opentelemetry.semconv.attributes import (
 
 from anyruntime import UsageError
 from anyruntime.analysis.otlp import SendFailed, send_run
+from anyruntime.analysis.timeline import intervals
 from tests.support import control
+from tests.support.recorded import effect, record_run
 from tests.support.server import Reply
 
 PROGRAM = """
@@ -52,7 +54,11 @@ def attributes(span):
 
 @pytest.fixture
 def run(home, server):
-    server.routes["/v1/messages"] = {"model": "claude-haiku-4-5", "usage": USAGE}
+    server.routes["/v1/messages"] = {
+        "model": "claude-haiku-4-5-20251001",
+        "usage": USAGE,
+        "stop_reason": "end_turn",
+    }
     home.run(PROGRAM, lambda *asked: control.deny(*asked, "canary"), args={"url": server.url})
     return home.find()
 
@@ -72,12 +78,37 @@ def test_a_run_arrives_as_one_tree_without_its_bodies(home, server, run, collect
     assert attributes(spans["http.get"])["url.full"] == f"{server.url}/find"
     chat = attributes(spans["chat claude-haiku-4-5"])
     assert (chat["gen_ai.usage.input_tokens"], chat["gen_ai.usage.output_tokens"]) == (110, 5)
+    assert chat["gen_ai.request.model"] + "-20251001" == chat["gen_ai.response.model"]
+    assert [each.string_value for each in chat["gen_ai.response.finish_reasons"].values] == [
+        "end_turn"
+    ]
     assert not any(b"canary" in hit.body for hit in collector.hits)
     modules = (gen_ai_attributes, error_attributes, http_attributes)
     modules += (server_attributes, url_attributes)
     known = [value for module in modules for value in vars(module).values()]
+    # The GenAI conventions have this name before the package of all conventions does.
+    known.append("gen_ai.usage.cache_write.input_tokens")
     names = {name for span in spans.values() for name in attributes(span)}
     assert [n for n in names if not n.startswith("anyconsole.") and n not in known] == []
+
+
+@pytest.mark.parametrize(
+    ("url", "provider", "model"),
+    [
+        ("api.x.ai/v1/chat/completions", "x_ai", "asked"),
+        ("api.groq.com/openai/v1/chat/completions", "groq", "asked"),
+        ("api.deepseek.com/chat/completions", "deepseek", "asked"),
+        ("api.mistral.ai/v1/chat/completions", "mistral_ai", "asked"),
+        ("generativelanguage.googleapis.com/v1/models/g-3:generateContent", "gcp.gemini", "g-3"),
+    ],
+)
+def test_a_provider_has_the_conventions_name(home, url, provider, model):
+    request = {"url": f"https://{url}", "body": '{"model": "asked"}' if model == "asked" else "{}"}
+    run = record_run(home.store, [effect("http.post", request, usage={"cacheWrite": 7})])
+    (_, call) = (each.attributes for each in intervals(home.store, run, bodies=False))
+    assert provider in {name.value for name in gen_ai_attributes.GenAiProviderNameValues}
+    assert (call["gen_ai.provider.name"], call["gen_ai.request.model"]) == (provider, model)
+    assert call["gen_ai.usage.cache_write.input_tokens"] == 7
 
 
 def test_bodies_are_sent_when_asked_for(home, run, collector):

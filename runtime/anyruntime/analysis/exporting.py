@@ -69,7 +69,7 @@ class _Export:
         yield header_of(self._store, self._run)
         is_closed = False
         for row in self._records.rows():
-            if is_closed := row.kind == "cell":
+            if is_closed := row.is_closing:
                 yield from self._loose_ends()
             yield from self._record(row)
         if not is_closed:

@@ -20,7 +20,10 @@ RUN_ID_CHARACTERS = 128
 
 _LARGEST = 2**63 - 1
 
-_RunId = Annotated[str, Meta(pattern=r"^run_[A-Za-z0-9_-]+\Z", max_length=RUN_ID_CHARACTERS)]
+# `last` already means something else.
+_RunId = Annotated[
+    str, Meta(pattern=r"^(?!last\Z)[A-Za-z0-9][A-Za-z0-9_-]*\Z", max_length=RUN_ID_CHARACTERS)
+]
 _Hash = Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
 _Name = Annotated[str, Meta(max_length=limits.NAME_CHARACTERS)]
 _Count = Annotated[int, Meta(ge=0, le=_LARGEST)]

@@ -17,7 +17,8 @@ METERED_FIELDS = frozenset({"turns", "cells", "tokens", "costUsd", "model"})
 _TURN = "llm.chat"
 _TELLING = (
     "(kind IN ('begin', 'end') AND name IN ('llm.chat', 'cell', 'bash')"
-    """ OR kind = 'effect' AND instr(envelope, '"usage"'))"""
+    """ OR kind = 'effect' AND (name = 'llm.chat' OR instr(envelope, '"usage"'))"""
+    " OR kind = 'cell')"
 )
 _PROGRAM_STATUS = {
     "ok": "ok",
@@ -52,29 +53,37 @@ class _Meter:
         self._last_charge = 0
         self._effects_counted = 0
         for row in records.rows(_TELLING):
-            if row.kind == "effect":
+            if row.kind == "effect" and row.name == _TURN:
+                self._early_turn(row)
+            elif row.kind == "effect":
                 self._call(row)
             elif row.name == _TURN:
                 (self._begin if row.kind == "begin" else self._end)(row)
-            elif row.kind == "begin" and self.turns:
+            elif row.kind != "end" and not row.is_closing and self.turns:
                 self._add("cells", 1)
         if last := records.last():
-            self._count_effects(last)
+            self._count_effects(last.totals.effects)
 
     def _add(self, name: str, amount: float | None) -> None:
         for tally in (self.total, *self.turns[-1:]):
             tally[name] = None if amount is None or tally[name] is None else tally[name] + amount
 
-    def _count_effects(self, up_to: Record) -> None:
+    def _count_effects(self, up_to: int) -> None:
         if self.turns:
-            self._add("effects", up_to.totals.effects - self._effects_counted)
-        self._effects_counted = up_to.totals.effects
+            self._add("effects", up_to - self._effects_counted)
+        self._effects_counted = up_to
 
     def _begin(self, row: Record) -> None:
         if not row.parent:
-            self._count_effects(row)
+            self._count_effects(row.totals.effects - (row.kind == "effect"))
             self.turns.append(_blank())
         self._chats.append(row)
+
+    def _early_turn(self, row: Record) -> None:
+        """In anyrt's early traces a model call is one effect. Here that name can only fail."""
+        if self._is_imported and not (row.error and row.error.type == "unknown_effect"):
+            self._begin(row)
+            self._end(row)
 
     def _call(self, row: Record) -> None:
         if row.meta.usage is None:
@@ -126,7 +135,7 @@ def program_status(run: RunSummary) -> str:
 def run_stats(store: Store, run: RunSummary) -> Object:
     records = Records(store, run.no)
     meter, last = _Meter(records, run), records.last()
-    closing = last if last and last.kind == "cell" else None
+    closing = last if last and last.is_closing else None
     about = {
         "id": run.id,
         "program": run.program,

@@ -1,12 +1,15 @@
 """A run as nested intervals, with attributes named as OpenTelemetry's conventions name them."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
 from anyruntime.analysis.exporting import snapshot
+from anyruntime.model import limits
 from anyruntime.model.record import Approval, Failure, Record, Usage
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, dumps, loads
@@ -18,7 +21,16 @@ from anyruntime.store.runs import header_of
 BODY_CHARACTERS = 256 * 1024
 
 _ROOT = "0"
-_PROVIDERS = {"api.anthropic.com": "anthropic", "api.openai.com": "openai"}
+_PROVIDERS = {
+    "api.anthropic.com": "anthropic",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.openai.com": "openai",
+    "api.x.ai": "x_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+}
+_MODEL_IN_PATH = re.compile(r"/models/([^/:?]+):")
 
 
 class Interval(NamedTuple):
@@ -54,7 +66,7 @@ class _Timeline:
 
     def root(self) -> Interval:
         run, store = self._run, self.records.store
-        closing = self._last if self._last and self._last.kind == "cell" else None
+        closing = self._last if self._last and self._last.is_closing else None
         facts = {"id": run.id, "program": run.program, "status": run.status, "origin": run.origin}
         attributes = {
             **_prefixed("anyconsole.run", {**facts, "parent": run.parent}),
@@ -101,12 +113,25 @@ class _Timeline:
             attributes |= self._http(row)
         if meta.usage and not is_served:
             attributes |= _generation(meta.usage, attributes.get("server.address"))
-            name = f"chat {meta.usage.model or ''}".rstrip()
+            attributes["gen_ai.request.model"] = asked = self._asked_model(row)
+            name = f"chat {asked or meta.usage.model or ''}".rstrip()
         decision = self._decision(approval) if approval else {}
         attributes |= decision
         yield self._interval(key, str(row.parent), name, start, end, attributes, row.error)
         if approval and approval.by == "user" and not is_served:
             yield self._interval(f"{key}/approval", key, "approval", start, end - spent, decision)
+
+    def _asked_model(self, row: Record) -> str | None:
+        request = row.edited or loads(self.records.input_json(row) or "null")
+        if not isinstance(request, dict):
+            return None
+        body = request.get("json")
+        with suppress(TypeError, ValueError, RecursionError):
+            body = body or loads(request.get("body", ""))
+        if isinstance(body, dict) and isinstance(model := body.get("model"), str):
+            return model[: limits.NAME_CHARACTERS]
+        found = _MODEL_IN_PATH.search(str(request.get("url")))
+        return found[1] if found else None
 
     def _decision(self, approval: Approval) -> Object:
         shown = ("decision", "by", "rule", "via", "who", "at", *(["reason"] * self._bodies))
@@ -178,10 +203,11 @@ def _generation(usage: Usage, host: str | None) -> Object:
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(host or "", host),
         "gen_ai.response.model": usage.model,
+        "gen_ai.response.finish_reasons": [usage.stop] if usage.stop else None,
         # The convention counts cached tokens as input; `in` leaves them out.
         "gen_ai.usage.input_tokens": usage.tokens_in + read + written,
         "gen_ai.usage.output_tokens": usage.tokens_out,
         "gen_ai.usage.cache_read.input_tokens": read,
-        "gen_ai.usage.cache_creation.input_tokens": written,
+        "gen_ai.usage.cache_write.input_tokens": written,
         "anyconsole.cost_usd": usage.cost_usd,
     }

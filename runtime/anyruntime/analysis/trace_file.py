@@ -14,7 +14,7 @@ from anyruntime.analysis import shapes
 from anyruntime.analysis.exporting import PIECE_BYTES, blobs_named, is_spill
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
-from anyruntime.model.record import OUTPUT_FIELD
+from anyruntime.model.record import CELL, OUTPUT_FIELD
 from anyruntime.model.values import Object, blob_refs, dumps, is_blob_ref, loads, parse
 from anyruntime.store.blobs import HASH
 
@@ -176,7 +176,7 @@ class Stage:
         self._seq += 1
         if record["seq"] != self._seq:
             raise ValueError(f"record #{self._seq} should be here, not #{record['seq']}")
-        if record["kind"] == "cell":
+        if record["kind"] == "cell" and record.get("cell") in (CELL, None):
             if self._open_spans:
                 raise ValueError("the run closes while a span is open")
             self.closing = record

@@ -1,6 +1,7 @@
 """A program reading the trace: of its own run, or of a past one."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import msgspec
@@ -77,12 +78,12 @@ class _Traces:
 
     def find(self, run_id: str | None) -> RunSummary:
         run_id = self._run_id if run_id is None else run_id
-        if not _RUN_ID.fullmatch(run_id):
-            message = f"{run_id[:80]!r} is not a run id; effects.runs() has them"
-            raise EffectError("ValueError", message)
         self._settle()
         if run := runs.run_called(self.store, run_id):
             return run
+        if not _RUN_ID.fullmatch(run_id):
+            message = f"{run_id[:80]!r} is not a run id; effects.runs() has them"
+            raise EffectError("ValueError", message)
         raise EffectError("KeyError", f"no run is called {run_id[:80]}")
 
     def query(self, pipeline: Any, collection: str) -> list[Object]:
@@ -99,7 +100,7 @@ def effects_of(call: Call[Scope], traces: _Traces, stop: Stop) -> Object:
     records = Records(traces.store, traces.find(scope.run).no)
     shows_reads = scope.all or scope.cell is not None or scope.span is not None
     found: list[Object] = []
-    for row in records.children(_begin_of(records, scope)):
+    for row in _inside(records, scope):
         stop.check()
         if row.kind == "end":
             found.append(_span_row(records, row))
@@ -112,22 +113,21 @@ def effects_of(call: Call[Scope], traces: _Traces, stop: Stop) -> Object:
     return {"records": found}
 
 
-def _begin_of(records: Records, scope: Scope) -> Record | None:
-    """None for the top of the run. Of two cells with one id, the later."""
+def _inside(records: Records, scope: Scope) -> Iterable[Record]:
+    """Nothing, for a cell or a span that the run lacks. Of two cells with one id, the later."""
     if scope.span is not None:
-        if begin := records.span_with_id(scope.span):
-            return begin
-        raise EffectError("KeyError", f"the run has no span {scope.span[:80]!r}")
-    if scope.cell is None or scope.cell == CELL:
-        return None
-    found = None
-    for row in records.spans_named("cell"):
-        input = loads(records.input_json(row) or "null")
+        begin = records.span_with_id(scope.span)
+        return records.children(begin) if begin else ()
+    if scope.cell is None:
+        return records.children(None)
+    if scope.cell == CELL:
+        return (each for each in records.children(None) if each.cell in (CELL, None))
+    begin = None
+    for span in records.spans_named("cell"):
+        input = loads(records.input_json(span) or "null")
         if isinstance(input, dict) and input.get("cell") == scope.cell:
-            found = row
-    if found is None:
-        raise EffectError("KeyError", f"the run has no cell {scope.cell[:80]!r}")
-    return found
+            begin = span
+    return records.children(begin) if begin else records.of_cell(scope.cell)
 
 
 def _effect_row(row: Record) -> Object:

@@ -215,6 +215,11 @@ class Record(Envelope, kw_only=True):
         )
 
     @property
+    def is_closing(self) -> bool:
+        """anyrt's early traces also have a `cell` record after each of a model's cells."""
+        return self.kind == "cell" and self.cell in (CELL, None)
+
+    @property
     def is_refused(self) -> bool:
         return self.error is not None and self.error.type in REFUSALS
 

@@ -97,6 +97,10 @@ class Records:
         where = "parent = ? AND kind IN ('effect', 'end') AND seq < ?"
         return self.rows(where, seq, end or 2**62, after=seq)
 
+    def of_cell(self, cell: str) -> Iterator[Record]:
+        """The effects that name `cell` themselves, as those of anyrt's early traces do."""
+        return self.rows("kind = 'effect' AND json_extract(envelope, '$.cell') = ?", cell)
+
     def count_mocked(self, first: int, last: int) -> int:
         count: int = self.store.execute(
             "SELECT count(*) FROM records WHERE run = ? AND seq BETWEEN ? AND ? "
@@ -129,7 +133,7 @@ class Records:
     def last_before_closing(self) -> Record | None:
         """The last row that the program made. Later ones only close the run."""
         row = self.last()
-        if row is None or row.kind != "cell":
+        if row is None or not row.is_closing:
             return row
         row = self.row(row.seq - 1)
         while row and (row.is_forced_end or row.meta.ahead):

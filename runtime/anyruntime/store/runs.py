@@ -98,6 +98,8 @@ def find_run(store: Store, reference: str) -> RunSummary:
         if not found:
             raise UsageError("there are no runs yet. Try `anyconsole demo`.")
         return found[0]
+    if run := run_called(store, reference):
+        return run
     if names_a_file(reference):
         raise UsageError(f"{reference} is no run's id. For a file, `trace import` prints one.")
     prefix = reference if reference.startswith("run_") else f"run_{reference}"
