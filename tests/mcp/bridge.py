@@ -41,13 +41,16 @@ class Bridge:
     """A relay for each session of the old era, and one for all requests of the new."""
 
     def __init__(self, start):
-        self._start, self._sessions = start, {}
+        self._start, self._sessions, self._ended = start, {}, set()
 
     def __call__(self, hit):
         session = hit.headers["Mcp-Session-Id"] or ""
         if hit.method == "DELETE":
             self._sessions[session].close()
+            self._ended.add(session)
             return Reply("")
+        if session in self._ended:
+            return Reply("", 404)
         if hit.method != "POST":
             return Reply("", 405)
         message, headers = hit.json(), {"Content-Type": "text/event-stream"}

@@ -198,6 +198,19 @@ def test_a_server_that_dies_leaves_each_open_call_on_record(home, notes, relay):
     assert home.pending() == []
 
 
+@pytest.mark.parametrize(("broken", "sent"), [("intents", 0), ("records", 1)])
+def test_a_store_that_fails_shuts_the_gate(home, notes, relay, broken, sent):
+    home.allow("mcp.*")
+    client = relay().greet()
+    home.store.execute(
+        f"CREATE TRIGGER full BEFORE INSERT ON {broken} BEGIN SELECT RAISE(FAIL, 'full'); END"
+    )
+    # Nor does a result that is on no record reach the client.
+    message = client.call("save")["error"]["message"].lower()
+    assert "nothing more was sent" in message and "resume" not in message
+    assert (client.end().status, len(notes.calls())) == ("error", sent)
+
+
 def test_a_call_that_the_server_hands_back_for_input_is_approved_once(home, notes, relay):
     client = relay(meta=NEW_ERA)
     call = {"name": "confirm", "arguments": {"text": "a"}}
