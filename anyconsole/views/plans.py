@@ -1,0 +1,65 @@
+"""A plan and its steps, in words. All text here is displayable."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from anyconsole.views import figures
+from anyconsole.views.cards import Card, Line, describe_hold, text_lines
+from anyruntime.model.holds import Hold
+from anyruntime.model.plans import Plan, Step
+from anyruntime.model.runs import RESUMABLE
+
+# Their diffs come from what the file holds, which the dry run's earlier steps did not change.
+_DIFFED_FROM_DISK = ("fs.edit", "fs.copy", "fs.rename")
+
+
+def describe_step(step: Step, *, raw: bool = False, twins: str = "") -> Card:
+    question = step.question
+    facts = question.facts
+    if facts.futile or (step.follows and question.effect in _DIFFED_FROM_DISK):
+        preview = {name: value for name, value in facts.preview.items() if name != "diff"}
+        question = replace(question, facts=replace(facts, preview=preview))
+    card = describe_hold(Hold("", "", "", 0, question, twins=twins), raw=raw)
+    return Card(f"#{step.seq} {card.title}", [*_remarks(step), *card.lines])
+
+
+def _remarks(step: Step) -> Iterator[Line]:
+    if step.spent_by:
+        text = f"{step.spent_by} has used up this step. Unless you leave it out, it asks again."
+        yield from text_lines("note", text, "warning")
+    if step.telltale:
+        text = (
+            f"It seems to rest on an assumed answer, such as that to #{step.after_assumed}: "
+            f"it holds {step.telltale}. Expect it to differ, and to ask again."
+        )
+        yield from text_lines("assumed", text, "warning")
+    elif step.after_assumed:
+        text = f"It may rest on the assumed answer to #{step.after_assumed}. If it differs, it asks."
+        yield from text_lines("assumed", text, "faint")
+    if step.follows:
+        yield Line(f"It takes its file as #{step.follows} leaves it.", "faint", "after")
+    elif step.question.facts.futile:
+        yield Line("It would fail as things stood in the dry run.", "warning", "note")
+    if step.replaces and (step.follows or step.question.facts.futile):
+        yield Line("It replaces what is at its destination.", "warning", "note")
+
+
+def mark(step: Step) -> str:
+    """A word or two for a list."""
+    if step.spent_by:
+        return "used up"
+    if step.telltale:
+        return f"rests on #{step.after_assumed}"
+    return f"may rest on #{step.after_assumed}" if step.after_assumed else ""
+
+
+def cautions(plan: Plan) -> Iterator[str]:
+    """What to know of a plan as a whole."""
+    if plan.run.status != "ok":
+        yield f"The dry run did not finish ({plan.run.status}), so writes may be missing here."
+    if spent := sum(step.spent_by is not None for step in plan.steps):
+        yield f"Applied before: {figures.counted(spent, 'step')} used up, which will ask again."
+    for run in plan.applies:
+        if run.status in RESUMABLE:
+            yield f"To go on with the apply that is {run.status}: anyconsole resume {run.id}"

@@ -1,0 +1,34 @@
+"""Reading a dry run's plan, and applying it."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from anyruntime.client.subject import Subject
+from anyruntime.drivers import applying
+from anyruntime.drivers.starts import Start
+from anyruntime.model.plans import Plan, PlanApproval
+from anyruntime.model.runs import RunSummary
+from anyruntime.posix import login_name
+from anyruntime.store import plans, runs
+
+
+class Plans(Subject):
+    """A dry run is a plan. Applying it runs the program again, live, as a new run."""
+
+    def exists(self, run: RunSummary) -> bool:
+        store = self._store
+        return plans.has_steps(store, run.no) and not applying.why_no_plan(store, run)
+
+    def of(self, run: RunSummary, skip: Iterable[int] = ()) -> Plan:
+        """Raises UsageError if `run` has no plan, or `skip` names no step of it."""
+        store = self._store
+        applying.require_plan(store, run)
+        applying.check_steps(store, run, list(skip))
+        applies = (runs.run_called(store, each) for each in plans.applies(store, run.no))
+        return Plan(run, plans.steps(store, run.no), list(filter(None, applies)))
+
+    def apply(self, run: RunSummary, skip: Iterable[int] = (), **settings: Any) -> Start:
+        """Approve every step but those in `skip`. Nothing runs until the Start is claimed."""
+        approval = PlanApproval(run.id, sorted(set(skip)), login_name(), round(time.time(), 3))
+        return applying.apply(self._store, run, approval, **settings)
