@@ -61,7 +61,7 @@ def apply_command(
 
 def _list(client: Client, plan: Plan, skip: tuple[int, ...]) -> None:
     for step in plan.steps:
-        card = describe_step(step, twins=client.plans.twins(plan, step))
+        card = describe_step(step, twins=client.plans.twins(step))
         tell(card.title + " (left out)" * (step.seq in skip))
         tell("".join(f"  {line.text}\n" for line in card.lines if step.seq not in skip))
     for caution in cautions(plan):

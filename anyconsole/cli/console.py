@@ -2,8 +2,9 @@
 
 import gc
 import sys
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,6 +19,7 @@ from anyruntime.model.errors import UsageError
 if TYPE_CHECKING:
     from anyconsole.ui.app import ConsoleApp
     from anyruntime.client.starts import Start
+    from anyruntime.model.plans import Plan
     from anyruntime.model.result import Result
 
 _RECEIPT_ENTRIES = 5
@@ -46,6 +48,21 @@ def run_in_console(client: Client, start: "Start") -> "Result":
         own = app.embed(start, progress.show)
     _show(app)
     return own.wait()
+
+
+def review_in_console(
+    client: Client, plan: "Plan", left_out: Collection[int], settings: Mapping[str, Any]
+) -> "Result | None":
+    """The result of applying the plan, unless the person leaves without doing so."""
+    from anyconsole.ui.app import ConsoleApp
+    from anyconsole.ui.messages import ReviewPlan
+
+    app = ConsoleApp(client, opening=ReviewPlan(plan, left_out, settings))
+    _show(app)
+    for own in reversed(app.session.own_runs.by_id.values()):
+        if (approval := own.start.options.plan) and approval.run == plan.run.id:
+            return own.wait()
+    return None
 
 
 def _show(app: "ConsoleApp") -> None:

@@ -63,7 +63,7 @@ class Terminal(FrontEnd):
         if question.reason in PROMPTS:
             return
         lines = [f"held: {displayable(labels.call_label(question.effect, question.input))}"]
-        lines += [f"  {question.note}"] if question.note else []
+        lines += [f"  {hold.note}"] if hold.note else []
         lines += [f"  see it: anyconsole pending    {how_to_decide(hold)}"]
         self._tell("\n".join(lines))
 
@@ -97,6 +97,8 @@ def run_headless(client: Client, start: Start, on_ask: OnAsk) -> Result:
         terminal.notice(said)
     if result.error:
         terminal.notice(epilogue(result, own))
+    if start.options.dry_run and client.plans.exists(client.runs.get(own.run.id)):
+        terminal.notice(f"Review and make these writes with: anyconsole apply {own.run.id}")
     try:
         print_json(result.as_json())
     except OSError:

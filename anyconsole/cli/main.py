@@ -11,6 +11,7 @@ from anyruntime.client.system import suspend_safely
 from anyruntime.model.errors import EffectError, UsageError
 
 _MODULE_OF = {
+    "apply": "apply",
     "approve": "holds",
     "auth": "auth",
     "chat": "chat",

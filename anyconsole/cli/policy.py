@@ -1,18 +1,22 @@
-"""`anyconsole policy`: listing, checking and removing rules."""
+"""`anyconsole policy`: listing, checking, trying and removing rules."""
 
+from itertools import groupby
 from pathlib import Path
 
 import click
 
 from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_json, print_table, say
+from anyconsole.cli.output import json_option, print_json, print_table, say, tell
+from anyconsole.cli.since import since_option
 from anyconsole.display import displayable
-from anyconsole.views import figures
+from anyconsole.views import figures, trials
+
+_LISTED_OF_A_KIND = 50
 
 
 @click.group("policy")
 def policy_command() -> None:
-    """List, check and remove the rules that allow, ask or deny."""
+    """List, check, try and remove the rules that allow, ask or deny."""
 
 
 @policy_command.command("ls")
@@ -46,6 +50,39 @@ def check(file: Path | None, as_json: bool) -> None:
     for rule, text in warnings:
         say(displayable(f"warning: {rule.label}: {text}"))
     say(f"{file or client.places.policy_file}: {figures.counted(len(rules), 'valid rule')}")
+
+
+@policy_command.command("try")
+@click.argument("file", type=click.Path(path_type=Path))
+@since_option
+@json_option
+def try_file(file: Path, since: float | None, as_json: bool) -> None:
+    """List the past calls that FILE, in place of your policy, would judge otherwise.
+
+    Writes that it would newly allow come first. Nothing is sent or changed.
+    """
+    trial = connect().policy.trial(file, since)
+    if as_json:
+        print_json([change.as_json() for change in trial.changes])
+        if trial.unjudged:
+            tell(trials.summary(trial))
+        return
+    for heading, group in groupby(trial.changes, trials.heading):
+        changes = list(group)
+        say(f"{heading}: {len(changes):,}")
+        print_table(
+            ("RUN", "SEQ", "THEN", "RULE", "CALL"),
+            [
+                (
+                    *(change.run.id, change.record.seq, trials.history(change)),
+                    *((change.rule or "none").partition(": ")[0], trials.call(change)),
+                )
+                for change in changes[:_LISTED_OF_A_KIND]
+            ],
+        )
+        more = len(changes) - _LISTED_OF_A_KIND
+        say(f"and {more:,} more, which --json lists\n" if more > 0 else "")
+    say(trials.summary(trial))
 
 
 @policy_command.command("rm")

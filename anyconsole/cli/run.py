@@ -1,5 +1,6 @@
 """`run`, and the commands that run a recorded program again."""
 
+import sys
 from typing import Any
 
 import click
@@ -7,14 +8,17 @@ import click
 from anyconsole.cli.completion import files, run_ids
 from anyconsole.cli.connection import connect
 from anyconsole.cli.launch import (
+    EXIT_CODES,
     headless_option,
     launch,
     limit_options,
     run_options,
     watching_options,
 )
-from anyruntime.model.errors import UsageError
+from anyconsole.cli.output import print_json, tell
+from anyruntime.model.errors import AlreadyWaiting, UsageError
 from anyruntime.model.front_end import OnAsk
+from anyruntime.model.result import Result
 from anyruntime.model.values import parse
 
 program_option = click.option(
@@ -29,6 +33,11 @@ program_option = click.option(
 @click.argument("program", metavar="FILE|SPEC", shell_complete=files)
 @click.argument("argv", metavar="[-- ARG...]", nargs=-1)
 @click.option("--args", metavar="JSON", help="Passed to the program's main.")
+@click.option(
+    "--unless-waiting",
+    is_flag=True,
+    help="Start nothing, and exit 3, while a run of this program here is live or parked.",
+)
 @run_options
 def run_command(
     program: str,
@@ -51,7 +60,13 @@ def run_command(
         arguments = {}
     client = connect()
     start = client.starts.fresh(program, args=arguments, argv=list(argv), **settings)
-    launch(client, start, headless, on_ask)
+    try:
+        launch(client, start, headless, on_ask)
+    except AlreadyWaiting as waiting:
+        tell(f"{waiting}.")
+        why = {"type": "AlreadyWaiting", "message": str(waiting)}
+        print_json(Result("parked", waiting.run_id, 0, 0, None, why).as_json())
+        sys.exit(EXIT_CODES["parked"])
 
 
 @click.command("resume")

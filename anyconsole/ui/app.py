@@ -23,9 +23,11 @@ from anyconsole.ui.screens.chat import ChatScreen
 from anyconsole.ui.screens.compare import CompareScreen
 from anyconsole.ui.screens.inbox import InboxScreen
 from anyconsole.ui.screens.page import Page
+from anyconsole.ui.screens.plan import PlanScreen
 from anyconsole.ui.screens.run import RunScreen
 from anyconsole.ui.screens.runs import RunsScreen
 from anyconsole.ui.screens.search import SearchScreen
+from anyconsole.ui.screens.trial import TrialScreen
 from anyconsole.ui.session import Session
 from anyconsole.ui.textual_internals import PatchedApp
 from anyconsole.views.labels import is_chat
@@ -45,12 +47,14 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
     CSS_PATH = "console.tcss"
     TITLE = "anyconsole"
 
-    def __init__(self, client: Client, run_id: str | None = None) -> None:
+    def __init__(
+        self, client: Client, run_id: str | None = None, opening: messages.Message | None = None
+    ) -> None:
         super().__init__()
         self.client = client
         self.session = Session(client, self._act_on, self.call_later)
         client.wait_at_most(_BUSY_SECONDS)
-        self._first_run_id = run_id
+        self._first_run_id, self._opening = run_id, opening
         self._embedded: OwnRun | None = None
         self._revision: object = None
         self._alerts = ConsoleAlerts(self.session)
@@ -80,6 +84,8 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
         self.push_screen(RunsScreen(self.session, first))
         if first:
             self._act_on(messages.OpenRun(first))
+        if self._opening:
+            self._act_on(self._opening)
         for fault in self._themes.faults:
             self.session.complain(fault)
         self.set_interval(_POLL_SECONDS, self._poll)
@@ -113,6 +119,7 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
         is_changed, self._revision = is_changed or revision != self._revision, revision
         if is_changed:
             earlier, session.pending = session.pending, self.client.holds.pending_runs()
+            session.approved = self.client.holds.approved_ids()
             if session.pending.keys() - earlier.keys():
                 self.bell()
             if len(session.pending) != len(earlier):
@@ -133,6 +140,8 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
                 self.push_screen(screen(self.session, run, record))
             case messages.CompareRuns(a, b):
                 self.push_screen(CompareScreen(self.session, a, b))
+            case messages.ReviewPlan(plan, left_out, settings):
+                self.push_screen(PlanScreen(self.session, plan, left_out, settings))
             case messages.OpenDialog(dialog, when_closed):
                 self.push_screen(dialog, when_closed)
             case messages.GoBack():
@@ -164,7 +173,9 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
         if not (isinstance(self.screen, RunScreen) and self.screen.run.id == run.id):
             self._act_on(messages.OpenRun(run))
 
-    def _go_to(self, screen: type[InboxScreen | SearchScreen | AccountsScreen]) -> None:
+    def _go_to(
+        self, screen: type[InboxScreen | TrialScreen | SearchScreen | AccountsScreen]
+    ) -> None:
         if not isinstance(self.screen, screen):
             self.push_screen(screen(self.session))
 
@@ -176,6 +187,9 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
 
     def action_accounts(self) -> None:
         self._go_to(AccountsScreen)
+
+    def action_try_policy(self) -> None:
+        self._go_to(TrialScreen)
 
     def action_palette(self) -> None:
         self.action_command_palette()

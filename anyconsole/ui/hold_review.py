@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from anyconsole.views.cards import Card, Line, describe_hold, reason_lines
+from anyruntime.client import Client
 from anyruntime.client.holds import Answer, Approve, Deny, Edit
 from anyruntime.model.holds import PROMPTS, Hold
 
@@ -55,7 +56,13 @@ class HoldReview:
     def as_shown(self, hold: Hold) -> Hold:
         if (edit := self.edits.get(hold.id)) is None:
             return hold
-        return replace(hold, question=replace(hold.question, input=edit.payload, facts=edit.facts))
+        question = replace(hold.question, input=edit.payload, facts=edit.facts)
+        return replace(hold, question=question, twins="")
+
+    def renew(self, client: Client) -> bool:
+        """Look up again what other runs have done about these writes. True if that has changed."""
+        earlier, self.holds = self.holds, list(map(client.holds.afresh, self.holds))
+        return any(old.twins != new.twins for old, new in zip(earlier, self.holds, strict=True))
 
     def edit(self, edit: Edit | None) -> None:
         if edit:
@@ -69,6 +76,7 @@ class HoldReview:
             heading = (
                 "Edited" if self.hold.id in self.edits else _HEADINGS[self.hold.question.reason]
             )
+            heading = "Approved" if self.hold.answer else heading
             return Card(f"{heading} · {card.title}", card.lines)
         lines, self.item_starts = reason_lines(self.hold), []
         for index, hold in enumerate(self.holds):

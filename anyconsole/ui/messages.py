@@ -4,12 +4,13 @@ The app acts on a message as it is posted. In Textual's queue it would wait behi
 were typed ahead, and those would then reach the wrong screen.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 from textual.screen import ModalScreen
 
 from anyruntime.client.starts import Start
+from anyruntime.model.plans import Plan
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 
@@ -26,6 +27,14 @@ class CompareRuns(NamedTuple):
 
     a: RunSummary
     b: RunSummary
+
+
+class ReviewPlan(NamedTuple):
+    """Show a dry run's writes, to be applied with these options of `apply`."""
+
+    plan: Plan
+    left_out: Collection[int]
+    settings: Mapping[str, Any]
 
 
 class OpenDialog(NamedTuple):
@@ -69,5 +78,14 @@ class Copy(NamedTuple):
 
 
 Message = (
-    OpenRun | CompareRuns | OpenDialog | GoBack | StartRun | RunAnswered | Reload | Notify | Copy
+    OpenRun
+    | ReviewPlan
+    | CompareRuns
+    | OpenDialog
+    | GoBack
+    | StartRun
+    | RunAnswered
+    | Reload
+    | Notify
+    | Copy
 )

@@ -30,6 +30,8 @@ class Session:
         self.own_runs = OwnRuns()
         self.pending: dict[str, str] = {}
         """The run of each pending hold, by hold id, as of the latest poll."""
+        self.approved: list[str] = []
+        """The ids of the holds that are approved and not yet sent, likewise."""
         self.closing = threading.Event()
         self._call_soon = call_soon
 

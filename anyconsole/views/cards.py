@@ -96,7 +96,11 @@ def describe_hold(hold: Hold, *, raw: bool = False, with_reason: bool = True) ->
     question = hold.question
     facts = question.facts
     lines = reason_lines(hold) if with_reason else []
-    lines += text_lines("note", question.note, "warning") if question.note else []
+    if answer := hold.answer:
+        edited = " with an edit, which goes in place of this" * (answer.edited is not None)
+        text = f"Approved {figures.age(answer.at)}{edited}, and not yet sent."
+        lines.append(Line(text, "warning", "note"))
+    lines += text_lines("note", hold.note, "warning") if hold.note else []
     if raw:
         lines += json_lines("payload", question.input)
         lines += json_lines("bound to", facts.binding) if facts.binding else []

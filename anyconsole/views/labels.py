@@ -114,6 +114,8 @@ def approver(approval: Approval | None, *, briefly: bool = False) -> str:
         name = "this run's rule" if source == "this run" else f"rule {source}"
         return name if briefly or not rule else f"{name}: {rule}"
     verb = {"allow": "approved", "deny": "denied", "done": "marked done"}
+    if (approval.via, approval.decision) == ("plan", "deny"):
+        return "left out of the plan by you"
     by = {"api": "by a Python callback", "plan": "by you in the plan"}.get(approval.via or "")
     words = f"{verb[approval.decision]} {by or 'by you'}"
     words = f"edited and {words}" if approval.edited else words

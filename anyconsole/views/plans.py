@@ -35,7 +35,9 @@ def _remarks(step: Step) -> Iterator[Line]:
         )
         yield from text_lines("assumed", text, "warning")
     elif step.after_assumed:
-        text = f"It may rest on the assumed answer to #{step.after_assumed}. If it differs, it asks."
+        text = (
+            f"It may rest on the assumed answer to #{step.after_assumed}. If it differs, it asks."
+        )
         yield from text_lines("assumed", text, "faint")
     if step.follows:
         yield Line(f"It takes its file as #{step.follows} leaves it.", "faint", "after")

@@ -7,6 +7,7 @@ from anyconsole.views import figures, labels
 from anyconsole.views.cards import Line, Tone, text_lines
 from anyruntime.client.traces import Section, Trace
 from anyruntime.model.record import Record
+from anyruntime.model.runs import RESUMABLE
 
 _TONES: dict[Section, Tone] = {
     "changed": "plain",
@@ -37,6 +38,7 @@ def receipt(trace: Trace, limit: int = 20) -> list[Line]:
         served = figures.counted(found["served"].total, "write")
         lines += _entry("served", f"{served} from another run's record, not sent again", "faint")
     lines += _waiting(trace, limit)
+    lines += _approved(trace, limit)
     if run.origin == "import":
         lines.append(Line("imported: this is its file's account, not ours", "faint", "note"))
     return lines
@@ -52,7 +54,8 @@ def _told(section: Section, record: Record) -> str:
     call = labels.call_label(record.name, record.edited or record.brief_input)
     outcome, who = labels.outcome(record), labels.approver(approval, briefly=section == "changed")
     if section == "not sent":
-        outcome, who = "", "dry run" if record.meta.dry_run else "answered by a mock"
+        skipped = who if record.meta.step else "dry run"
+        outcome, who = "", skipped if record.meta.dry_run else "answered by a mock"
     elif section == "refused" and who:
         outcome = ""
     return f"#{record.seq} {call}" + (outcome and f" → {outcome}") + (who and f" · {who}")
@@ -72,3 +75,14 @@ def _waiting(trace: Trace, limit: int) -> Iterator[Line]:
         yield from _entry("waiting", f"{call} · {hold.id}", "warning")
     if len(pending) > limit:
         yield Line(f"and {len(pending) - limit:,} more", "faint", "" if limit else "waiting")
+
+
+def _approved(trace: Trace, limit: int) -> Iterator[Line]:
+    unsent = [(hold.question, hold.id) for hold in trace.approved_holds()]
+    unsent += [(step.question, f"#{step.seq} of the plan") for step in trace.unsent_steps()]
+    state = "not yet sent" if trace.run.status in ("running", *RESUMABLE) else "never sent"
+    for question, name in unsent[:limit]:
+        call = labels.call_label(question.effect, question.input)
+        yield from _entry("approved", f"{call} → {state} · {name}", "warning")
+    if len(unsent) > limit:
+        yield Line(f"and {len(unsent) - limit:,} more", "faint", "" if limit else "approved")

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from anyruntime.api import Deny, Request, read_trace, replay, resume, run
+    from anyruntime.api import Deny, Request, apply, read_trace, replay, resume, run
     from anyruntime.client.inspection import inspect
     from anyruntime.model.errors import UsageError
     from anyruntime.model.result import Result
@@ -17,6 +17,7 @@ __all__ = [
     "Request",
     "Result",
     "UsageError",
+    "apply",
     "inspect",
     "read_trace",
     "replay",

@@ -5,7 +5,7 @@ import math
 import os
 import queue
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,6 +97,21 @@ def resume(run: str, *, approve: Approve | None = None, home: StrPath | None = N
         return _watch(client, client.starts.resume(_find(client, run)), approve)
 
 
+def apply(
+    run: str,
+    *,
+    skip: Sequence[int] = (),
+    approve: Approve | None = None,
+    home: StrPath | None = None,
+) -> Result:
+    """Make a dry run's writes, but for those whose `seq` is in `skip`. Calling it approves them;
+    `approve` is asked about any other write."""
+    if not (isinstance(skip, Collection) and all(type(seq) is int for seq in skip)):
+        raise UsageError("skip is a list of the dry run's record numbers, such as [7, 12].")
+    with _open(home) as client:
+        return _watch(client, client.plans.apply(_find(client, run), skip), approve)
+
+
 def replay(run: StrPath, program: StrPath | None = None, *, home: StrPath | None = None) -> Result:
     """Replay a run, or an export (which is imported first), against its own source or `program`."""
     with _open(home) as client:
@@ -174,9 +189,7 @@ def _ask(approve: Approve, hold: Hold) -> answers.Answer | None:
     # A copy, or a callback could change what is sent.
     shown = copy.deepcopy(question.input)
     action = question.facts.action
-    match approve(
-        Request(hold.run, question.effect, action, shown, question.reason, question.note)
-    ):
+    match approve(Request(hold.run, question.effect, action, shown, question.reason, hold.note)):
         case True:
             return answers.Approve()
         case False:

@@ -16,13 +16,14 @@ def descendants(cls):
 
 
 async def test_every_key_has_its_action_on_every_screen_that_binds_it(home):
-    home.value("pass")
+    home.value("pass", dry_run=True)
     run = home.find()
     screens = descendants(Page)
     assert {screen.KIND for screen in screens} == set(SCREEN_GROUPS)
     async with console(home.places) as ui:
         for screen in screens:
             runs = {"run": [run], "compare": [run, run]}.get(screen.KIND, [])
+            runs = [ui.app.client.plans.of(run), (), {}] if screen.KIND == "plan" else runs
             page = screen(ui.app.session, *runs)
             for key in keys_in(SCREEN_GROUPS[screen.KIND]):
                 assert callable(page.handler_of(key.id)), (screen, key.id)

@@ -24,9 +24,11 @@ from anyconsole.ui.messages import (
 )
 from anyconsole.ui.session import Session
 from anyconsole.ui.theming import palette_of
-from anyruntime.client import StoreUnavailable
+from anyconsole.views.trials import covered
+from anyruntime.client import Client, StoreUnavailable
 from anyruntime.client.system import read_text
 from anyruntime.model.errors import UsageError
+from anyruntime.model.trials import Coverage
 
 
 def _escaped(text: str) -> str:
@@ -50,6 +52,8 @@ class Editor(ModalScreen[None]):
         self.session, self.review = session, review
         self._title, self._advice = title, advice
         self.area = TextArea(_escaped(text), compact=True, highlight_cursor_line=False)
+        self.remark = Static()
+        self.remark.display = False
         self._complaint = Static(classes="complaint")
 
     def compose(self) -> ComposeResult:
@@ -64,6 +68,7 @@ class Editor(ModalScreen[None]):
             dialog.border_title = Content(displayable(self._title))
             yield Static(Content(self._advice), classes="advice")
             yield self.area
+            yield self.remark
             yield self._complaint
             yield Static(drawing.content(keys))
 
@@ -139,6 +144,40 @@ class PatternEditor(Editor):
         advice = "Approves this call, and lets later ones that match pass unasked."
         rule = session.client.holds.propose_pattern(review.hold)
         super().__init__(session, review, "Allow a pattern", advice, rule)
+        self._is_counting = False
+
+    def on_mount(self) -> None:
+        self.remark.display = True
+        self._count()
+
+    def on_text_area_changed(self) -> None:
+        self._count()
+
+    def _count(self) -> None:
+        """One count at a time, off the app's thread: a long history takes a moment."""
+        self.remark.update(drawing.content([("Looking at past calls…", palette_of(self).faint)]))
+        if self._is_counting:
+            return
+        self._is_counting, text, hold = True, self.area.text, self.review.hold
+
+        def count(client: Client) -> Coverage | None:
+            try:
+                return client.policy.coverage(hold, text)
+            except UsageError:  # Half typed.
+                return None
+
+        self.session.in_background(count, lambda coverage: self._show_count(text, coverage))
+
+    def _show_count(self, text: str, coverage: Coverage | None) -> None:
+        self._is_counting = False
+        if not self.is_attached:
+            return
+        if text != self.area.text:
+            self._count()
+            return
+        palette = palette_of(self)
+        style = palette.held if coverage and coverage.denied else palette.faint
+        self.remark.update(drawing.content([(covered(coverage) if coverage else "", style)]))
 
     def action_allow(self, is_saved: bool) -> None:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from textual.widget import Widget
 from textual.widgets import Input
 
-from anyconsole.ui import key_timing
+from anyconsole.ui.deliberate import when_meant
 from anyconsole.ui.dialogs.editors import PatternEditor, PayloadEditor
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.hold_review import HoldReview
@@ -37,6 +37,7 @@ class HoldKeys(Part):
         self.review: HoldReview | None = None
         self.prompt: PromptCard | None = None
         self._home, self._refit, self._names_run = home, refit, names_run
+        self._revision: object = None
 
     @property
     def _is_typing(self) -> bool:
@@ -44,7 +45,7 @@ class HoldKeys(Part):
 
     def show_holds(self, shown: list[Hold]) -> None:
         earlier = self.review.holds if self.review else []
-        if [hold.id for hold in shown] == [hold.id for hold in earlier]:
+        if [(h.id, h.answer) for h in shown] == [(h.id, h.answer) for h in earlier]:
             return
         self.review = HoldReview(shown, self.review) if shown else None
         self.show_prompt(prompt_card_for(self.session, shown[0]) if shown else None)
@@ -76,6 +77,7 @@ class HoldKeys(Part):
     def poll(self) -> None:
         if not self.card.display:
             return
+        self._follow_twins()
         is_armed = self.session.key_timing.is_armed(self.card.shown_at, time.monotonic())
         if prompt := self.prompt:
             # A key is pasted without looking, so its field must be ready before that happens.
@@ -91,11 +93,20 @@ class HoldKeys(Part):
         )
         self.card.keys.show((self._key_line(is_armed and not self._is_typing), right))
 
+    def _follow_twins(self) -> None:
+        """Another run may send the same write while the card is up. That is worth a new look."""
+        earlier, self._revision = self._revision, self.session.client.revision()
+        if self._revision != earlier and self.review and self.review.renew(self.session.client):
+            self.card.disarm()
+            self._redraw()
+
     def _choices(self) -> dict[str, str]:
         """The card's keys, by id, with the word for each."""
         if self.prompt or not (review := self.review):
             return self.prompt.choices() if self.prompt else {}
         question = review.hold.question
+        if review.hold.answer:
+            return {"toggle_raw": "meaning" if review.is_raw else "raw"}
         if question.reason == "outcome_unknown":
             return {
                 "approve": "send again",
@@ -138,28 +149,14 @@ class HoldKeys(Part):
             return False
         if key_id in ("card_down", "card_up") or key_id in self._choices():
             return True
-        if self.prompt or not self.review:
+        if self.prompt or not self.review or self.review.hold.answer:
             return False
         if key_id in ("next_item", "previous_item", "toggle_item"):
             return self.review.is_batch
         return key_id in (*DECISIONS, "toggle_raw") and key_id != "mark_done"
 
     def _when_meant(self, decide: Callable[[], object]) -> None:
-        """Call `decide` only for a key that was pressed at this card, on purpose."""
-        timing, shown_at = self.session.key_timing, self.card.shown_at
-        pressed_at = timing.pressed_at
-
-        def decide_if_still_quiet() -> None:
-            if (timing.pressed_at, self.card.shown_at) == (pressed_at, shown_at):
-                with self.session.reporting():
-                    decide()
-
-        if not timing.was_armed(shown_at):
-            return
-        if timing.may_be_repeat:
-            self.card.set_timer(key_timing.NEXT_REPEAT_SECONDS, decide_if_still_quiet)
-        else:
-            decide_if_still_quiet()
+        when_meant(self.session, self.card, decide)
 
     def _decide(self, answer: Callable[[HoldReview, Hold], Answer]) -> None:
         if review := self.review:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from anyconsole.display import displayable
-from anyconsole.ui.messages import StartRun
+from anyconsole.ui.messages import ReviewPlan, StartRun
 from anyconsole.ui.parts.part import Part
 from anyconsole.ui.session import Session
 from anyconsole.ui.widgets.question_line import QuestionLine
@@ -35,6 +35,8 @@ class RunKeys(Part):
             return False
         if key_id in ("message", "ask_to_stop", "resume", "replay") and not run.is_program:
             return False
+        if key_id == "review_plan":
+            return self._client.plans.exists(run)
         can_go_on = is_unfinished(run) and run.origin in ("live", "fork")
         return {
             "message": run.is_live or can_go_on,
@@ -73,6 +75,10 @@ class RunKeys(Part):
     def action_replay(self) -> None:
         with self._session.reporting():
             self._session.post(StartRun(self._client.starts.replay(self._run)))
+
+    def action_review_plan(self) -> None:
+        with self._session.reporting():
+            self._session.post(ReviewPlan(self._client.plans.of(self._run), (), {}))
 
     def action_export(self) -> None:
         run = self._run

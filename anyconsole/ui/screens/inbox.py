@@ -1,4 +1,5 @@
-"""Every pending hold of every run, with the same card and keys as in the run itself."""
+"""Every pending hold of every run, with the same card and keys as in the run itself; and below
+those, what is approved and not yet sent."""
 
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.messages import (
     OpenRun,
+    StartRun,
 )
 from anyconsole.ui.parts.hold_keys import HoldKeys
 from anyconsole.ui.screens.page import Page
@@ -39,9 +41,10 @@ class WaitingList(Window[Waiting]):
         verb, subject = labels.call_parts(first.question.effect, first.question.input)
         more = f" and {len(item.holds) - 1} more" if len(item.holds) > 1 else ""
         state = "live" if item.run.is_live else item.run.status
+        more = " approved, not sent" if first.answer else more
         left = [
             *drawing.fit([(labels.program_name(item.run), palette.strong)], 16),
-            (f" ◆ {verb} ", palette.mutate),
+            (f" {'✓' if first.answer else '◆'} {verb} ", palette.mutate),
             (subject, palette.plain),
         ]
         right = [
@@ -72,15 +75,17 @@ class InboxScreen(Page):
         caption(self._pane, "Inbox")
 
     def poll(self, is_changed: bool) -> None:
-        if list(self.session.pending) != self._hold_ids:
-            self._hold_ids, is_changed = list(self.session.pending), True
+        if (hold_ids := [*self.session.pending, "", *self.session.approved]) != self._hold_ids:
+            self._hold_ids, is_changed = hold_ids, True
             groups: dict[tuple[str, str], list[Hold]] = {}
             for hold in self.client.holds.pending():
                 groups.setdefault((hold.run, hold.question.batch or hold.id), []).append(hold)
-            self._groups = list(groups.values())
+            self._groups = [*groups.values(), *([hold] for hold in self.client.holds.approved())]
         if is_changed:
             waiting = [Waiting(self.client.runs.get(group[0].run), group) for group in self._groups]
-            self.list.source = Listed(waiting, key=lambda item: item.holds[-1].id)
+            self.list.source = Listed(
+                waiting, key=lambda it: (it.holds[-1].id, not it.holds[-1].answer)
+            )
             self.list.reload()
             self.on_window_moved()
         self._fit_card()
@@ -96,7 +101,15 @@ class InboxScreen(Page):
         if self.card.display and height:
             self.card.fit(width, height - rows)
 
+    def action_resume(self) -> None:
+        if self.list.selected:
+            with self.session.reporting():
+                self.session.post(StartRun(self.client.starts.resume(self.list.selected.run)))
+
     def offers(self, key_id: str) -> bool:
+        if key_id == "resume":
+            item = self.list.selected
+            return bool(item and item.holds[0].answer and not item.run.is_live)
         return bool(self._groups) if key_id == "open_item" else super().offers(key_id)
 
     def on_window_chosen(self) -> None:

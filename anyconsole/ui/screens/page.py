@@ -88,9 +88,14 @@ class Page(Screen[None], inherit_bindings=False):
         """Called on a timer. `is_changed` says whether the store has been written since."""
         palette, waiting = self.palette, len(self.session.pending)
         inbox = (f"◆ inbox {waiting} ", palette.held) if waiting else ("inbox 0 ", palette.faint)
+        unsent = len(self.session.approved)
+        approved = [(f"· {unsent} to send ", palette.held)] if unsent else []
         left, right = self.heading()
         self.top.show(
-            ([(" anyconsole ", palette.key), *left], [*right, ("  ", palette.faint), inbox])
+            (
+                [(" anyconsole ", palette.key), *left],
+                [*right, ("  ", palette.faint), inbox, *approved],
+            )
         )
         # A value that is filled in hides the placeholder, which is the question.
         question = self.line.placeholder if self.line.display and self.line.value else ""
@@ -120,7 +125,7 @@ class Page(Screen[None], inherit_bindings=False):
         offered = (key for key in self.keys if key.footer and self._takes(key.id))
         idle = {
             "back": self.KIND == "runs",
-            "inbox": self.KIND == "inbox" or not self.session.pending,
+            "inbox": self.KIND == "inbox" or not (self.session.pending or self.session.approved),
         }
         hints = [self.hint(key.id, key.footer) for key in offered if not idle.get(key.id)]
         # Help and the way out come last, and are the last to go.

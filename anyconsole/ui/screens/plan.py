@@ -121,7 +121,7 @@ class PlanScreen(Page):
 
     def on_window_moved(self) -> None:
         if step := self.list.selected:
-            twins = self.client.plans.twins(self._plan, step)
+            twins = self.client.plans.twins(step)
             self.card.show(*plans.describe_step(step, raw=self._is_raw, twins=twins))
             self.card.body.top = 0
             self._fit_card()

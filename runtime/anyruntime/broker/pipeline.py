@@ -179,6 +179,8 @@ class Pipeline:
         # No resume would reach the position of the host's own call, to ask about it.
         if call.effect.leaves_process and call.is_write and not call.meta.hosted:
             self.gate.declare_intent(call)
+        elif call.meta.step:
+            self.gate.spend_step(call)
 
     def _fail(self, call: Call[Any], error: EffectError) -> None:
         # A message may quote a file name that is not valid Unicode.

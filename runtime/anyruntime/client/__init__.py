@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from anyruntime.client.machine import Machine
     from anyruntime.client.mcp import McpServers
     from anyruntime.client.models import Models
+    from anyruntime.client.plans import Plans
     from anyruntime.client.policy import PolicyFile
     from anyruntime.client.runs import Runs
     from anyruntime.client.secrets import Secrets
@@ -74,6 +75,12 @@ class Client:
         from anyruntime.client.holds import Holds
 
         return Holds(self._connection)
+
+    @cached_property
+    def plans(self) -> "Plans":
+        from anyruntime.client.plans import Plans
+
+        return Plans(self._connection)
 
     @cached_property
     def traces(self) -> "Traces":

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from anyruntime.client.subject import Subject
+from anyruntime.gate.twins import with_twins
 from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Decision, Hold
@@ -48,7 +49,19 @@ class Holds(Subject):
     """The holds of every run. A decision goes through the store, wherever the run is."""
 
     def pending(self, run_id: str | None = None) -> list[Hold]:
-        return holds.pending(self._store, run_id)
+        return [self.afresh(hold) for hold in holds.pending(self._store, run_id)]
+
+    def approved(self, run_id: str | None = None) -> list[Hold]:
+        """Approved, and not yet sent: their runs have to be resumed, or to come to them."""
+        return [self.afresh(hold) for hold in holds.approved(self._store, run_id)]
+
+    def approved_ids(self) -> list[str]:
+        """Cheap enough to poll."""
+        return holds.approved_ids(self._store)
+
+    def afresh(self, hold: Hold) -> Hold:
+        """With what other runs have done about the same write by now."""
+        return with_twins(self._store, hold)
 
     def pending_runs(self) -> dict[str, str]:
         """The run of each pending hold, by hold id: cheap enough to poll."""

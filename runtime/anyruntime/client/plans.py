@@ -7,7 +7,9 @@ from typing import Any
 from anyruntime.client.subject import Subject
 from anyruntime.drivers import applying
 from anyruntime.drivers.starts import Start
-from anyruntime.model.plans import Plan, PlanApproval
+from anyruntime.gate.twins import with_twins
+from anyruntime.model.holds import Hold
+from anyruntime.model.plans import Plan, PlanApproval, Step
 from anyruntime.model.runs import RunSummary
 from anyruntime.posix import login_name
 from anyruntime.store import plans, runs
@@ -27,6 +29,10 @@ class Plans(Subject):
         applying.check_steps(store, run, list(skip))
         applies = (runs.run_called(store, each) for each in plans.applies(store, run.no))
         return Plan(run, plans.steps(store, run.no), list(filter(None, applies)))
+
+    def twins(self, step: Step) -> str:
+        """In words, the other runs that have sent this step's write or hold it."""
+        return with_twins(self._store, Hold("", step.spent_by or "", "", 0, step.question)).twins
 
     def apply(self, run: RunSummary, skip: Iterable[int] = (), **settings: Any) -> Start:
         """Approve every step but those in `skip`. Nothing runs until the Start is claimed."""

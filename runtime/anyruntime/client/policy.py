@@ -1,14 +1,17 @@
-"""Reading, checking and removing the rules that allow, ask or deny."""
+"""Reading, checking, trying and removing the rules that allow, ask or deny."""
 
 from pathlib import Path
 from typing import NamedTuple
 
+from anyruntime.client import trials
 from anyruntime.client.inspection import offline_environment
 from anyruntime.client.subject import Subject
 from anyruntime.effects import rule_checks
 from anyruntime.gate import patterns
 from anyruntime.gate.policy import BUILT_IN, read_rules, user_rules
 from anyruntime.gate.rules import Rule
+from anyruntime.model.holds import Hold
+from anyruntime.model.trials import Coverage, Trial
 
 
 class Checked(NamedTuple):
@@ -31,6 +34,15 @@ class PolicyFile(Subject):
         environment = offline_environment(self._places)
         rule_checks.check_rules(rules, environment)
         return Checked(rules, list(rule_checks.warnings(rules, environment)))
+
+    def trial(self, file: Path, since: float | None = None) -> Trial:
+        """What `file`, in place of the user's policy, would have made of past calls."""
+        return trials.try_rules(self._store, self._load_config(), self.check(file).rules, since)
+
+    def coverage(self, hold: Hold, pattern: str) -> Coverage:
+        """The past calls that `pattern`, as TOML, would have allowed: writes, if `hold` is one."""
+        rule, is_write = patterns.from_text(pattern, "the pattern"), hold.question.facts.mutates
+        return trials.coverage(self._store, self._load_config(), rule, only_writes=is_write)
 
     def remove(self, number: int) -> Rule:
         return patterns.remove(self._places.policy_file, number)

@@ -82,8 +82,11 @@ class Starts(Subject):
     `settings` are fields of Options, with `policy` for a file of rules. None means unset.
     """
 
-    def fresh(self, program: str, **settings: Any) -> Start:
-        return starts.fresh(self._store, program, **settings)
+    def fresh(self, program: str, *, unless_waiting: bool = False, **settings: Any) -> Start:
+        """With `unless_waiting`, `claim` raises AlreadyWaiting while a run of the same program
+        in this workspace is live or parked."""
+        start = starts.fresh(self._store, program, **settings)
+        return replace(start, unless_waiting=unless_waiting)
 
     def bundled(self, spec: str, **settings: Any) -> Start:
         """Not even a file named exactly like `spec` stands in for the bundled program."""

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from anyruntime.client.subject import Subject
 from anyruntime.model.holds import Hold, Intent
+from anyruntime.model.plans import Step
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
-from anyruntime.store import holds, intents, paging, receipts, runs
+from anyruntime.store import holds, intents, paging, plans, receipts, runs
 from anyruntime.store.database import Store
 from anyruntime.store.paging import Only
 from anyruntime.store.receipts import Entries, Section
@@ -88,6 +89,19 @@ class Trace:
 
     def pending_holds(self) -> list[Hold]:
         return holds.pending(self._store, self.run.id)
+
+    def approved_holds(self) -> list[Hold]:
+        """Approved, and not yet sent."""
+        return holds.approved(self._store, self.run.id)
+
+    def unsent_steps(self) -> list[Step]:
+        """What this run has yet to come to, of the steps that were kept in the plan it applies."""
+        store, options = self._store, runs.options_of(self._store, self.run)
+        approval = options.plan if options else None
+        if not (approval and (plan := runs.run_called(store, approval.run))):
+            return []
+        over = {*approval.left_out, *(write.meta.step for write in self._records.writes())}
+        return [each for each in plans.steps(store, plan.no, unspent=True) if each.seq not in over]
 
     def stats(self) -> Object:
         """Tokens and cost, turn by turn, as `trace stats --json` prints them."""

@@ -67,7 +67,7 @@ def apply(store: Store, run: RunSummary, approval: PlanApproval, **settings: Any
     check_steps(store, run, approval.left_out)
     options, header = runs.options_of(store, run), runs.beginning_of(store, run)
     assert options is not None
-    options = starts.amended(store, replace(options, dry_run=False, plan=approval), settings)
+    options = replace(starts.amended(store, options, settings), dry_run=False, plan=approval)
     if run.origin == "fork":
         parent = runs.get_run(store, run.parent or "")
         return Start("fork", options, parent, header.fork_at, header.reloads_sources)

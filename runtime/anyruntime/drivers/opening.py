@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from anyruntime.broker.cursor import Cursor, Source
 from anyruntime.drivers.starts import Start, rest_of_fork
-from anyruntime.model.errors import UsageError
+from anyruntime.model.errors import AlreadyWaiting, UsageError
+from anyruntime.model.options import Options
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE, Header, RunSummary
 from anyruntime.posix import FileLock
@@ -30,10 +31,30 @@ def claim(store: Store, start: Start) -> tuple[RunSummary, FileLock]:
     if not lock.acquire(timeout=0.5):
         raise UsageError(f"{run_id} is running now, so it cannot be resumed again.")
     try:
-        return (_reopen if resumed else _create)(store, start, run_id), lock
+        # One transaction, so that of two starts the second sees the first.
+        with store.transaction():
+            if start.unless_waiting:
+                _require_none_waiting(store, start.options)
+            run = (_reopen if resumed else _create)(store, start, run_id)
+        return run, lock
     except BaseException:
         lock.release()
         raise
+
+
+def _require_none_waiting(store: Store, options: Options) -> None:
+    for run in runs.live_or_parked(store):
+        other = runs.options_of(store, run)
+        if other is None or run.origin == "replay" or _identity(other) != _identity(options):
+            continue
+        # A run that crashed, or that parked and cannot be resumed, waits for nobody.
+        if runs.run_lock(store, run.id).is_held() if run.is_live else not other.dry_run:
+            raise AlreadyWaiting(run.id, run.status)
+
+
+def _identity(options: Options) -> tuple[object, Path]:
+    program = Path(options.entry).resolve() if options.entry else options.program
+    return program, Path(options.workspace).resolve()
 
 
 def _reopen(store: Store, start: Start, run_id: str) -> RunSummary:
@@ -54,7 +75,7 @@ def _create(store: Store, start: Start, run_id: str) -> RunSummary:
         driver=options.driver,
         host="anyconsole",
         started_at=now,
-        seed=secrets.token_hex(32),
+        seed=start.seed or secrets.token_hex(32),
         args=options.args,
         args_given=options.args_given,
         argv=options.argv,
@@ -84,6 +105,7 @@ def _title(start: Start) -> str | None:
     options = start.options
     marks = (
         options.dry_run and "dry run",
+        options.plan and f"applies {options.plan.run}",
         options.mock and "mocked",
         start.reloads_sources and f"on {Path(options.entry or '').name}",
         options.title,

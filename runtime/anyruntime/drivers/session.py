@@ -20,6 +20,7 @@ from anyruntime.drivers.notifier import Notifier
 from anyruntime.drivers.starts import Start
 from anyruntime.drivers.watch import watch
 from anyruntime.effects import find_effect
+from anyruntime.effects.fs.footprints import mark_of
 from anyruntime.effects.grant_checks import idle_grants
 from anyruntime.effects.rule_checks import check_rules
 from anyruntime.environment import Environment
@@ -125,7 +126,7 @@ class Session(ABC):
 
     def _parts(self, journal: Journal) -> Parts:
         parts, environment, store = Parts(), self.environment, journal.store
-        gate = Gate(environment, self.run, journal, self._rules, self.front_end.on_ask)
+        gate = Gate(environment, self.run, journal, self._rules, self.front_end.on_ask, mark_of)
         for part in (
             *(environment, environment.config, environment.options, environment.places),
             *(environment.scrubber, store, store.blobs, journal, gate, gate.holds, self.stop),

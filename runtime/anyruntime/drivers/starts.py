@@ -36,6 +36,9 @@ class Start(msgspec.Struct, frozen=True):
     reloads_sources: bool = False
     packages: Any = None
     """The lock for the header, once the driver has resolved it."""
+    seed: str | None = None
+    """A dry run's, so that applying it draws the same random numbers."""
+    unless_waiting: bool = False
 
 
 def fresh(store: Store, program: str, **settings: Any) -> Start:
@@ -45,13 +48,13 @@ def fresh(store: Store, program: str, **settings: Any) -> Start:
     name = Path(program).name if entry else program
     options = Options(program=name, entry=entry, workspace=str(Path.cwd()), edition=EDITION)
     options = replace(options, args_given=settings.get("args") is not None)
-    return Start("live", _amended(store, options, settings))
+    return Start("live", amended(store, options, settings))
 
 
 def foreign(store: Store, driver: Driver, program: str, **settings: Any) -> Start:
     """A run whose calls come from outside the cage. `program` is what lists call it."""
     options = Options(program=program, workspace=str(Path.cwd()), driver=driver, edition=EDITION)
-    return Start("live", _amended(store, options, settings))
+    return Start("live", amended(store, options, settings))
 
 
 def resume(store: Store, run: RunSummary, **settings: Any) -> Start:
@@ -60,7 +63,7 @@ def resume(store: Store, run: RunSummary, **settings: Any) -> Start:
         raise UsageError(f"{run.id} cannot be resumed: {why}.")
     assert options is not None
     rest_of_fork(store, run)
-    return Start("resume", _amended(store, options, settings), run)
+    return Start("resume", amended(store, options, settings), run)
 
 
 def rest_of_fork(store: Store, run: RunSummary) -> Source | None:
@@ -94,7 +97,7 @@ def why_not_resumable(run: RunSummary, options: Options | None) -> str | None:
     if run.origin == "replay":
         return f"it is a replay of {run.parent}"
     if options.dry_run:
-        return "it is a dry run. Run the program again without --dry-run"
+        return "it is a dry run. `apply` makes its writes"
     if options.demo:
         return "the demo's service ended with it. Start `anyconsole demo` again"
     if run.status not in RESUMABLE:
@@ -120,7 +123,7 @@ def fork(
     inherited, last = _inherited(store, run, program), Records(store, run.no).last()
     if not last or not 1 <= at <= last.seq + 1:
         raise UsageError(f"{run.id} has records #1 to #{last.seq if last else 0}, so not #{at}.")
-    options = _amended(store, inherited, settings)
+    options = amended(store, inherited, settings)
     return Start("fork", options, run, at, reloads_sources=program is not None)
 
 
@@ -141,7 +144,8 @@ def _inherited(store: Store, run: RunSummary, program: str | None) -> Options:
             argv=about.argv,
             edition=about.edition,
         )
-    return replace(options, entry=_entry(program) if program else options.entry)
+    # A plan was approved for one run alone.
+    return replace(options, entry=_entry(program) if program else options.entry, plan=None)
 
 
 def _entry(program: str) -> str:
@@ -151,7 +155,7 @@ def _entry(program: str) -> str:
     return str(path.absolute())
 
 
-def _amended(store: Store, options: Options, settings: dict[str, Any]) -> Options:
+def amended(store: Store, options: Options, settings: dict[str, Any]) -> Options:
     given = {name: value for name, value in settings.items() if value is not None}
     if policy := given.pop("policy", None):
         given["rules"] = options.rules + snapshot_rules(Path(policy))
@@ -172,7 +176,7 @@ def _amended(store: Store, options: Options, settings: dict[str, Any]) -> Option
     if "unmatched" in given and not options.mock:
         raise UsageError("--unmatched says what --mock RUN does with a miss; add --mock.")
     try:
-        canonical(msgspec.structs.asdict(options))
+        canonical(msgspec.structs.asdict(options) | {"plan": None})
     except (ValueError, TypeError) as error:
         raise UsageError(f"the run's args and paths must be JSON in UTF-8: {error}") from error
     return options

@@ -7,7 +7,7 @@ from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
 from anyruntime.gate.holds import RunHolds
 from anyruntime.gate.planning import MarkOf, folders_above, lasting_binding, paths_of
-from anyruntime.gate.verdict import Concern
+from anyruntime.gate.verdict import Concern, Verdict
 from anyruntime.model.errors import EffectError
 from anyruntime.model.plans import PlanApproval
 from anyruntime.model.record import Approval, Record
@@ -58,17 +58,14 @@ class Applier:
             left_out = (seq for seq in same if seq in self._left_out)
             call.meta.step = next(ahead, None) or next(left_out, None)
 
-    def leaves_out(self, call: Call[Any]) -> bool:
-        """The program is answered as it was in the dry run, so that it comes to the other steps."""
-        if call.meta.step not in self._left_out:
-            return False
-        call.meta.assumed = call.meta.dry_run = True
-        call.meta.approval = self._signed(Approval("deny", "user", reason="left out"))
-        return True
-
-    def approves(self, call: Call[Any]) -> bool:
-        """Ask only where the verdict neither denies nor comes from a safeguard."""
-        if call.meta.step is None or self.difference(call):
+    def settles(self, call: Call[Any], verdict: Verdict) -> bool:
+        """Whether the plan decides the call, by leaving it out or by approving it."""
+        if call.meta.step in self._left_out:
+            # Answered as in the dry run: an error would keep most programs from their other steps.
+            call.meta.assumed = call.meta.dry_run = True
+            call.meta.approval = self._signed(Approval("deny", "user"))
+            return True
+        if not call.meta.step or verdict.refusal or verdict.is_safeguarded or self.difference(call):
             return False
         call.meta.approval = self._signed(Approval("allow", "user"))
         return True
@@ -137,6 +134,6 @@ class Applier:
             call.alongside.append(keep)
 
     def note(self, call: Call[Any], record: Record) -> None:
-        # A fork's served records are another run's, and so are their steps.
+        # What a fork is served was another run's, and may name the steps of another plan.
         if record.meta.step and not record.meta.mocked:
             self._ahead.discard(record.meta.step)

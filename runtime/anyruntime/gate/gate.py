@@ -8,9 +8,12 @@ from typing import Any
 from anyruntime.auth.misplaced import without_secrets
 from anyruntime.call import Call
 from anyruntime.environment import Environment
+from anyruntime.gate import twins
+from anyruntime.gate.applying import Applier
 from anyruntime.gate.budgets import Budgets
 from anyruntime.gate.holds import RunHolds
-from anyruntime.gate.repeats import Repeats, signature
+from anyruntime.gate.planning import MarkOf, Planner
+from anyruntime.gate.repeats import Repeats
 from anyruntime.gate.rules import Rule
 from anyruntime.gate.verdict import Concern, Judge, Safeguard, Verdict, run_rules
 from anyruntime.model.errors import EffectError
@@ -41,15 +44,22 @@ class Gate:
         journal: Journal,
         rules: list[Rule],
         on_ask: OnAsk,
+        mark_of: MarkOf,
     ) -> None:
         self._environment = environment
         self._options, self._scrubber = environment.options, environment.scrubber
         self._store: Store = journal.store
-        self._run = run
+        self._run, self._journal = run, journal
         self._rules = rules
         self._on_ask = on_ask
+        self.holds = RunHolds(self._store, run, journal, self._scrubber)
+        self._repeats = Repeats(self._store, run)
+        plan, means = self._options.plan, (self.holds, self._scrubber, mark_of)
+        self._planner = Planner(journal, *means)
+        self._applier = Applier(self._store, run.id, plan, *means) if plan else None
         self._safeguards: list[Safeguard] = [
-            Repeats(self._store, run),
+            *filter(None, [self._applier]),
+            self._repeats,
             Budgets(self._options, journal),
         ]
         if self._options.guard or environment.config.gate.guard:
@@ -59,7 +69,6 @@ class Gate:
         self._judge = self._new_judge()
         self._cut_off = intents.open_intents(self._store, run.no)
         self._in_flight: set[str] = set()
-        self.holds = RunHolds(self._store, run, journal, self._scrubber)
 
     def _rules_in_force(self) -> list[Rule]:
         return self._rules + run_rules(self._store, self._run.id)
@@ -97,11 +106,19 @@ class Gate:
             refusal = Decision("deny", "nobody is there to approve it", rule="--on-ask deny")
             holds.decide(self._store, hold.id, refusal)
         if decision := self.holds.decision(hold):
+            self._note_ruling(call)
             self._act_on(call, hold, decision)
         return decision is not None
 
+    def _note_ruling(self, call: Call[Any]) -> None:
+        """The approval will not tell it, and `policy try` compares a draft with it."""
+        ruling = Judge(self._rules, ()).verdict(call.facts).decision
+        call.meta.ruling = None if ruling == "ask" else ruling
+
     def _hold_for(self, call: Call[Any]) -> Hold | None:
-        earlier = self.holds.placed_for(call)
+        earlier, applier = self.holds.placed_for(call), self._applier
+        if applier:
+            applier.match(call)
         if self._cut_off.pop(call.position, None):
             call.was_cut_off = True
             call.alongside.append(partial(self._settle, call))
@@ -109,13 +126,17 @@ class Gate:
         if earlier and self.holds.decision(earlier):
             return earlier
         verdict = self._verdict(call)
+        if applier and applier.settles(call, verdict):
+            self._note_ruling(call)
+            self.holds.withdraw(call)
+            return None
         if verdict.refusal:
             self.holds.withdraw(call)
             raise _refused(call, verdict)
-        if self._skips(call):
+        if self._skips(call, verdict.concern):
             return None
         if verdict.decision == "ask":
-            return earlier or self.holds.place(call, verdict.concern)
+            return earlier or self.holds.place(call, self._explained(call, verdict))
         rule = verdict.rule and verdict.rule.label
         if earlier:
             # A new rule covers it. Deciding, not closing, lets a person who was faster win.
@@ -124,9 +145,16 @@ class Gate:
             call.meta.approval = Approval("allow", "rule", rule)
         return earlier
 
-    def _skips(self, call: Call[Any]) -> bool:
+    def _explained(self, call: Call[Any], verdict: Verdict) -> Concern:
+        unplanned = self._applier.difference(call) if self._applier else ""
+        notes = (verdict.concern.note, unplanned, self._repeats.remark(call))
+        return verdict.concern._replace(note=" ".join(filter(None, notes)))
+
+    def _skips(self, call: Call[Any], concern: Concern) -> bool:
         if call.is_write and self._options.dry_run:
             call.meta.assumed = call.meta.dry_run = True
+            self._note_ruling(call)
+            self._planner.plan(call, concern)
         return call.meta.dry_run
 
     def _act_on(self, call: Call[Any], hold: Hold, decision: Decision) -> None:
@@ -157,7 +185,7 @@ class Gate:
             raise _refused(call, verdict)
         if decision.edited_binding is not None:
             self._check_unchanged(call, decision.edited_binding)
-        self._skips(call)
+        self._skips(call, Concern())
 
     def _check_unchanged(self, call: Call[Any], shown: Object) -> None:
         now = call.describe(self._environment).binding
@@ -178,7 +206,7 @@ class Gate:
 
     def hold_together(self, calls: Sequence[Call[Any]], batch: str) -> None:
         """Place the holds of a batch's checked calls now, so that they can be read as a list."""
-        if self._on_ask == "deny" or self._options.dry_run:
+        if self._on_ask == "deny" or self._options.dry_run or self._applier:
             return
         paths, writes_ahead = set(), 0
         with self._store.transaction():
@@ -192,13 +220,15 @@ class Gate:
                 is_guarded = verdict.concern.reason == "guard"
                 path = verdict.concern.note if is_guarded else call.facts.binding.get("path")
                 if verdict.decision == "ask" and not self._is_known(call) and path not in paths:
-                    self.holds.place(call, verdict.concern, batch)
+                    self.holds.place(call, self._explained(call, verdict), batch)
                 paths.update([path] if path else [])
 
     def declare_intent(self, call: Call[Any]) -> None:
         """Use up the decision and put the intent on disk, as one step."""
+        if self._applier:
+            self._applier.follow_files(call)
         name, shown = call.effect.name, call.shown
-        same = signature(name, shown)
+        same = twins.signature(name, shown)
         intent = Intent(
             name,
             call.facts.action,
@@ -212,12 +242,19 @@ class Gate:
         with self._store.transaction(durable=True):
             if call.hold:
                 holds.close(self._store, call.hold.id)
+            self.spend_step(call)
             intents.declare(self._store, self._run.no, call.position, intent)
+            twins.note_sending(self._journal, call, same)
         self._in_flight.add(call.position)
         call.alongside.append(partial(self._settle, call))
 
     def title(self, call: Call[Any]) -> Title:
         return title_of(*self._scrubber.value((call.facts, call.shown)))
+
+    def spend_step(self, call: Call[Any]) -> None:
+        """Use up the write's step of a plan, if it has one."""
+        if self._applier:
+            self._applier.spend(call)
 
     def _settle(self, call: Call[Any]) -> None:
         intents.settle(self._store, self._run.no, call.position)

@@ -5,6 +5,7 @@ from typing import Any
 
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
+from anyruntime.gate.twins import key_of_question, with_twins
 from anyruntime.gate.verdict import Concern
 from anyruntime.model.holds import PROMPTS, Decision, Hold, Question
 from anyruntime.model.runs import RunSummary
@@ -32,7 +33,7 @@ class RunHolds:
             else:
                 self.open[hold.position] = hold
 
-    def place(self, call: Call[Any], concern: Concern, batch: str | None = None) -> Hold:
+    def question(self, call: Call[Any], concern: Concern, batch: str | None = None) -> Question:
         spans = [span.name for span in self._journal.open_spans]
         name, (reason, note) = call.effect.name, concern
         if call.input != call.masked(call.literal):
@@ -40,8 +41,14 @@ class RunHolds:
         question = Question(
             name, reason, call.shown, self.digest(call), call.facts, note, spans, batch
         )
-        hold = holds.place(self._store, self._run_id, call.position, self._scrubber.value(question))
-        if reason not in PROMPTS:
+        scrubbed: Question = self._scrubber.value(question)
+        return scrubbed
+
+    def place(self, call: Call[Any], concern: Concern, batch: str | None = None) -> Hold:
+        store, question = self._store, self.question(call, concern, batch)
+        key = key_of_question(question)
+        hold = with_twins(store, holds.place(store, self._run_id, call.position, question, key))
+        if concern.reason not in PROMPTS:
             self.open[call.position] = hold
         return hold
 
@@ -51,7 +58,7 @@ class RunHolds:
         if hold and hold.question.digest != self.digest(call):
             self.withdraw(call)
             return None
-        return hold
+        return hold and with_twins(self._store, hold)
 
     def decision(self, hold: Hold) -> Decision | None:
         return holds.answer_to(self._store, hold.id)
@@ -61,6 +68,9 @@ class RunHolds:
             holds.close(self._store, hold.id)
 
     def digest(self, call: Call[Any]) -> str:
+        return self.digest_of(call.effect.name, call.sent)
+
+    def digest_of(self, name: str, payload: Any) -> str:
         """Keyed, since the payload may hold a secret that a plain hash would let one guess."""
         key = bytes.fromhex(self._store.setting("digest_key"))
-        return hmac.new(key, canonical([call.effect.name, call.sent]), "sha256").hexdigest()
+        return hmac.new(key, canonical([name, payload]), "sha256").hexdigest()

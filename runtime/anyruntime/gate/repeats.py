@@ -1,26 +1,19 @@
 """Writes that may be repeats of one that has already taken effect."""
 
+import posixpath
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from anyruntime.call import Call, Trail
+from anyruntime.gate.twins import signature
 from anyruntime.gate.verdict import Concern
+from anyruntime.model.facts import Facts
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import key_of, loads
 from anyruntime.store import intents, runs
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
-
-# A retry that differs only in these is still the same write.
-_INCIDENTAL = ("timeout", "timeout_s", "headers", "redirects", "response", "stream", "timed")
-
-
-def signature(name: str, masked_input: Any) -> str:
-    """Equal for two calls that would make the same change."""
-    if isinstance(masked_input, dict):
-        masked_input = {key: item for key, item in masked_input.items() if key not in _INCIDENTAL}
-    return key_of(name, masked_input)
 
 
 class _Redirected(NamedTuple):
@@ -83,6 +76,44 @@ class Repeats:
             for intent in intents.open_intents(self._store, ancestor.no).values():
                 notes[intent.signature] = f"{ancestor.id} may have made this same write."
         return notes
+
+    def remark(self, call: Call[Any]) -> str:
+        """For a card that is shown anyway: a run before this fork wrote something else there."""
+        if not (call.is_write and self._targets):
+            return ""
+        if signature(call.effect.name, call.input) in self._made_earlier:
+            return ""
+        return self._targets.get(_target(call.effect.name, call.input, call.facts), "")
+
+    @cached_property
+    def _targets(self) -> dict[str | None, str]:
+        notes: dict[str | None, str] = {}
+        for ancestor in runs.ancestors(self._store, self._run):
+            records = Records(self._store, ancestor.no)
+            for record in filter(_may_have_changed, records.writes()):
+                sent = record.edited or loads(records.input_json(record) or "null")
+                target = _target(record.name, sent, records.facts(record))
+                if target and not record.meta.mocked:
+                    notes[target] = (
+                        f"{ancestor.id} wrote to the same target at #{record.seq}, "
+                        "with other content."
+                    )
+        return notes
+
+
+def _target(name: str, payload: Any, facts: Facts | None) -> str | None:
+    """From the payload where it tells, since a record of 0.1.0 has no facts."""
+    match payload:
+        case {"url": str(url)} if name.startswith("http."):
+            return key_of(name, [url, payload.get("params")])
+        case {"to": str(path)} | {"path": str(path)} if name.startswith("fs."):
+            return key_of("fs", posixpath.normpath(path))
+        case {"key": str(key)}:
+            return key_of(name, key)
+    if facts is None or not (facts.address or facts.target):
+        return None
+    pinned = [facts.flags[flag].value for flag in facts.target if flag in facts.flags]
+    return key_of(facts.action, [facts.address and facts.address.path, pinned])
 
 
 def _may_have_changed(write: Record) -> bool:

@@ -5,11 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from anyruntime.call import Call
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import PROMPTS, Hold, Question
 from anyruntime.model.values import key_of
 from anyruntime.store import twins
 from anyruntime.store.database import Store
+from anyruntime.store.journal import Journal
 
 # A retry that differs only in these is still the same write.
 _INCIDENTAL = ("timeout", "timeout_s", "headers", "redirects", "response", "stream", "timed")
@@ -34,6 +36,20 @@ def key_of_question(question: Question) -> str | None:
     if not question.facts.mutates or question.reason in PROMPTS:
         return None
     return twin_key(signature(question.effect, question.input), question.facts)
+
+
+def note_sending(journal: Journal, call: Call[Any], same: str) -> None:
+    """With the call's intent, and again with its record, which has the outcome."""
+    store, where = journal.store, (twin_key(same, call.facts), journal.run_no, call.position)
+    twins.note_sending(store, *where, None, "unknown")
+
+    def settle() -> None:
+        if (outcome := call.meta.outcome) in ("changed", "unknown"):
+            twins.note_sending(store, *where, journal.seq, outcome)
+        else:
+            twins.forget_sending(store, *where)
+
+    call.alongside.append(settle)
 
 
 def with_twins(store: Store, hold: Hold) -> Hold:

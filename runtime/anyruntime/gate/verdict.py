@@ -41,6 +41,8 @@ class Verdict(NamedTuple):
     concern: Concern = Concern()
     refusal: EffectError | None = None
     """What the caller of a denied call is told."""
+    is_safeguarded: bool = False
+    """A safeguard asks, so that neither a rule nor a plan may answer."""
 
 
 class Judge:
@@ -66,7 +68,7 @@ class Judge:
         if call and not facts.housekeeping:
             for safeguard in self._safeguards:
                 if concern := safeguard.concern(call, writes_ahead):
-                    return Verdict("ask", rule, concern)
+                    return Verdict("ask", rule, concern, is_safeguarded=True)
         if decision == "allow":
             return Verdict("allow", rule)
         notes = (

@@ -9,6 +9,14 @@ class UsageError(Exception):
     """Bad input from the user. The message names the cause and the fix."""
 
 
+class AlreadyWaiting(UsageError):
+    """`--unless-waiting` found another run of the program, and nothing was started."""
+
+    def __init__(self, run_id: str, status: str) -> None:
+        super().__init__(f"{run_id}, a run of this program here, is {status}; nothing was started")
+        self.run_id, self.status = run_id, status
+
+
 class StoreFault(UsageError):
     """The store cannot be used, as on a full disk. It ends a run, which may be resumed."""
 

@@ -53,6 +53,14 @@ class Hold(msgspec.Struct, frozen=True):
     created_at: float
     question: Question
     answer: Decision | None = None
+    twin_key: str | None = None
+    """Equal for the same write in any run."""
+    twins: str = ""
+    """In words, the other runs that have sent this write or hold it."""
+
+    @property
+    def note(self) -> str:
+        return f"{self.question.note} {self.twins}".strip()
 
     def as_json(self) -> Object:
         question = self.question
@@ -63,7 +71,7 @@ class Hold(msgspec.Struct, frozen=True):
             "action": question.facts.action,
             "input": question.input,
             "reason": question.reason,
-            "note": question.note,
+            "note": self.note,
             "createdAt": self.created_at,
         }
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from anyruntime.model import limits
+from anyruntime.model.plans import PlanApproval
 from anyruntime.model.runs import Driver
 
 EDITION = 2
@@ -38,6 +39,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     mock: str | None = None
     unmatched: Literal["fail", "live"] = "fail"
     dry_run: bool = False
+    plan: PlanApproval | None = None
+    """Of a run that applies a dry run's plan."""
     fuel: int = limits.DEFAULT_FUEL
     memory: int = limits.DEFAULT_MEMORY_MIB
     timeout: float | None = None

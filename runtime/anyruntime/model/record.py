@@ -114,10 +114,15 @@ class Meta(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel"):
     title_kind: str | None = None
     outcome: Outcome | None = None
     approval: Approval | None = None
+    ruling: Literal["allow", "deny"] | None = None
+    """What the standing rules said of a call that was held, planned or skipped, unless to ask."""
     mock: Any = None
     """Which mock answered: `{from, seq}`, `{inline}` or `{unmatched}`."""
     assumed: bool = False
     dry_run: bool = False
+    """Skipped: by a dry run, or as a step that was left out of a plan."""
+    step: int | None = None
+    """In a run that applies a plan, the seq of this write in the dry run."""
     uncertain: bool = False
     """The write ended in an error, but may have taken effect."""
     batch: BatchPlace | None = None

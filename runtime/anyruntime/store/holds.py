@@ -10,23 +10,26 @@ from typing import Any
 import msgspec
 
 from anyruntime.model.errors import UsageError
-from anyruntime.model.holds import Decision, Hold, Question
+from anyruntime.model.holds import PROMPTS, Decision, Hold, Question
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store.database import Store
 
 
-def place(store: Store, run_id: str, position: str, question: Question) -> Hold:
-    hold = Hold(f"hold_{secrets.token_hex(5)}", run_id, position, time.time(), question)
+def place(
+    store: Store, run_id: str, position: str, question: Question, twin_key: str | None = None
+) -> Hold:
+    hold_id = f"hold_{secrets.token_hex(5)}"
+    hold = Hold(hold_id, run_id, position, time.time(), question, twin_key=twin_key)
     store.execute(
-        "INSERT INTO holds VALUES (?, ?, ?, 'pending', ?, NULL, ?)",
-        (hold.id, run_id, position, hold.created_at, dumps(question)),
+        "INSERT INTO holds VALUES (?, ?, ?, 'pending', ?, NULL, ?, ?)",
+        (hold.id, run_id, position, hold.created_at, dumps(question), twin_key),
     )
     return hold
 
 
 def _select(store: Store, where: str, *parameters: Any) -> list[Hold]:
     rows = store.execute(
-        "SELECT id, run, position, created_at, question, decision FROM holds "
+        "SELECT id, run, position, created_at, question, decision, twin_key FROM holds "
         f"WHERE {where} ORDER BY rowid",
         parameters,
     )
@@ -38,8 +41,9 @@ def _select(store: Store, where: str, *parameters: Any) -> list[Hold]:
             created_at,
             msgspec.json.decode(question, type=Question),
             answer and msgspec.json.decode(answer, type=Decision),
+            twin_key,
         )
-        for hold_id, run_id, position, created_at, question, answer in rows
+        for hold_id, run_id, position, created_at, question, answer, twin_key in rows
     ]
 
 
@@ -52,6 +56,20 @@ def pending(store: Store, run_id: str | None = None) -> list[Hold]:
 def pending_runs(store: Store) -> dict[str, str]:
     """The run of each pending hold, by hold id: cheap enough to poll."""
     return dict(store.execute("SELECT id, run FROM holds WHERE state = 'pending' ORDER BY rowid"))
+
+
+_APPROVED = "state = 'decided' AND json_extract(decision, '$.decision') = 'approve'"
+
+
+def approved(store: Store, run_id: str | None = None) -> list[Hold]:
+    """Approved, and not yet acted on: sending one closes it."""
+    found = _select(store, f"{_APPROVED} AND run = coalesce(?, run)", run_id)
+    return [hold for hold in found if hold.question.reason not in PROMPTS]
+
+
+def approved_ids(store: Store) -> list[str]:
+    """Cheap enough to poll."""
+    return [hold_id for (hold_id,) in store.execute(f"SELECT id FROM holds WHERE {_APPROVED}")]
 
 
 def unclosed(store: Store, run_id: str) -> list[Hold]:
@@ -95,7 +113,9 @@ def answer_to(store: Store, hold_id: str) -> Decision | None:
     return msgspec.json.decode(row[0], type=Decision) if row and row[0] else None
 
 
-_CLOSE = "UPDATE holds SET state = 'closed', question = NULL, decision = NULL WHERE "
+_CLOSE = (
+    "UPDATE holds SET state = 'closed', question = NULL, decision = NULL, twin_key = NULL WHERE "
+)
 
 
 def close(store: Store, hold_id: str) -> None:

@@ -27,8 +27,9 @@ def has_steps(store: Store, run_no: int) -> bool:
     return bool(store.execute("SELECT 1 FROM plan_steps WHERE run = ?", (run_no,)).fetchone())
 
 
-def steps(store: Store, run_no: int) -> list[Step]:
-    query = "SELECT step, spent_by FROM plan_steps WHERE run = ? ORDER BY seq"
+def steps(store: Store, run_no: int, *, unspent: bool = False) -> list[Step]:
+    where = "run = ? AND spent_by IS NULL" if unspent else "run = ?"
+    query = f"SELECT step, spent_by FROM plan_steps WHERE {where} ORDER BY seq"
     return [
         msgspec.structs.replace(msgspec.json.decode(step, type=Step), spent_by=spent_by)
         for step, spent_by in store.execute(query, (run_no,))
@@ -38,11 +39,6 @@ def steps(store: Store, run_no: int) -> list[Step]:
 def terms(store: Store, run_no: int) -> dict[int, Terms]:
     rows = store.execute("SELECT seq, terms FROM plan_steps WHERE run = ? ORDER BY seq", (run_no,))
     return {seq: msgspec.json.decode(text, type=Terms) for seq, text in rows}
-
-
-def unspent(store: Store, run_no: int) -> set[int]:
-    rows = store.execute("SELECT seq FROM plan_steps WHERE run = ? AND spent_by IS NULL", (run_no,))
-    return {seq for (seq,) in rows}
 
 
 def spending(store: Store, run_no: int, seq: int) -> Spending | None:

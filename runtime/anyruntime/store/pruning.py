@@ -20,9 +20,16 @@ _UNFINISHED = """origin != 'import' AND (
     status IN ('running', 'parked')
     OR id IN (SELECT run FROM holds WHERE state IN ('pending', 'decided'))
     OR no IN (SELECT run FROM intents))"""
+# A plan is live while a run may go on applying it, or until a newer one replaces it unapplied.
+_LIVE_PLANS = """SELECT json_extract(options, '$.plan.run') FROM runs
+    WHERE status IN ('running', 'parked', 'interrupted', 'crashed')
+    UNION SELECT id FROM runs WHERE no NOT IN (SELECT run FROM plan_applies) AND no IN (
+        SELECT max(no) FROM runs WHERE no IN (SELECT run FROM plan_steps)
+        GROUP BY program, json_extract(options, '$.workspace'))"""
 # A fork checks its writes against its ancestors', and a mocked run reads its source on resume.
 _NEEDED = f"""WITH RECURSIVE needed(id) AS (
     SELECT id FROM runs WHERE {_UNFINISHED}
+    UNION {_LIVE_PLANS}
     UNION SELECT parent FROM runs JOIN needed USING (id)
     UNION SELECT json_extract(options, '$.mock') FROM runs JOIN needed USING (id)
 ) SELECT id FROM needed WHERE id IS NOT NULL"""
@@ -100,7 +107,8 @@ def sweep(store: Store) -> None:
     while run_no := store.execute(next_run, (run_no,)).fetchone()[0]:
         if not store.execute("SELECT 1 FROM runs WHERE no = ?", (run_no,)).fetchone():
             _delete_records(store, run_no)
-    for table in ("run_chunks", "run_blobs", "intents", "edits", "mail"):
+    plan_tables = ("plan_steps", "plan_applies", "sent_writes")
+    for table in ("run_chunks", "run_blobs", "intents", "edits", "mail", *plan_tables):
         store.execute(f"DELETE FROM {table} WHERE run NOT IN (SELECT no FROM runs)")
     store.execute("DELETE FROM chunks WHERE id NOT IN (SELECT chunk FROM run_chunks)")
     _sweep_blobs(store)

@@ -76,6 +76,10 @@ def select_runs(
     return runs
 
 
+def live_or_parked(store: Store) -> list[RunSummary]:
+    return select_runs(store, "status IN ('running', 'parked')", order="+no")
+
+
 def run_called(store: Store, run_id: str) -> RunSummary | None:
     return next(iter(select_runs(store, "id = ?", run_id)), None)
 

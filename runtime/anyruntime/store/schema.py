@@ -100,6 +100,33 @@ CREATE TABLE agent_config (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)
 """
 
+_PLANS_AND_TWINS = """
+CREATE TABLE plan_steps (
+    run INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    spent_by TEXT,
+    position TEXT,
+    aftermath TEXT,
+    terms TEXT NOT NULL,
+    step TEXT NOT NULL,
+    PRIMARY KEY (run, seq)
+);
+CREATE TABLE plan_applies (
+    run INTEGER NOT NULL, applied_by TEXT NOT NULL, PRIMARY KEY (run, applied_by)
+);
+CREATE TABLE sent_writes (
+    twin_key TEXT NOT NULL,
+    run INTEGER NOT NULL,
+    position TEXT NOT NULL,
+    seq INTEGER,
+    outcome TEXT NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (twin_key, run, position)
+) WITHOUT ROWID;
+ALTER TABLE holds ADD COLUMN twin_key TEXT;
+CREATE INDEX twin_holds ON holds (twin_key, run) WHERE twin_key IS NOT NULL
+"""
+
 
 def first_tables(db: "Database") -> None:
     for statement in _FIRST_TABLES.split(";"):
@@ -115,6 +142,8 @@ def outcomes_and_facts(db: "Database") -> None:
     # JSON, or its list of chunks when that is large.
     records.add_column("facts", bytes)
     db.table("edits").create({"run": int, "position": str, "edit": str}, pk=("run", "position"))
+    for statement in _PLANS_AND_TWINS.split(";"):
+        db.execute(statement)
     db.execute("PRAGMA user_version = 2")
 
 

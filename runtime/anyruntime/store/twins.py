@@ -1,5 +1,6 @@
 """Which runs have sent a given write, or hold it. Each question is one look in an index."""
 
+import time
 from typing import NamedTuple
 
 from anyruntime.model.record import Outcome
@@ -16,10 +17,12 @@ class Sending(NamedTuple):
     at: float
 
 
-def note_sending(store: Store, twin_key: str, run_no: int, position: str, sent: Sending) -> None:
+def note_sending(
+    store: Store, twin_key: str, run_no: int, position: str, seq: int | None, outcome: Outcome
+) -> None:
     store.execute(
         "INSERT OR REPLACE INTO sent_writes VALUES (?, ?, ?, ?, ?, ?)",
-        (twin_key, run_no, position, *sent[1:]),
+        (twin_key, run_no, position, seq, outcome, time.time()),
     )
 
 

@@ -42,7 +42,7 @@ class Runner(Session):
 
     def prepare(self) -> None:
         start, places = self.start, self.environment.places
-        declared, program, recorded = dict.fromkeys(start.options.packages, "--with"), None, None
+        declared, program = dict.fromkeys(start.options.packages, "--with"), None
         if start.mode == "live" or start.reloads_sources:
             try:
                 program = locate(self.environment, start.options.program).file
@@ -51,6 +51,7 @@ class Runner(Session):
                 raise UsageError(error.message) from error
             if start.options.edition > 1:
                 declared |= dict.fromkeys(in_script(source, program.name), program.name)
+        recorded = start.packages
         if start.source:
             with Store(places) as store:
                 recorded = runs.beginning_of(store, start.source).packages

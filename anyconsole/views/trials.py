@@ -1,0 +1,40 @@
+"""A draft policy's effect on the past, in words. Whoever shows the text makes it displayable."""
+
+from anyconsole.views import figures, labels
+from anyruntime.model.trials import Change, Coverage, Trial
+
+
+def heading(change: Change) -> str:
+    """Changes of one kind stand together in a trial."""
+    calls = "Writes" if change.record.is_write else "Reads"
+    if change.now == "ask":
+        return f"{calls} that would ask, and were {'denied' if change.was == 'deny' else 'allowed'}"
+    return f"{calls} that it would newly {change.now}"
+
+
+def history(change: Change) -> str:
+    if change.you_denied:
+        return "you denied it"
+    return {"allow": "was allowed", "ask": "asked", "deny": "was denied"}[change.was]
+
+
+def call(change: Change) -> str:
+    record = change.record
+    return labels.call_label(record.name, record.edited or record.brief_input)
+
+
+def summary(trial: Trial) -> str:
+    judged = figures.counted(trial.judged, "past call")
+    text = f"{len(trial.changes):,} of {judged} would be judged otherwise."
+    if trial.unjudged:
+        text += f" {trial.unjudged:,} more could not be judged: their records keep too little."
+    return text
+
+
+def covered(coverage: Coverage) -> str:
+    among = "" if coverage.is_whole else ", among your latest runs"
+    if not coverage.calls:
+        return f"It would have covered no past call{among}."
+    calls = figures.counted(coverage.calls, "past call")
+    denials = f"You denied {coverage.denied:,}" if coverage.denied else "You denied none"
+    return f"It would have covered {calls}{among}. {denials} of them."

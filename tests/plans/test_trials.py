@@ -1,0 +1,85 @@
+"""`policy try`: the past, judged again by a draft."""
+
+import json
+
+from anyruntime.client import Client
+from tests.support.steps import approve, deny, in_turn, program, rule
+
+BODY = """
+    http.get(U + "/read")
+    for path in ("/free", "/yes", "/no", "/never"): attempt(http.post, U + path)
+    attempt(effect, "http.post", {"url": 1})
+    fs.write("a.txt", "text")
+    fs.read("link.txt")
+"""
+POLICY = rule("http.post", "allow", 'path = "/free"') + rule("http.post", "deny", 'path = "/never"')
+POLICY = POLICY.replace('"/free"', '{ eq = "/free" }').replace('"/never"', '{ eq = "/never" }')
+DRAFT = (
+    rule("http.post", "allow")
+    + rule("http.post", "ask", 'path = { eq = "/free" }')
+    + rule("http.get", "deny")
+    + rule("fs.write", "deny", 'path = { eq = "a.txt" }')
+)
+EXPECTED = [
+    ("/no", "ask", "allow"),
+    ("/never", "deny", "allow"),
+    ("/yes", "ask", "allow"),
+    ("a.txt", "ask", "deny"),
+    ("/read", "allow", "deny"),
+    ("/free", "allow", "ask"),
+]
+
+
+def tried(home, server, text, since=None):
+    with Client() as client:
+        trial = client.policy.trial(home.write("draft.toml", text), since)
+    inputs = (change.record.brief_input for change in trial.changes)
+    subjects = [(each.get("url") or each["path"]).removeprefix(server.url) for each in inputs]
+    rows = zip(subjects, trial.changes, strict=True)
+    return [(subject, change.was, change.now) for subject, change in rows], trial.unjudged
+
+
+def test_changes_come_most_important_first_with_or_without_kept_facts(home, server):
+    home.policy(POLICY)
+    (home.workspace / "link.txt").symlink_to(home.write("one.txt", ""))
+    run = home.run(program(BODY, U=server.url), in_turn(approve, deny, approve), files=True)
+    home.replay()
+    hits = len(server.hits)
+    assert tried(home, server, POLICY) == ([], 0)
+    assert tried(home, server, DRAFT) == (EXPECTED, 0)
+    assert tried(home, server, DRAFT, home.find().started_at) == ([], 0)
+
+    first, *_ = home.json("policy", "try", "draft.toml", "--json", "--since", "1h")
+    assert first.items() >= {"run": run.run_id, "seq": 7, "action": "http.post"}.items()
+    assert first["rule"] == "draft.toml #1: allow http.post"
+    lines = home.cli("policy", "try", "draft.toml").stdout.splitlines()
+    assert lines[0] == "Writes that it would newly allow: 3" and "you denied it" in lines[2]
+
+    # As in the records of 0.1.0. The link has been pointed elsewhere since.
+    home.store.execute("UPDATE records SET facts = NULL")
+    (home.workspace / "link.txt").unlink()
+    (home.workspace / "link.txt").symlink_to(home.write("two.txt", ""))
+    assert tried(home, server, DRAFT) == (EXPECTED, 1)
+    done = home.cli("policy", "try", "draft.toml", "--json")
+    assert len(json.loads(done.stdout)) == 6 and "1 more could not be judged" in done.stderr
+    assert len(server.hits) == hits
+    home.write("draft.toml", "[[rule]]\naction = 1")
+    assert home.cli("policy", "try", "draft.toml").returncode == 2
+
+
+def test_what_a_budget_a_plan_or_a_pattern_decided_is_no_difference(home, server):
+    def allow_pattern(store, hold):
+        with Client() as client:
+            client.holds.allow_pattern(hold, client.holds.propose_pattern(hold))
+
+    home.allow("http.post")
+    source = program("http.post(U + '/a')", U=server.url)
+    home.run(source, approve, max_mutations=0)
+    home.run(source, on_ask="deny", max_mutations=0)
+    dry = home.find(home.run(source, dry_run=True).run_id)
+    with Client() as client:
+        home.execute(client.plans.apply(dry))
+    source = program("for n in '123': attempt(http.put, U + '/' + n)", U=server.url)
+    home.run(source, in_turn(deny, allow_pattern))
+    assert tried(home, server, rule("http.post", "allow")) == ([], 0)
+    assert tried(home, server, "") == ([("/a", "allow", "ask")] * 4, 0)
