@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from collections import deque
 
 import pytest
 
@@ -65,5 +66,7 @@ def service(server):
         "/v1/messages/batches/b1/cancel": {"id": "b1"},
     }
     for provider in (Anthropic(server), OpenAI(server)):
+        # Its ids count the requests, and must be the same in each run of a script.
+        provider.requests = deque(maxlen=1)
         provider.script(*[_turn] * 20)
     return server

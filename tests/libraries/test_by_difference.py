@@ -40,8 +40,11 @@ def closed_port():
 
 
 def native_packages(lock):
-    """A folder with the lock's releases, as plain Python has them."""
-    pins = [f"{release['name']}=={release['version']}" for release in lock["releases"]]
+    """A folder with the lock's packages, as plain Python has them."""
+    # Only these name their versions on the wire. Others of the lock may need a newer Python.
+    versions = {release["name"]: release["version"] for release in lock["releases"]}
+    named = [re.match(r"[\w-]+", each)[0].lower().replace("_", "-") for each in lock["requested"]]
+    pins = [*lock["requested"], *(f"{name}=={versions[name]}" for name in named)]
     cache = Path(os.environ["ANYCONSOLE_CACHE"])
     folder = cache / f"plain-{hashlib.sha256(f'{sys.version} {pins}'.encode()).hexdigest()[:16]}"
     with FileLock(cache / "plain.lock"):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.packages import PURE, SDKS
 from tests.support.server import DROP, Reply
-from tests.support.steps import deny, paths, program
+from tests.support.steps import deny, paths, program, rule
 
 
 def test_a_refusal_is_one_403_with_its_reason(home, server):
@@ -79,7 +79,7 @@ def test_https_and_what_cannot_be_honoured(home, server):
 @pytest.mark.long
 def test_an_sdk_neither_repeats_a_refusal_nor_doubles_a_write(home, server):
     server.routes["/v1/files"] = DROP
-    home.policy('[[rule]]\naction = "http.post"\ndecision = "allow"\nwhen = { path = "/v1/files" }')
+    home.policy(rule("http.post", "allow", 'path = { eq = "/v1/files" }'))
     body = """
         import anthropic, openai
         claude = anthropic.Anthropic(base_url=U, api_key="k")
