@@ -76,6 +76,18 @@ def test_https_and_what_cannot_be_honoured(home, server):
     assert not server.hits
 
 
+def test_httplib2_reads_and_is_refused_like_the_others(home, server):
+    body = """
+        import httplib2
+        client = httplib2.Http(timeout=5)
+        pages = [client.request(U)[1].decode() for _ in range(2)]
+        return pages, client.request("https://service.invalid/", "POST", "x")[0].status
+    """
+    value = home.value(program(body, U=server.url), deny, packages=["httplib2"])
+    assert value == [['{"ok": true}'] * 2, 403]
+    assert home.person.asked[0].question.input["url"] == "https://service.invalid/"
+
+
 @pytest.mark.long
 def test_an_sdk_neither_repeats_a_refusal_nor_doubles_a_write(home, server):
     server.routes["/v1/files"] = DROP

@@ -60,6 +60,7 @@ def install() -> None:
     patches: dict[str, Patch] = {
         "aiohttp.connector": transports.patch_aiohttp,
         "anyio.to_thread": loop.patch_anyio,
+        "httplib2": connections.patch_httplib2,
         "httpx": transports.patch_httpx,
         "httpx2": transports.patch_httpx,
         "multiprocessing.pool": pools.patch_pool,

@@ -142,6 +142,17 @@ def patch(module: Any) -> None:
     module.HTTPConnection.is_connected = False
 
 
+def patch_httplib2(module: Any) -> None:
+    """Google's API client is built on it. Its connections would open sockets of their own."""
+
+    def connect(self: Any) -> None:
+        if self.proxy_info and self.proxy_info.isgood() and self.proxy_info.applies_to(self.host):
+            raise OSError(messages.NO_PROXIES)
+        http.client.HTTPConnection.connect(self)
+
+    module.HTTPConnectionWithTimeout.connect = module.HTTPSConnectionWithTimeout.connect = connect
+
+
 def install() -> None:
     # A response whose request was malformed is finalized without ever having had a file.
     http.client.HTTPResponse.fp = None  # type: ignore[assignment]
