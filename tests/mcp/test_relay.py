@@ -249,6 +249,12 @@ def test_a_changed_tool_asks_whatever_its_hints_and_the_rules_say(home, notes, r
     assert [each["meta"]["class"] for each in home.effects()] == ["mutate", "mutate", "read"]
 
 
+def test_a_tool_spelled_in_another_case_gets_past_no_deny(home, notes, relay):
+    home.allow("mcp.notes.*")
+    relay().greet().start_call("SAVE")
+    assert "does not list this tool" in card(eventually(home.pending)[0])
+
+
 def test_a_tool_that_changes_during_its_hold_voids_the_approval(home, notes, relay):
     client = relay().greet()
     id = client.start_call("save")

@@ -71,8 +71,9 @@ def describe(environment: Environment, payload: ToolCall, declared: Facts) -> Fa
         binding["account"] = settings.credential
     is_read = settings.trust_hints and tool.is_marked_read_only and not tool.has_changed
     facts = tool_facts(server, payload.tool, payload.arguments, mutates=not is_read)
-    # No rule was written with the new definition in mind.
-    parsed = facts.parsed and tool.listed == tool.pinned
+    # No rule was written with a new definition in mind, nor with `Delete` for `delete`.
+    others = () if tool.listed else map(str.casefold, known.of(server))
+    parsed = facts.parsed and tool.listed == tool.pinned and payload.tool.casefold() not in others
     return replace(facts, parsed=parsed, binding=binding, preview=_preview(tool))
 
 
