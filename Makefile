@@ -12,7 +12,7 @@ demo: .venv/.runtime
 test: .venv/.dev tests/support/oidc/node_modules
 	$(BIN)/pytest -n auto -q
 
-test-long: .venv/.dev mcp-parts
+test-long: .venv/.dev mcp-parts .venv-node
 	$(BIN)/pytest -m long -q
 
 test-agents: .venv/.dev tests/support/agents/node_modules
@@ -61,6 +61,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv-mcp
 	.venv-mcp/bin/python -m pip install --quiet --requirement $<
 	touch $@
+
+# MCP's conformance suite needs a newer Node than Debian's. Without micromamba, it gets yours.
+.venv-node:
+	if command -v micromamba; then \
+		micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge nodejs=22; fi
 
 tests/support/mcp_parts/node_modules: tests/support/mcp_parts/package.json
 	npm install --no-package-lock --prefix $(@D) && touch $@

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from tests.support.programs import missing
+from tests.support.programs import missing, require
 
 FOLDER = Path(__file__).parent
 _PYTHON = FOLDER.parents[2] / ".venv-mcp" / "bin" / "python"
+_NODE = FOLDER.parents[2] / ".venv-node" / "bin" / "node"
 
 
 def _installed(path):
@@ -18,6 +19,6 @@ def python(*words):
 
 
 def node(program, *words):
-    """The conformance suite needs a newer Node than Debian's, so one is installed beside it."""
-    programs = FOLDER / "node_modules" / ".bin"
-    return [_installed(programs / "node"), _installed(programs / program), *map(str, words)]
+    """The conformance suite needs Node 22, which `make test-long` installs."""
+    runtime = str(_NODE) if _NODE.exists() else require("node")
+    return [runtime, _installed(FOLDER / "node_modules" / ".bin" / program), *map(str, words)]
