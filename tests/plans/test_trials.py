@@ -1,8 +1,14 @@
 """`policy try`: the past, judged again by a draft."""
 
 import json
+import re
 
+from anyruntime.call import Call
+from anyruntime.catalogs.openapi import draft_catalog
 from anyruntime.client import Client
+from anyruntime.client.inspection import offline_environment
+from anyruntime.effects import find_effect
+from anyruntime.gate.patterns import propose
 from tests.support.steps import approve, deny, in_turn, program, rule
 
 BODY = """
@@ -83,3 +89,23 @@ def test_what_a_budget_a_plan_or_a_pattern_decided_is_no_difference(home, server
     home.run(source, in_turn(deny, allow_pattern))
     assert tried(home, server, rule("http.post", "allow")) == ([], 0)
     assert tried(home, server, "") == ([("/a", "allow", "ask")] * 4, 0)
+
+
+def test_an_imported_catalog_pins_the_place_and_not_the_item(home):
+    routes = {
+        "/repos/{owner}/{repo}/issues/{index}/labels": ["owner", "repo"],
+        "/projects/{id}/merge_requests/{merge_request_iid}": ["id"],
+        "/calendars/{calendarId}/events/{eventId}": ["calendar-id"],
+        "/pets/{petId}": [],
+        "/repos/{owner}/{repo}": ["owner", "repo"],
+    }
+    paths = {route: {"post": {"operationId": f"op{n}"}} for n, route in enumerate(routes)}
+    spec = {"openapi": "3.0.0", "servers": [{"url": "https://api.example.com"}], "paths": paths}
+    draft = draft_catalog(home.write("spec.json", json.dumps(spec)), "shop")
+    home.places.tools.mkdir()
+    (home.places.tools / "shop.toml").write_text(draft.toml)
+    environment = offline_environment(home.places)
+    for route, expected in routes.items():
+        url = "https://api.example.com" + re.sub("{.*?}", "7", route)
+        facts = Call(find_effect("http.post"), {"url": url}, "").describe(environment)
+        assert facts.action.startswith("shop.") and list(propose(facts).when) == expected

@@ -141,7 +141,8 @@ def machine(home, server, tmp_path):
         (user / folder).mkdir(parents=True)
     (user / ".local/bin/anyconsole").symlink_to(Path(sys.executable).with_name("anyconsole"))
     (user / ".config/anyconsole/keys.env").write_text("GITHUB_TOKEN=token-of-the-night\n")
-    body = 'http.get(U, credential={"ref": R, "header": "X-Key"}); http.post(U + "/a")'
+    body = 'key = {"ref": R, "header": "X-Key"}\nhttp.get(U, credential=key)\n'
+    body += 'http.post(U + "/a", credential=key)'
     (user / "agents/triage.py").write_text(program(body, U=server.url, R="connector.key.github"))
     home.config(f'[credentials."connector.key.github"]\nhosts = ["{server.host}"]')
     return {
@@ -174,7 +175,9 @@ def test_the_cron_and_systemd_recipes_work_while_the_keyring_is_locked(home, ser
     assert "AlreadyWaiting" in again.stdout and str(again.returncode) in unit["SuccessExitStatus"]
 
     resume = [words[0], "approve", home.pending()[0].id, "--resume"]
-    assert scheduled(resume, machine | keys).returncode == 0
+    locked = scheduled(resume)
+    assert (locked.returncode, server.writes) == (3, []) and "locked" in locked.stderr
+    assert scheduled([words[0], "resume", "last"], machine | keys).returncode == 0
     assert paths(server.writes) == ["/a"]
 
     keyless = scheduled(words, cwd=folder)

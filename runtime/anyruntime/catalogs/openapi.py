@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from anyruntime.catalogs.catalog import build_catalog, build_leaf
+from anyruntime.catalogs.item_ids import pinned
 from anyruntime.catalogs.routes import METHODS, Base
 from anyruntime.catalogs.schema import CatalogSpec, CommandSpec
 from anyruntime.files import read_text
@@ -138,6 +139,7 @@ class _Document:
             "summary": _line(operation.get("summary")),
             "route": f"{method} {route}",
             "side_effect": True,
+            "target": pinned(route) if pinned(route) != _VARIABLE.findall(route) else None,
             "required": [],
             "query": {},
             "body": {},
@@ -233,6 +235,6 @@ def _toml(table: Table) -> str:
                     f"{k} = {spell(v)}" for k, v in flag.items() if (k, v) not in usual
                 )
                 lines.append(f"{key}.{name} = " + (f"{{ {pairs} }}" if pairs else "{}"))
-        elif value not in ("", []):
+        elif value not in ("", [], None) or (key, value) == ("target", []):
             lines.append(f"{key} = {spell(value)}")
     return "\n".join(lines) + "\n"

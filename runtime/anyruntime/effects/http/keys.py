@@ -13,7 +13,7 @@ from anyruntime.call import Call
 from anyruntime.effects.http.request import About
 from anyruntime.effects.prompts import Prompts
 from anyruntime.environment import Environment
-from anyruntime.model.errors import EffectError, UsageError
+from anyruntime.model.errors import EffectError, Halt, UsageError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.store.database import Store
 
@@ -75,7 +75,13 @@ class Keys:
             if not self._front_end.takes_secrets or occasion in self._declined:
                 if is_usable:
                     return self._values[ref]
-                raise self._lacking(ref, hosts, problem, url)
+                lacking = self._lacking(ref, hosts, problem, url)
+                is_locked_away = problem and problem.kind != "missing"
+                # Failing would throw away the person's approval, for want of an open keyring.
+                is_approved = call.hold or call.meta.step
+                if is_locked_away and is_approved and self._front_end.on_ask == "park":
+                    raise Halt("parked", "keyring_unavailable", lacking.message)
+                raise lacking
             if not self._ask(call, ref, about, url, _Found(hosts, problem)):
                 self._declined.add(occasion)
             self.rejected.discard(ref)
@@ -168,6 +174,7 @@ class Keys:
         variables = refs.variables_of(self._environment.config, ref)
         fix = f"Set ${variables[0]} or run {command}." if variables else f"Run {command}."
         if problem and problem.kind != "missing":
-            fix = ""  # The key may well be in there.
+            # The key may well be in there.
+            fix = f"Set ${variables[0]}, or open the keyring." if variables else ""
         advice = " ".join(filter(None, (fix, str(problem or ""))))
         return EffectError("SecretMissing", f'no secret for credential ref "{ref}". {advice}')
