@@ -13,7 +13,7 @@ KIT = {
     "kit/broken.py": "print 'old'",
     "kit/deep.py": "x = " + "-" * 100_000 + "1",
     "kit/tests/late.py": "VALUE = 7",
-    "kit/nosy.py": "import os, warnings\nos.getenv('A'), os.getenv('A')\nwarnings.warn('', None, 2)",
+    "kit/nosy.py": "import os, warnings\nos.getenv('A'),os.getenv('A')\nwarnings.warn('', None, 2)",
     "kit/user.py": "import kit.nosy",
     "kit/data/words.txt": "née\n",
     "kit/data/large.bin": bytes(range(256)) * 4000,
