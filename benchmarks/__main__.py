@@ -9,12 +9,13 @@ import tempfile
 from pathlib import Path
 
 from anyruntime.drivers.program.cage import ensure_interpreter
-from benchmarks import cage, console, effects, growth, hooks, packages, relay
+from benchmarks import cage, console, effects, growth, hooks, packages, relay, trials
 from benchmarks.measuring import CHECKOUT, Bench
 
 SECTIONS = {
     "effects": effects.measure,
     "growth": growth.measure,
+    "trials": trials.measure,
     "console": console.measure,
     "hooks": hooks.measure,
     "relay": relay.measure,

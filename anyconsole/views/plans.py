@@ -30,14 +30,12 @@ def _remarks(step: Step) -> Iterator[Line]:
         yield from text_lines("note", text, "warning")
     if step.telltale:
         text = (
-            f"It seems to rest on an assumed answer, such as that to #{step.after_assumed}: "
-            f"it holds {step.telltale}. Expect it to differ, and to ask again."
+            f"It holds {step.telltale}, so it seems to rest on an assumed answer. "
+            "Expect it to differ, and to ask again."
         )
         yield from text_lines("assumed", text, "warning")
     elif step.after_assumed:
-        text = (
-            f"It may rest on the assumed answer to #{step.after_assumed}. If it differs, it asks."
-        )
+        text = "It may rest on an earlier step's assumed answer. If it differs, it asks."
         yield from text_lines("assumed", text, "faint")
     if step.follows:
         yield Line(f"It takes its file as #{step.follows} leaves it.", "faint", "after")
@@ -52,8 +50,8 @@ def mark(step: Step) -> str:
     if step.spent_by:
         return "used up"
     if step.telltale:
-        return f"rests on #{step.after_assumed}"
-    return f"may rest on #{step.after_assumed}" if step.after_assumed else ""
+        return "rests on assumed"
+    return "may differ" if step.after_assumed else ""
 
 
 def cautions(plan: Plan) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A draft policy's effect on the past, in words. Whoever shows the text makes it displayable."""
 
 from anyconsole.views import figures, labels
+from anyruntime.model.titles import title_of_record
 from anyruntime.model.trials import Change, Coverage, Trial
 
 
@@ -15,12 +16,16 @@ def heading(change: Change) -> str:
 def history(change: Change) -> str:
     if change.you_denied:
         return "you denied it"
+    if change.record.meta.dry_run:
+        return "dry run"
     return {"allow": "was allowed", "ask": "asked", "deny": "was denied"}[change.was]
 
 
 def call(change: Change) -> str:
     record = change.record
-    return labels.call_label(record.name, record.edited or record.brief_input)
+    if record.is_write:
+        return title_of_record(record).text
+    return labels.call_label(record.name, record.brief_input)
 
 
 def summary(trial: Trial) -> str:

@@ -82,7 +82,7 @@ def test_a_step_on_an_assumed_answer_is_marked_and_asks(home, server, client):
     """
     run = dry(home, server, body)
     first, second, third = client.plans.of(run).steps
-    assert (first.after_assumed, second.after_assumed) == (None, first.seq)
+    assert (first.after_assumed, second.after_assumed) == (False, True)
     assert (second.telltale, third.telltale) == ("None", None)
     assert "rest on an assumed answer" in describe_step(second).lines[0].text
     home.allow("http.post")
@@ -94,7 +94,7 @@ def test_a_step_on_an_assumed_answer_is_marked_and_asks(home, server, client):
     assert sent(server) == ["/new", "/items/7", "/log"]
 
 
-def test_a_deny_a_budget_and_another_account_still_stop_a_step(home, server, client):
+def test_a_deny_and_a_budget_still_stop_a_step(home, server, client):
     run = dry(home, server, THREE)
     home.policy('[[rule]]\naction = "http.post"\ndecision = "deny"\n')
     assert "policy_denied" in anyruntime.apply(run.id).error["message"]
@@ -184,6 +184,15 @@ def test_a_file_that_someone_else_changed_asks(home, server, client, name, when)
     assert anyruntime.apply(run.id).status == "parked"
     assert f"{name} has changed since the dry run" in home.pending()[0].question.note
     assert (home.workspace / name).read_text() == "theirs"
+
+
+def test_a_link_that_leads_elsewhere_by_now_asks(home, server, client):
+    link = home.workspace / "link"
+    link.symlink_to(home.write("one/a", "same").parent)
+    run = dry(home, server, "fs.write('link/a', 'new')", files=True)
+    link.unlink(), link.symlink_to(home.write("two/a", "same").parent)
+    assert anyruntime.apply(run.id).status == "parked"
+    assert "what it acts on has changed" in home.pending()[0].question.note
 
 
 def test_a_dry_fork_is_applied_from_its_fork_point(home, server, client):

@@ -13,7 +13,7 @@ async def test_a_plan_is_reviewed_trimmed_and_approved_once(home, server):
     async with console(home.places, run_id=dry.run_id) as ui:
         await ui.see("L plan")
         await ui.press("L", "y")
-        await ui.see("Plan · 3 of 3 writes", f"{server.url}/a", "may rest on #4", " rests on #5")
+        await ui.see("Plan · 3 of 3 writes", f"{server.url}/a", "may differ", "rests on assumed")
         await ui.press("j", "t")
         await ui.see("Plan · 2 of 3 writes", f"{server.url}/b", "left out", "y apply 2")
         await ui.decide("enter")

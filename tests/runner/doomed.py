@@ -1,6 +1,7 @@
 """Runs a program, and kills itself at the Nth step of the host's work.
 
-`doomed.py PROGRAM` forks one run for each line `N HOME` on stdin, and prints its exit code.
+`doomed.py PROGRAM` forks one run for each line `N HOME` on stdin, and prints its exit code. With
+`--apply` for PROGRAM, the run applies the home's dry run, less its last step.
 
 A step is a call or a return in the broker, the store or the gate, or an SQL statement. With N = 0
 the run lives, and leaves its number of steps in its home.
@@ -11,7 +12,7 @@ import signal
 import sqlite3
 import sys
 
-from anyruntime.drivers import starts
+from anyruntime.client import Client
 from anyruntime.drivers.program.runner import Runner
 from anyruntime.effects import find_effect
 from anyruntime.model.front_end import FrontEnd
@@ -25,6 +26,7 @@ WATCHED = tuple(
     for part in (
         *("broker/", "gate/gate", "gate/holds", "store/holds", "store/journal"),
         *("store/intents", "store/database", "drivers/closing", "effects/http/exch"),
+        *("gate/applying", "store/plans"),
     )
 )
 
@@ -57,8 +59,12 @@ def run(program, places, fatal_step):
         if steps == fatal_step > 0:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    with Store(places) as store:
-        plan = starts.fresh(store, program)
+    with Client(places) as client:
+        if program == "--apply":
+            dry_run, writes, _ = client.plans.of(client.runs.find("last"))
+            plan = client.plans.apply(dry_run, [writes[-1].seq])
+        else:
+            plan = client.starts.fresh(program)
     runner = Runner(places, plan, Approver(places))
     sys.setprofile(step)
     runner.execute()

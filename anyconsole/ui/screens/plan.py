@@ -18,6 +18,7 @@ from anyconsole.ui.widgets.hold_card import HoldCard
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels, plans
 from anyruntime.model.plans import Plan, Step
+from anyruntime.model.titles import title_of
 
 _BORDER = 2
 
@@ -34,12 +35,11 @@ class StepList(Window[Step]):
 
     def draw(self, item: Step, width: int) -> Pieces:
         palette, is_in = self.palette, item.seq not in self.left_out
-        verb, subject = labels.call_parts(item.question.effect, item.question.input)
+        title = title_of(item.question.facts, item.question.input).text
         left = [
             ("[x] " if is_in else "[ ] ", palette.held if is_in else palette.faint),
             (f"#{item.seq:<{self._digits}} ", palette.faint),
-            (f"{verb} ", palette.mutate if is_in else palette.faint),
-            (subject, palette.plain if is_in else palette.faint),
+            (title, palette.plain if is_in else palette.faint),
         ]
         is_notable = is_in and (item.telltale or item.spent_by)
         mark = plans.mark(item) if is_in else "left out"

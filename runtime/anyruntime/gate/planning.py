@@ -48,7 +48,7 @@ class Planner:
     ) -> None:
         self._journal, self._holds = journal, holds
         self._scrubber, self._mark_of = scrubber, mark_of
-        self._last_assumed: int | None = None
+        self._has_assumed = False
         self._last_at: dict[str, int] = {}
         self._last_below: dict[str, int] = {}
 
@@ -60,7 +60,7 @@ class Planner:
         terms = Terms(question.digest, call.facts.action, binding, footprint)
 
         def keep() -> None:
-            seq, assumed = self._journal.seq, self._last_assumed
+            seq, assumed = self._journal.seq, self._has_assumed
             step = Step(
                 seq,
                 question,
@@ -71,7 +71,7 @@ class Planner:
             )
             plans.add_step(self._journal.store, self._journal.run_no, step, terms)
             # What a file effect answers is known beforehand.
-            self._last_assumed = assumed if paths else seq
+            self._has_assumed = assumed or not paths
             for path in paths:
                 self._last_at[path] = seq
                 self._last_below.update(dict.fromkeys(folders_above(path), seq))

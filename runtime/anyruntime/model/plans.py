@@ -28,8 +28,8 @@ class Step(msgspec.Struct, frozen=True):
     seq: int
     """Of its record in the dry run."""
     question: Question
-    after_assumed: int | None = None
-    """The latest earlier step whose answer was made up. This one may rest on it."""
+    after_assumed: bool = False
+    """The answer to an earlier step was made up, and this one may rest on it."""
     telltale: str | None = None
     """What in the payload looks as if it came from a made-up answer."""
     follows: int | None = None
