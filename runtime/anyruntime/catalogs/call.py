@@ -31,6 +31,19 @@ def members(node: dict[str, Any]) -> list[tuple[str, Any]]:
     return node.pairs if isinstance(node, RepeatedKeys) else list(node.items())
 
 
+def has_key(node: Any, keys: list[str]) -> bool:
+    """At any depth, and in any case."""
+    wanted, stack = {key.lower() for key in keys}, [node]
+    while stack and wanted:
+        if isinstance(inner := stack.pop(), dict):
+            if any(key.lower() in wanted for key in inner):
+                return True
+            stack += [value for _, value in members(inner)]
+        elif isinstance(inner, list):
+            stack += inner
+    return False
+
+
 def load_json(text: str) -> tuple[Any, bool]:
     """The value, and whether every parser would agree on it. Raises ValueError."""
     repeats = []
@@ -66,6 +79,8 @@ class Body(NamedTuple):
     """Content that is neither JSON nor a form field, such as an uploaded message."""
     clear: bool = True
     """There is just one way to read it."""
+    files: tuple[tuple[str, str], ...] = ()
+    """The field and the file name of each upload."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +124,7 @@ class Call:
         plain = "content-encoding" not in self.headers and all(
             option.replace('"', "") in ("", "charset=utf-8", "charset=utf8") for option in options
         )
-        document = _json(self.content)
+        document = parse_json(self.content)
         if document.clear and (not mime or _JSON_TYPE.fullmatch(mime)):
             return document._replace(clear=plain)
         form = _form(self.content)
@@ -133,7 +148,7 @@ class Call:
         return list(dict.fromkeys([self.method, *verbs]))
 
 
-def _json(content: bytes) -> Body:
+def parse_json(content: bytes) -> Body:
     try:
         document, clear = load_json(content.decode("utf-8-sig"))
     except ValueError:
@@ -160,7 +175,7 @@ def _multipart(content_type: str, content: bytes) -> Body:
         if name := re.search(rb';\s*name="?([^";\r\n]*)', head, re.IGNORECASE):
             form.append((name[1].decode(errors="replace"), payload.decode(errors="replace")))
         elif b"application/json" in head.lower():
-            document = _json(payload).document
+            document = parse_json(payload).document
         else:
             media.append(payload)
     return Body(document, tuple(form), tuple(media), clear=False)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+from anyruntime.catalogs.fields import build_fields, check_clashes, parse_key
 from anyruntime.catalogs.inverses import inverse_faults
-from anyruntime.catalogs.leaf import Field, Key, Leaf, Place
+from anyruntime.catalogs.leaf import MAX_DEPTH, Field, Leaf, Place, encoding_of
 from anyruntime.catalogs.lint import UNCLASSIFIED, violations
 from anyruntime.catalogs.routes import Base, Route
 from anyruntime.catalogs.schema import CatalogSpec, CommandSpec, FlagSpec
@@ -14,12 +15,10 @@ from anyruntime.catalogs.wording import check_titles
 from anyruntime.config import ToolSettings
 from anyruntime.model.errors import UsageError
 
-MAX_DEPTH = 8
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*")
-_FLAG_NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
-_DEFAULT_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
+_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(;[ -~]*)?", re.ASCII)
 
-
+_PLACES: tuple[Place, ...] = ("body", "query", "header", "cookie")
 _MAIL_FIELDS = (
     Field("to", "mail", repeat=True, help="A recipient, or several with commas."),
     Field("cc", "mail", repeat=True),
@@ -133,14 +132,16 @@ def build_leaf(spec: CatalogSpec, command: CommandSpec) -> Leaf:
     """Raises ValueError with the cause and the fix."""
     if command.kind != "request" and command.side_effect is False:
         raise ValueError(f"a leaf of kind {command.kind} can write; set side_effect = true")
+    if command.media_type is not None and not _MEDIA_TYPE.fullmatch(command.media_type):
+        raise ValueError(f'"{command.media_type}" is not a media type such as "text/csv"')
     routes = _routes(spec, command)
     fields: dict[str, Field] = {}
     for field in _fields(spec, command, routes):
         if field.name in fields:
             raise ValueError(f'the flag "{field.name}" is declared twice; rename one and set key')
         fields[field.name] = field
-    mail_key = None if command.mail is None else _key(command.mail)
-    _check_clashes(list(fields.values()), mail_key)
+    mail_key = None if command.mail is None else parse_key(command.mail)
+    check_clashes(list(fields.values()), mail_key)
     pinned = ["method", "path"] if command.kind == "api" else routes[0].names
     target = pinned if command.target is None else command.target
     for name in (*target, *command.required):
@@ -155,7 +156,7 @@ def build_leaf(spec: CatalogSpec, command: CommandSpec) -> Leaf:
         side_effect=command.side_effect is not False,
         routes=routes,
         fields=fields,
-        ignored=frozenset(map(_key, ignored)),
+        ignored=frozenset(map(parse_key, ignored)),
         target=tuple(target),
         mail_key=mail_key,
     )
@@ -184,60 +185,16 @@ def _fields(spec: CatalogSpec, command: CommandSpec, routes: tuple[Route, ...]) 
     placeholders = routes[0].names if routes else []
     for name in command.path.keys() - placeholders:
         raise ValueError(f'path flag "{name}" has no {{{name}}} in the route')
+    encoding = encoding_of(command.media_type)
     for name in placeholders:
-        yield _field(name, "path", command.path.get(name) or spec.path.get(name) or FlagSpec())
+        flag = command.path.get(name) or spec.path.get(name) or FlagSpec()
+        yield from build_fields(name, "path", flag, encoding)
     yield from _KIND_FIELDS[command.kind]
     if command.mail is not None:
         yield from _MAIL_FIELDS
     for name in set(command.include) - spec.sets.keys():
         raise ValueError(f"there is no [sets.{name}] to include")
     for flags in (command, *(spec.sets[name] for name in command.include)):
-        yield from (_field(name, "body", flag) for name, flag in flags.body.items())
-        yield from (_field(name, "query", flag) for name, flag in flags.query.items())
-
-
-def _field(name: str, place: Place, flag: FlagSpec) -> Field:
-    if not _FLAG_NAME.fullmatch(name) or name == "help" or name.startswith("no-"):
-        raise ValueError(
-            f'flag "{name}": use lower case, digits and "-", and neither "help" nor "no-..."; '
-            "the provider's own name goes in key"
-        )
-    if flag.default is not None and (
-        flag.repeat or type(flag.default) not in _DEFAULT_TYPES.get(flag.type, ())
-    ):
-        raise ValueError(f'flag "{name}": the default does not fit its type')
-    if flag.repeat and (place == "path" or flag.type == "boolean"):
-        raise ValueError(f'flag "{name}": a path or boolean flag cannot repeat')
-    field = Field(name, place, (), flag.type, flag.repeat, flag.default, flag.lower, flag.help)
-    if place == "path":
-        return field
-    key = (flag.key or name,) if place == "query" else _key(flag.key or name)
-    if place == "body" and flag.repeat and None not in key:
-        key = (*key, None)
-    if place == "body" and key.count(None) != flag.repeat:
-        raise ValueError(f'flag "{name}": a key may have one [], and only with repeat = true')
-    return replace(field, key=key)
-
-
-def _key(text: str) -> Key:
-    steps: list[str | None] = []
-    for step in text.split("."):
-        steps += [step.removesuffix("[]"), None] if step.endswith("[]") else [step]
-    if len(steps) > MAX_DEPTH:
-        raise ValueError(f'the key "{text}" nests more than {MAX_DEPTH} deep')
-    return tuple(steps)
-
-
-def _check_clashes(fields: list[Field], mail_key: Key | None) -> None:
-    """Two flags that write to one place could not be told apart in a raw call."""
-    if mail_key and None in mail_key:
-        raise ValueError("the mail key cannot have []")
-    owned = [(field.place, field.key) for field in fields if field.key]
-    owned += [("body", mail_key)] if mail_key else []
-    roots = [(place, key[: key.index(None)] if None in key else key) for place, key in owned]
-    parents = {(place, key[:depth]) for place, key in roots for depth in range(len(key))}
-    seen = set()
-    for root in roots:
-        if root in seen or root in parents:
-            raise ValueError(f'two flags share the key "{".".join(map(str, root[1]))}"')
-        seen.add(root)
+        for place in _PLACES:
+            for name, flag in getattr(flags, place).items():
+                yield from build_fields(name, place, flag, encoding)

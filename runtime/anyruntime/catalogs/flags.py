@@ -1,12 +1,16 @@
 """Reads a leaf's flags out of a request. Both doors get their flags here."""
 
+import json
 import re
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
+from anyruntime.catalogs import styles
 from anyruntime.catalogs.call import Call, finite, load_json, members
-from anyruntime.catalogs.catalog import MAX_DEPTH
-from anyruntime.catalogs.leaf import Field, Key, Leaf, Place
+from anyruntime.catalogs.leaf import MAX_DEPTH, Field, Key, Leaf, Place
+from anyruntime.catalogs.media import body_of
 from anyruntime.model.facts import Flag
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -19,8 +23,19 @@ def unset(field: Field) -> Flag:
 
 def from_text(field: Field, text: str) -> Any:
     """Raises ValueError when the text is not of the field's type."""
+    if not field.or_text:
+        return _typed(field, text)
+    with suppress(ValueError):
+        value = _typed(field, text)
+        # Text such as 007 or "quoted" would not survive being typed.
+        if isinstance(value, dict | list) or (field.type != "json" and json.dumps(value) == text):
+            return value
+    return text
+
+
+def _typed(field: Field, text: str) -> Any:
     match field.type:
-        case "integer" if re.fullmatch(r"-?[0-9]{1,18}", text):
+        case "integer" if re.fullmatch(r"-?[0-9]{1,19}", text):
             return int(text)
         case "number" if text.isascii() and "_" not in text:
             return finite(text)
@@ -31,7 +46,7 @@ def from_text(field: Field, text: str) -> Any:
             if not clear:
                 raise ValueError("it has a key twice")
             return value
-        case "string":
+        case "string" | "file":
             return text
     raise ValueError(f"{text!r} is not of type {field.type}")
 
@@ -40,40 +55,118 @@ class FlagReader:
     """Reads a command's flags back out of a raw request."""
 
     def __init__(self, leaf: Leaf, call: Call, path_values: dict[str, str], *, rpc: bool) -> None:
-        self.complete = call.query.clear and call.body.clear
+        self._body = body_of(leaf, call)
+        self.complete = call.query.clear and self._body.clear
         """The flags say all that the request says."""
         self._leaf = leaf
         self._rpc = rpc
         self._values: dict[str, list[Any]] = defaultdict(list)
         self._messages: list[Any] = []
-        self._keyed = [field for field in leaf.fields.values() if field.key]
+        self._spread: dict[str, styles.Pairs] = defaultdict(list)
+        self._keyed = [
+            field
+            for field in leaf.fields.values()
+            if field.key and field.place in ("query", "body") and not field.takes_the_rest
+        ]
         for name, text in path_values.items():
             if name in leaf.fields:
-                self._take(leaf.fields[name], text, textual=True)
+                self._read_text(leaf.fields[name], text)
         for key, text in call.query.form:
             self._read_pair(key, text, "query")
         self._read_body(call)
+        self._read_headers(call)
+        for name, pairs in self._spread.items():
+            self._read_spread(leaf.fields[name], pairs)
         self.flags = {name: self._flag(field) for name, field in leaf.fields.items()}
         if leaf.mail_key:
             self._read_mail(call)
 
     def _read_body(self, call: Call) -> None:
-        document, form = call.body.document, call.body.form
+        document, form = self._body.document, self._body.form
         untyped = self._rpc and "content-type" not in call.headers
-        if call.content and (call.method in ("GET", "HEAD") or untyped or (form and not self._rpc)):
+        is_declared = self._leaf.spec.media_type is not None  # Then `body_of` has checked it.
+        is_odd = call.method in ("GET", "HEAD") or untyped or (form and not self._rpc)
+        if call.content and is_odd and not is_declared:
             self.complete = False  # The server may well ignore this body, or read it otherwise.
+        for key, name in self._body.files:
+            self._read_file(key, name)
         for key, text in form:
             self._read_pair(key, text, "body")
         if isinstance(document, list) and self._leaf.spec.bare_list:
             document = {self._leaf.spec.bare_list: document}
-        if document not in (None, {}):
+        whole = self._leaf.whole("body")
+        if whole and self._leaf.encoding in ("json", "raw"):
+            if document is not None or (call.content and self._body.clear and not form):
+                self._read_whole(whole, document)
+        elif document not in (None, {}):
             self._read_node((), document)
+
+    def _read_whole(self, whole: Field, document: Any) -> None:
+        named = {field.key[0] for field in self._keyed if field.place == "body"}
+        if named and isinstance(document, dict):
+            for name, value in members(document):
+                if name in named:
+                    self._read_node((name,), value)
+            if rest := {name: value for name, value in document.items() if name not in named}:
+                # Many servers take a key in any case, or from the body and the query alike.
+                taken = {field.wire_name.lower() for field in self._keyed}
+                self.complete &= taken.isdisjoint(map(str.lower, rest))
+                self._take(whole, rest, textual=False)
+        else:
+            # In another shape, it may say what a rule looks for in one of the named flags.
+            self.complete &= not named
+            self._take(whole, document, textual=False)
+
+    def _read_file(self, key: str, name: str) -> None:
+        field = self._find((key,), "body")
+        if field and (namer := self._leaf.file_name_of(field)):
+            self._take(field, True, textual=False)
+            self._take(namer, name, textual=True)
+        else:
+            self.complete = False
+
+    def _read_headers(self, call: Call) -> None:
+        cookies = {}
+        for field in self._leaf.fields.values():
+            if field.place == "cookie":
+                cookies[field.wire_name] = field
+            elif field.place == "header" and field.wire_name.lower() in call.headers:
+                self._read_text(field, call.headers[field.wire_name.lower()])
+        for cookie in call.headers.get("cookie", "").split(";") if cookies else ():
+            name, _, text = map(unquote, cookie.strip().partition("="))
+            if name in cookies:
+                self._read_text(cookies[name], text)
+
+    def _read_text(self, field: Field, text: str) -> None:
+        try:
+            pieces = styles.split(field, text) if field.is_joined else [text]
+        except ValueError:
+            self.complete, pieces = False, [text]
+        self._values.setdefault(field.name, [])
+        for piece in pieces:
+            self._take(field, piece, textual=isinstance(piece, str))
+
+    def _read_spread(self, field: Field, pairs: styles.Pairs) -> None:
+        try:
+            self._take(field, styles.gathered(field, pairs), textual=False)
+        except ValueError:
+            self.complete = False
+            self._take(field, dict(pairs), textual=False)
 
     def _read_pair(self, key: str, text: str, place: Place) -> None:
         field = self._find((key,), place) or self._find((key, None), place)
-        if field:
-            self._take(field, text, textual=True)
-        elif (key,) not in self._leaf.ignored:
+        deep = (it for it in self._keyed if it.place == place and styles.is_deep_key(it, key))
+        if field and field.style != "deepObject":
+            self._read_text(field, text)
+        elif field := next(deep, None):
+            self._spread[field.name].append((key, text))
+        elif (key,) in self._leaf.ignored:
+            pass
+        elif field := self._leaf.whole(place):
+            bare = key.partition("[")[0].lower()
+            self.complete &= all(it.wire_name.lower() != bare for it in self._keyed)
+            self._spread[field.name].append((key, text))
+        else:
             self.complete = False
             if tuple(key.split(".")) == self._leaf.mail_key:
                 self._messages.append(text)
@@ -114,13 +207,16 @@ class FlagReader:
         return fields[0] if fields else None
 
     def _take(self, field: Field, value: Any, *, textual: bool) -> None:
-        if textual:
+        if field.type == "file":
+            value = True  # Rules see that there is one, and its name.
+        elif textual:
             try:
                 value = from_text(field, value)
             except ValueError:
                 self.complete = False
         elif value is not None and field.type != "json":
-            self.complete &= type(value) in _JSON_TYPES[field.type]
+            is_text = field.or_text and isinstance(value, str)
+            self.complete &= is_text or type(value) in _JSON_TYPES[field.type]
         self._values[field.name].append(
             value.lower() if field.lower and isinstance(value, str) else value
         )
@@ -134,8 +230,9 @@ class FlagReader:
         if len(values) > 1:
             self.complete = False
             return Flag(values)
-        # A path always spells its default out, so there the default counts as not set.
-        return Flag(values[0], set=field.place != "path" or values[0] != field.default)
+        # Where a default is always spelled out, it counts as not set.
+        is_sent = field.place in ("path", "header")
+        return Flag(values[0], set=not is_sent or values[0] != field.default)
 
     def _read_mail(self, call: Call) -> None:
         from anyruntime.catalogs.mail import Mail, read_base64

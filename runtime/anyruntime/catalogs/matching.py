@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from anyruntime.catalogs.call import Call
+from anyruntime.catalogs.call import Call, has_key
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import FlagReader, unset
 from anyruntime.catalogs.invocation import Invocation
 from anyruntime.catalogs.leaf import Leaf
+from anyruntime.catalogs.media import body_of
 from anyruntime.catalogs.operations import runs_a_query
 from anyruntime.catalogs.routes import Base, Segments, climbs, folded, readings
 from anyruntime.catalogs.wording import wording
@@ -130,7 +131,8 @@ def _combine(
     certain = all(hit.exact for hit in hits)
     # A server that decodes an escaped slash early would route the call somewhere unlisted.
     escaped = any(mark in call.path.lower() for mark in ("%2f", "%5c", "%25", "\\"))
-    doubtful = not certain or escaped or not (call.body.clear and call.query.clear)
+    is_clear = call.query.clear and all(body_of(hit.leaf, call).clear for hit in hits)
+    doubtful = not certain or escaped or not is_clear
     first, *others = (_invocation(hit, call, certain) for hit in hits)
     return replace(
         first,
@@ -151,7 +153,8 @@ def _invocation(hit: Hit, call: Call, certain: bool) -> Invocation:
     )
     return Invocation(
         action=leaf.action,
-        side_effect=leaf.side_effect and not only_queries,
+        side_effect=(leaf.side_effect and not only_queries)
+        or has_key(call.body.document, leaf.spec.writes_with),
         parsed=parsed,
         flags=reader.flags,
         summary=leaf.spec.summary,

@@ -1,6 +1,5 @@
 """Turns argv into a request, then judges that request just as a raw call would be."""
 
-import json
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,13 +9,15 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 import click
 import httpx
 
+from anyruntime.catalogs import sending
 from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import unset
 from anyruntime.catalogs.invocation import Invocation
-from anyruntime.catalogs.leaf import Field, Key, Leaf
+from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.matching import match_call
 from anyruntime.catalogs.routes import METHODS, climbs
+from anyruntime.catalogs.schema import CredentialSpec
 from anyruntime.catalogs.tree import parse_argv
 from anyruntime.catalogs.wording import wording
 from anyruntime.model.facts import Flag
@@ -53,52 +54,41 @@ def resolve_argv(
     except (ValueError, httpx.InvalidURL) as error:
         usage = parse_argv(tree, [*parse.words, "--help"]).usage
         return replace(facts, parsed=False, usage=f"Error: {error}\n\n{usage}")
-    return replace(facts, request={**(facts.request or {}), **_credential(catalog, account)})
+    return replace(facts, request=_with_credential(facts.request or {}, catalog, leaf, account))
 
 
-def _credential(catalog: Catalog, account: str | None) -> dict[str, Any]:
+def _with_credential(
+    request: dict[str, Any], catalog: Catalog, leaf: Leaf, account: str | None
+) -> dict[str, Any]:
     ref = catalog.account_ref if account else catalog.credential_ref
-    if ref is None:
-        return {}
-    named = catalog.spec.credential
-    return {
-        "credential": {
-            "ref": f"{ref}.{account}" if account else ref,
-            "header": named.header if named else "Authorization",
-            "prefix": named.prefix if named else "Bearer ",
-        }
+    if ref is None or leaf.spec.credential is False:
+        return request
+    named = catalog.spec.credential or CredentialSpec(ref=ref, prefix="Bearer ")
+    if isinstance(leaf.spec.credential, CredentialSpec):
+        named, ref = leaf.spec.credential, leaf.spec.credential.ref
+    credential = {
+        "ref": f"{ref}.{account}" if account else ref,
+        "header": named.header,
+        "prefix": named.prefix,
     }
+    if named.query:
+        url = f"{request['url']}{'&' if '?' in request['url'] else '?'}{quote(named.query, '')}"
+        return {**request, "url": url + "={credential}", "credential": {**credential, "in": "url"}}
+    if named.cookie:
+        cookies = [request.get("headers", {}).get("Cookie"), f"{named.cookie}={named.prefix}"]
+        credential |= {"header": "Cookie", "prefix": "; ".join(filter(None, cookies))}
+    return {**request, "credential": credential}
 
 
 def _specific(
     catalogs: Collection[Catalog], catalog: Catalog, leaf: Leaf, values: Values
 ) -> Invocation:
-    route = leaf.routes[0]
-    fields = leaf.fields.values()
-    path = route.fill(
-        {f.name: _text(f, values.get(f.name, f.default)) for f in fields if f.place == "path"}
-    )
-    query = [
-        (str(field.key[0]), _text(field, value))
-        for field in fields
-        if field.place == "query" and field.name in values
-        for value in (values[field.name] if field.repeat else [values[field.name]])
-    ]
-    body: Values = {}
-    for field in fields:
-        if field.place == "body" and field.name in values:
-            _put(body, field.key, values[field.name])
-    letter = {f.name: values[f.name] for f in fields if f.place == "mail" and f.name in values}
-    if leaf.mail_key and letter:
-        from anyruntime.catalogs.compose import compose_mail
-
-        _put(body, leaf.mail_key, compose_mail(letter))
-    expects_body = route.method in ("POST", "PUT", "PATCH") and any(
-        field.place == "body" for field in fields
-    )
-    request, call = _request(
-        catalog, route.method, path, query, body or ({} if expects_body else None)
-    )
+    path = sending.path_of(leaf, values)
+    query = sending.encoded_pairs(leaf, "query", values)
+    content, media_type = sending.content_of(leaf, values)
+    headers = {"Content-Type": media_type} if content and media_type else {}
+    headers |= sending.headers_of(leaf, values)
+    request, call = _request(catalog, leaf.routes[0].method, path, query, content, headers)
     found = match_call(catalogs, call, prefer=leaf)
     if found is None or found.action != leaf.action:
         raise ValueError(f"with these values, {path} is not this command's route")
@@ -121,7 +111,8 @@ def _generic(
         if not equals:
             raise ValueError("--param takes KEY=VALUE")
         query.append((key, value))
-    request, call = _request(catalog, method, path, query, values.get("body"))
+    content = {} if values.get("body") is None else {"json": values["body"]}
+    request, call = _request(catalog, method, path, urlencode(query), content, {})
     flags = {name: unset(field) for name, field in leaf.fields.items()}
     flags["method"] = Flag(method, set="method" in values)
     flags["path"] = Flag(unquote(path))
@@ -145,35 +136,19 @@ def _generic(
 
 
 def _request(
-    catalog: Catalog, method: str, path: str, query: list[tuple[str, str]], body: Any
+    catalog: Catalog, method: str, path: str, query: str, content: Values, own: dict[str, str]
 ) -> tuple[dict[str, Any], Call]:
     # The query goes in the URL because `params` cannot repeat a key.
-    url = catalog.base_url + path + ("?" + urlencode(query) if query else "")
-    request: dict[str, Any] = {"url": url}
-    headers = dict(catalog.spec.headers)
-    content = None
-    if body is not None:
-        request["json"] = body
-        content = json.dumps(body).encode()
-        if "content-type" not in map(str.lower, headers):
-            headers["Content-Type"] = "application/json; charset=utf-8"
+    url = catalog.base_url + path + ("?" + query if query else "")
+    request: dict[str, Any] = {"url": url, **content}
+    # Of two that differ only in case, the later wins.
+    named = {name.lower(): (name, value) for name, value in own.items()}
+    headers = {k: v for k, v in catalog.spec.headers.items() if k.lower() not in named}
+    headers |= dict(named.values())
+    if content and "content-type" not in map(str.lower, headers):
+        headers["Content-Type"] = "application/json; charset=utf-8"
     if headers:
         request["headers"] = headers
     lowered = {name.lower(): value for name, value in headers.items()}
-    return request, Call(method, httpx.URL(url), lowered, content)
-
-
-def _text(field: Field, value: Any) -> str:
-    return value if field.type == "string" else json.dumps(value)
-
-
-def _put(node: Values, key: Key, value: Any) -> None:
-    name, rest = str(key[0]), key[1:]
-    if rest in ((), (None,)):
-        node[name] = value
-    elif rest[0] is None:
-        node[name] = [{} for _ in value]
-        for item, element in zip(node[name], value, strict=True):
-            _put(item, rest[1:], element)
-    else:
-        _put(node.setdefault(name, {}), rest, value)
+    body = sending.bytes_of(content, lowered.get("content-type", ""))
+    return request, Call(method, httpx.URL(url), lowered, body)

@@ -1,6 +1,7 @@
 """Base URLs, route templates, and the ways in which a server might read a path."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -138,10 +139,14 @@ class Route:
         plain = {name: value.replace(_INNER_SLASH, "/") for name, value in values.items()}
         return plain, rebuilt == text
 
-    def fill(self, values: dict[str, str]) -> str:
+    def fill(self, values: dict[str, str], joined: Collection[str] = ()) -> str:
+        """The punctuation of a `joined` value is part of its style, and is not escaped."""
+
         def quoted(slot: re.Match[str]) -> str:
             value = values[slot[1]]
-            text = quote(value, safe="/" if slot[2] else "")
+            text = quote(
+                value, safe=("/" if slot[2] else "") + (",;=" if slot[1] in joined else "")
+            )
             if not all(text.split("/")) or climbs(text):
                 raise ValueError(f"--{slot[1]} cannot be empty or have an empty, . or .. segment")
             return text

@@ -8,21 +8,37 @@ import msgspec
 from anyruntime.files import read_toml
 from anyruntime.model.errors import UsageError
 
-FlagType = Literal["string", "integer", "number", "boolean", "json"]
+FlagType = Literal["string", "integer", "number", "boolean", "json", "file"]
+Style = Literal[
+    "form", "simple", "label", "matrix", "deepObject",
+    "spaceDelimited", "pipeDelimited", "tabDelimited",
+]  # fmt: skip
 
 
 class FlagSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
     """A flag, as a catalog file declares it."""
 
-    key: str | None = None
+    key: str | list[str] | None = None
     """The provider's name for it. In a body, `a.b` nests and `a[].b` is a list of objects."""
     type: FlagType = "string"
     repeat: bool = False
     default: str | bool | int | float | None = None
-    """What the provider assumes. Only a path's default is sent."""
+    """What the provider assumes. Only a path's or a header's default is sent."""
     lower: bool = False
     """The provider ignores its case, so rules see it in lower case."""
     help: str = ""
+    choices: list[str | int | float] = []
+    style: Style | None = None
+    """How a list or an object is spelled outside JSON, as OpenAPI defines it with `explode`."""
+    explode: bool | None = None
+    whole: bool = False
+    """It is the body or the query itself, less the keys that other flags have."""
+    or_text: bool = False
+    """A value that is not of its type is sent as text."""
+    clearable: bool = False
+    """`--no-NAME` sends null, or an empty list."""
+    media_type: str | None = None
+    """That of its part in a multipart body."""
 
 
 class FlagSet(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
@@ -30,6 +46,8 @@ class FlagSet(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=T
 
     query: dict[str, FlagSpec] = {}
     body: dict[str, FlagSpec] = {}
+    header: dict[str, FlagSpec] = {}
+    cookie: dict[str, FlagSpec] = {}
     ignore: list[str] = []
     """Keys of a raw call that no rule needs to see."""
 
@@ -64,6 +82,17 @@ class ItemsSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only
     """The field of the response that holds the list, if it is not the list itself."""
 
 
+class CredentialSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """The credential that a catalog's commands send."""
+
+    ref: str
+    header: str = "Authorization"
+    prefix: str = ""
+    query: str | None = None
+    """It goes in this parameter, and not in a header."""
+    cookie: str | None = None
+
+
 class CommandSpec(FlagSet, frozen=True, kw_only=True):
     """A command, as a catalog file declares it."""
 
@@ -76,6 +105,12 @@ class CommandSpec(FlagSet, frozen=True, kw_only=True):
     undo: UndoSpec | None = None
     items: ItemsSpec | None = None
     side_effect: bool | None = None
+    writes_with: list[str] = msgspec.field(default_factory=list)
+    """Keys that make a read a write, wherever in its JSON body they stand."""
+    credential: CredentialSpec | bool = True
+    """True sends the catalog's, and false none."""
+    media_type: str | None = None
+    """The body's, if it is not plain JSON."""
     hidden: bool = False
     kind: Literal["request", "graphql", "api"] = "request"
     route: str | None = None
@@ -93,14 +128,6 @@ class CommandSpec(FlagSet, frozen=True, kw_only=True):
     @property
     def words(self) -> tuple[str, ...]:
         return tuple(self.name.split())
-
-
-class CredentialSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
-    """The credential that a catalog's commands send."""
-
-    ref: str
-    header: str = "Authorization"
-    prefix: str = ""
 
 
 class CatalogSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from click.core import ParameterSource
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import from_text
 from anyruntime.catalogs.leaf import Field, Leaf
+from anyruntime.catalogs.sending import BlobWord
 
 Words = tuple[str, ...]
 
@@ -37,11 +38,20 @@ class _Typed(click.ParamType):  # type: ignore[type-arg]
     def __init__(self, field: Field) -> None:
         self.field = field
         self.name = "text" if field.type == "string" else field.type
+        self.name += "|text" * field.or_text
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str | None:
+        return f"[{'|'.join(map(str, self.field.choices))}]" if self.field.choices else None
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
             value.encode()
-            return from_text(self.field, value)
+            if isinstance(value, BlobWord) and self.field.type != "file":
+                raise ValueError("only a flag of type FILE takes a Blob")
+            typed = from_text(self.field, value)
+            if (choices := self.field.choices) and typed not in choices:
+                raise ValueError(f"{value!r} is not one of {', '.join(map(str, choices))}")
+            return typed
         except ValueError as error:
             self.fail(str(error), param, ctx)
 
@@ -72,6 +82,8 @@ class _Leaf(_Node):
     """A runnable command."""
 
     flag_names: dict[str, str]
+    clearable: list[Field]
+    required: list[str]
 
     def invoke(self, ctx: click.Context) -> Parse:
         given = {
@@ -79,7 +91,19 @@ class _Leaf(_Node):
             for name, value in ctx.params.items()
             if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
         }
+        for field in self.clearable:
+            if given.pop(f"no-{field.name}", False):
+                if field.name in given:
+                    return self._refusal(
+                        ctx, f"Give --{field.name} or --no-{field.name}, not both."
+                    )
+                given[field.name] = [] if field.repeat else None
+            if field.name in self.required and field.name not in given:
+                return self._refusal(ctx, f"Missing option '--{field.name}'.")
         return Parse(self.words, given)
+
+    def _refusal(self, ctx: click.Context, message: str) -> Parse:
+        return Parse(self.words, {}, _complaint(ctx, click.UsageError(message)), parsed=False)
 
 
 def _complaint(ctx: click.Context, error: click.UsageError) -> str:
@@ -107,11 +131,13 @@ def _parameter(leaf: Leaf, field: Field, identifier: str) -> click.Parameter:
     if field.place == "api" and field.name == "path":
         return click.Argument([identifier], type=_Typed(field), metavar="PATH")
     required = (
-        field.name in leaf.spec.required
+        (field.name in leaf.spec.required and not field.clearable)
         or (field.place == "path" and field.default is None)
         or (leaf.spec.kind == "graphql" and field.name == "query")
     )
     notes = [field.help, "Repeatable." * field.repeat]
+    if field.clearable and field.name in leaf.spec.required:
+        notes.append("[required]")
     if field.default is not None:
         notes.append(f"[default: {field.default}]")
     shared: dict[str, Any] = {"required": required, "help": " ".join(filter(None, notes))}
@@ -138,6 +164,13 @@ def _leaf_command(leaf: Leaf) -> _Leaf:
         epilog=f"Action {leaf.action}: {'may write' if leaf.side_effect else 'reads only'}.",
     )
     command.flag_names = {identifier: field.name for identifier, field in fields.items()}
+    command.required = leaf.spec.required
+    command.clearable = [field for field in fields.values() if field.clearable]
+    for index, field in enumerate(command.clearable):
+        note = "Send an empty list." if field.repeat else "Send null."
+        words = [f"--no-{field.name}", f"clear{index}"]
+        command.params.append(click.Option(words, is_flag=True, help=note))
+        command.flag_names[f"clear{index}"] = f"no-{field.name}"
     return command
 
 

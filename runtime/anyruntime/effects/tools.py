@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from anyruntime.call import Call, checked
 from anyruntime.catalogs import Invocation
+from anyruntime.catalogs.sending import BlobWord
 from anyruntime.effects.http import routes
 from anyruntime.effects.http.exchange import Exchange, assumed
 from anyruntime.effects.http.outcomes import outcome
@@ -17,19 +18,22 @@ from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts
-from anyruntime.model.values import Object
+from anyruntime.model.values import Object, is_blob_ref
 
 
 class Command(msgspec.Struct):
     """A command line for one catalog."""
 
     tool: str
-    argv: Annotated[list[str], msgspec.Meta(max_length=limits.TOOL_WORDS)] = []
+    argv: Annotated[list[str | Object], msgspec.Meta(max_length=limits.TOOL_WORDS)] = []
     account: str | None = None
 
 
 def _resolve(environment: Environment, command: Command) -> tuple[Invocation, Request | None]:
-    invocation = environment.catalogs.resolve(command.tool, command.argv, command.account)
+    if not all(isinstance(word, str) or is_blob_ref(word) for word in command.argv):
+        raise EffectError("TypeError", "each word of argv is text, or a Blob for a file")
+    argv = [word if isinstance(word, str) else BlobWord.of(word) for word in command.argv]
+    invocation = environment.catalogs.resolve(command.tool, argv, command.account)
     if invocation.method is None or invocation.request is None:
         return invocation, None
     return invocation, Request(invocation.method, checked("tool.run", invocation.request, Payload))
