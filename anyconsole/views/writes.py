@@ -1,0 +1,20 @@
+"""A line of the account of writes. The text is raw: whoever shows it makes it displayable."""
+
+import time
+
+from anyconsole.views import labels
+from anyruntime.model.writes import Write
+
+_PLACES = {"console": "in the console", "cli": "by command", "api": "by callback", "plan": "in a plan"}
+
+
+def when(write: Write) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(write.at))
+
+
+def decider(write: Write) -> str:
+    """Who or what decided, and how."""
+    approval = write.approval
+    if approval is None or approval.by == "rule":
+        return labels.approver(approval, briefly=True)
+    return f"{approval.who or 'you'} {_PLACES.get(approval.via or '', '')}".rstrip()
