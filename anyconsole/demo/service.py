@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 import secrets
@@ -11,7 +12,7 @@ import urllib.request
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from anyruntime.model.values import Object
 
@@ -22,7 +23,8 @@ _ISSUES = {
     34: ("Please add a dark theme", "The white background is hard on the eyes at night."),
     35: ("Crash when exporting, and cards are lost", "After the crash my board was empty!"),
 }
-_ISSUE = re.compile(r"/tracker/acme/widgets/issues/(\d+)(?:/(labels|comments))?")
+_ISSUE = re.compile(r"/tracker/acme/widgets/issues/(\d+)(?:/(labels|comments)(?:/(.+))?)?")
+_COMMENT = re.compile(r"/tracker/acme/widgets/issues/comments/(\d+)")
 _LATENCY_SECONDS = 0.12
 
 Answer = tuple[int, Any]
@@ -42,6 +44,8 @@ class Service(ThreadingHTTPServer):
             for number, (title, body) in _ISSUES.items()
         }
         self.mail: list[Object] = []
+        self._comments: dict[int, tuple[Object, str | None]] = {}
+        self._comment_numbers = itertools.count(1)
         self._flaky = {33}
         self._challenges: dict[str, str] = {}
         self._token = secrets.token_urlsafe(24)
@@ -49,19 +53,36 @@ class Service(ThreadingHTTPServer):
     def tracker(self, method: str, path: str, body: Object) -> Answer:
         if path == "/tracker/acme/widgets/issues":
             return 200, [{"number": n, "title": issue["title"]} for n, issue in self.issues.items()]
+        if match := _COMMENT.fullmatch(path):
+            return self._comment(method, int(match[1]))
         match = _ISSUE.fullmatch(path)
         if not match or (issue := self.issues.get(int(match[1]))) is None:
             return 404, {"message": "Not found"}
         if method == "GET" and issue["number"] in self._flaky:
             self._flaky.clear()
             return 503, {"message": "Try again shortly"}
+        if method == "DELETE":
+            issue["labels"].remove(unquote(match[3]))
+            return 200, issue
         if match[2] == "labels":
             issue["labels"] += body.get("labels", [])
         elif match[2] == "comments":
             issue["comments"].append(body.get("body"))
+            number = next(self._comment_numbers)
+            self._comments[number] = (issue, body.get("body"))
+            return 201, {"id": number, "body": body.get("body")}
         elif method == "PATCH":
             issue["state"] = body.get("state", issue["state"])
         return 201 if match[2] else 200, issue
+
+    def _comment(self, method: str, number: int) -> Answer:
+        if number not in self._comments:
+            return 404, {"message": "Not found"}
+        issue, text = self._comments[number]
+        if method == "DELETE":
+            issue["comments"].remove(text)
+            del self._comments[number]
+        return 200, {"id": number, "body": text}
 
     def authorize(self, query: dict[str, str]) -> str:
         """Consents at once, and returns where to send the browser."""
@@ -122,7 +143,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
 
-    do_GET = do_PATCH = do_POST = _answer
+    do_DELETE = do_GET = do_PATCH = do_POST = _answer
 
     def log_message(self, format: str, *args: Any) -> None:
         """The default prints each request over the console."""

@@ -103,5 +103,5 @@ def main(args: dict[str, Any]) -> dict[str, Any]:
     write_notes(summary)
     if args["mail"]:
         mail(summary)
-    bao.status("Done. u shows the receipt, P replays this offline, ? lists the keys.")
+    bao.status("Done. Z undoes what it did, u shows the receipt, ? lists the keys.")
     return {"issues": len(issues), "labelled": len(labelled)}

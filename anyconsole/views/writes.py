@@ -12,9 +12,11 @@ def when(write: Write) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(write.at))
 
 
-def decider(write: Write) -> str:
+def decider(write: Write, *, briefly: bool = False) -> str:
     """Who or what decided, and how."""
     approval = write.approval
+    if approval and briefly:
+        return "a rule" if approval.by == "rule" else approval.who or "you"
     if approval is None or approval.by == "rule":
         return labels.approver(approval, briefly=True)
     return f"{approval.who or 'you'} {_PLACES.get(approval.via or '', '')}".rstrip()

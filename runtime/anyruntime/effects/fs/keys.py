@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from anyruntime.auth.key_files import SEARCHED_BYTES, HiddenFile, learn_keys, would_lose_key
-from anyruntime.auth.stand_ins import PREFIX
+from anyruntime.auth.stand_ins import PREFIX, StandIn, stand_ins_in
 from anyruntime.call import Call
 from anyruntime.effects.fs.access import regular_file
 from anyruntime.effects.workspace import locate, os_errors
@@ -18,6 +18,10 @@ from anyruntime.model.values import loads
 
 def shown(environment: Environment, content: bytes) -> bytes:
     return environment.scrubber.data(content, environment.scrubber.stand_in)
+
+
+def stand_ins(content: bytes) -> set[StandIn]:
+    return set(stand_ins_in(content.decode("latin-1")))
 
 
 def note_keys(environment: Environment, path: Path, known_as: str | Path = "") -> bytes:
