@@ -33,7 +33,9 @@ _MODULE_OF = {
     "stop": "mailbox",
     "tools": "tools",
     "trace": "trace",
+    "undo": "undo",
     "wrap": "wrap",
+    "writes": "writes",
 }
 
 

@@ -19,7 +19,19 @@ from anyconsole.views import writes as words
 from anyruntime.model.errors import UsageError
 from anyruntime.model.writes import Write
 
-_COLUMNS = ("run", "seq", "at", "action", "title", "outcome", "by", "via", "who", "decidedAt", "rule")
+_COLUMNS = (
+    "run",
+    "seq",
+    "at",
+    "action",
+    "title",
+    "outcome",
+    "by",
+    "via",
+    "who",
+    "decidedAt",
+    "rule",
+)
 _TIMES = ("at", "decidedAt")
 _FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _TABLE_ROWS = 1000

@@ -5,7 +5,12 @@ import time
 from anyconsole.views import labels
 from anyruntime.model.writes import Write
 
-_PLACES = {"console": "in the console", "cli": "by command", "api": "by callback", "plan": "in a plan"}
+_PLACES = {
+    "console": "in the console",
+    "cli": "by command",
+    "api": "by callback",
+    "plan": "in a plan",
+}
 
 
 def when(write: Write) -> str:

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from anyruntime.api import Deny, Request, apply, read_trace, replay, resume, run
+    from anyruntime.api import Deny, Request, apply, read_trace, replay, resume, run, undo
     from anyruntime.client.inspection import inspect
     from anyruntime.model.errors import UsageError
     from anyruntime.model.result import Result
@@ -23,6 +23,7 @@ __all__ = [
     "replay",
     "resume",
     "run",
+    "undo",
 ]
 
 _MODULE_OF = {

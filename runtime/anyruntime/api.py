@@ -125,6 +125,23 @@ def replay(run: StrPath, program: StrPath | None = None, *, home: StrPath | None
         return _watch(client, client.starts.replay(source, file), None)
 
 
+def undo(
+    run: str,
+    *,
+    seqs: Sequence[int] = (),
+    approve: Approve | None = None,
+    home: StrPath | None = None,
+    policy: StrPath | None = None,
+    dry_run: bool = False,
+) -> Result:
+    """Take back a run's writes, or those at `seqs`. The value lists `undone` and `skipped`."""
+    if not isinstance(seqs, Sequence) or not all(type(seq) is int for seq in seqs):
+        raise UsageError("seqs is a list of record numbers, such as [7].")
+    with _open(home) as client:
+        start = client.writes.undo(_find(client, run), seqs, policy=policy, dry_run=bool(dry_run))
+        return _watch(client, start, approve)
+
+
 def read_trace(run: str, *, home: StrPath | None = None) -> list[dict[str, Any]]:
     """A run's records in order, as `trace show --json` prints them."""
     with _open(home) as client:

@@ -51,8 +51,8 @@ class WritesScreen(Page):
     def __init__(self, session: Session) -> None:
         self.list = WriteList(session.client.writes.listing())
         super().__init__(session, self.list)
-        self._about, self._decision = Bar(), Bar()
-        self._pane = Vertical(self.list, self._about, self._decision, id="list-pane")
+        self._about = Bar()
+        self._pane = Vertical(self.list, self._about, id="list-pane")
         self._filter = ""
         self._top: tuple[float, int, int] | None = None
 
@@ -60,7 +60,7 @@ class WritesScreen(Page):
         yield self._pane
 
     def on_mount(self) -> None:
-        self.list.styles.height = "1fr"
+        self.list.styles.height, self._about.styles.height = "1fr", 3
         caption(self._pane, "Writes")
 
     def poll(self, is_changed: bool) -> None:
@@ -81,11 +81,18 @@ class WritesScreen(Page):
             place = f"{write.run} #{write.seq}" if write.seq else write.run
             about = f" {write.action} · {write.program} · {place}"
             approval = write.approval
-            how = words.decider(write) if approval and approval.by == "user" else labels.approver(approval)
-            told = (words.when(write), how and f"decided by {how}", approval and approval.reason)
+            how = (
+                words.decider(write)
+                if approval and approval.by == "user"
+                else labels.approver(approval)
+            )
+            told = (
+                words.when(write),
+                how and f"decided by {how}",
+                approval.reason if approval else "",
+            )
             decision = " " + " · ".join(filter(None, told))
-        self._about.show(([(about, self.palette.faint)], []))
-        self._decision.show(([(decision, self.palette.faint)], []))
+        self._about.show(*(([(text, self.palette.faint)], []) for text in ("", about, decision)))
 
     def offers(self, key_id: str) -> bool:
         write = self.list.selected
@@ -105,7 +112,9 @@ class WritesScreen(Page):
             given[name] = value
         since, run, action = map(given.get, _FILTERS)
         self.list.source = self.client.writes.listing(
-            parse_moment(since) if since else None, self.client.runs.find(run) if run else None, action
+            parse_moment(since) if since else None,
+            self.client.runs.find(run) if run else None,
+            action,
         )
         self._filter = text.strip()
         self.list.to_first()
@@ -118,7 +127,7 @@ class WritesScreen(Page):
         if write := self.list.selected:
             with self.session.reporting():
                 trace = self.client.traces.find(write.run)
-                self.session.post(OpenRun(trace.run, trace.record(write.seq) if write.seq else None))
+                self.session.post(OpenRun(trace.run, trace.at(write.seq) if write.seq else None))
 
     def action_undo_write(self) -> None:
         if (write := self.list.selected) and write.seq:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.schema import ItemsSpec, UndoSpec
+from anyruntime.model.facts import Flag
+from anyruntime.model.undo import NO_WAY_BACK
 
 RESPONSE, ITEM = "response.", "item."
 _FIELD = re.compile(r"[^.\[\]]+(\.[^.\[\]]+)*")
@@ -16,6 +18,24 @@ Leaves = Mapping[tuple[str, ...], Leaf]
 def changed_flags(undo: UndoSpec) -> dict[str, str]:
     """Each flag that changes a thing which was there before, and where `look` shows the change."""
     return undo.adds | undo.removes | undo.sets
+
+
+def uncovered_flags(leaf: Leaf, flags: Mapping[str, Flag]) -> list[str]:
+    """Those of a call that change something which its command's inverse does not put back."""
+    undo = leaf.spec.undo
+    covered = {*changed_flags(undo), *undo.ignore, *undo.flags.values()} if undo else set()
+    sent = (name for name, it in leaf.fields.items() if flags[name].set and it.place != "path")
+    return [name for name in sent if name not in covered]
+
+
+def caveat(leaf: Leaf, flags: Mapping[str, Flag]) -> str:
+    """What a card says about taking a call back. Nothing, if that will be possible."""
+    undo = leaf.spec.undo
+    if undo and not changed_flags(undo):
+        return ""
+    if undo and not uncovered_flags(leaf, flags):
+        return "Possible only if this run has read the item first."
+    return NO_WAY_BACK
 
 
 def flag_that_reverses(undo: UndoSpec, changed: str) -> str:

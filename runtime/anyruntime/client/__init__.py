@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from anyruntime.client.starts import Starts
     from anyruntime.client.traces import Traces
     from anyruntime.client.wrap import WrappedAgents
+    from anyruntime.client.writes import Writes
 
 StoreError = sqlite3.Error
 StoreUnavailable = sqlite3.OperationalError
@@ -147,6 +148,12 @@ class Client:
         from anyruntime.client.wrap import WrappedAgents
 
         return WrappedAgents(self._connection)
+
+    @cached_property
+    def writes(self) -> "Writes":
+        from anyruntime.client.writes import Writes
+
+        return Writes(self._connection)
 
     def close(self) -> None:
         self._connection.close()

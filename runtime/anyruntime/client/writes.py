@@ -47,7 +47,7 @@ class WriteListing:
 
 
 class Writes(Subject):
-    """What all runs have sent, or wait to send. Replays, dry runs, mocks and imports send nothing."""
+    """What all runs have really sent, or wait to send."""
 
     def listing(
         self, since: float | None = None, run: RunSummary | None = None, action: str | None = None
@@ -56,7 +56,7 @@ class Writes(Subject):
         return WriteListing(self._store, writes.WriteFilter(since, run, action))
 
     def undo(self, run: RunSummary, seqs: Sequence[int] = (), **settings: Any) -> "Start":
-        """A run that takes back the writes at `seqs`, or else all. `settings` are as for any run."""
+        """A run that takes back the writes at `seqs`, or else all. `settings` are any run's."""
         from anyruntime.drivers import starts
 
         if why := self.why_not_undoable(run):

@@ -26,6 +26,7 @@ _FAMILY_OF = {
     "time": "readings",
     "tool": "tools",
     "trace": "trace",
+    "undo": "undo",
     "uuid4": "readings",
 }
 

@@ -49,4 +49,6 @@ def undo_caveat(question: Question) -> str:
     if not facts.mutates or facts.housekeeping or question.reason in PROMPTS:
         return ""
     # A wrapped agent changes the file itself, out of our sight.
-    return NO_WAY_BACK if question.effect == "agent.call" else facts.preview.get("undo", NO_WAY_BACK)
+    return (
+        NO_WAY_BACK if question.effect == "agent.call" else facts.preview.get("undo", NO_WAY_BACK)
+    )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from anyruntime.model.runs import RunSummary
+from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import dumps
 from anyruntime.posix import FileLock
 from anyruntime.store import search_index
@@ -32,8 +33,10 @@ _NEEDED = f"""WITH RECURSIVE needed(id) AS (
     UNION {_LIVE_PLANS}
     UNION SELECT parent FROM runs JOIN needed USING (id)
     UNION SELECT json_extract(options, '$.mock') FROM runs JOIN needed USING (id)
+    UNION SELECT json_extract(options, '$.args.run') FROM runs JOIN needed USING (id)
+        WHERE program = '{UNDO_PROGRAM}'
 ) SELECT id FROM needed WHERE id IS NOT NULL"""
-_KEPT_BLOBS = "SELECT DISTINCT hash FROM run_blobs"
+_KEPT_BLOBS = "SELECT hash FROM run_blobs UNION SELECT image FROM file_changes WHERE image NOT NULL"
 _OLDEST_LIVE_START = "SELECT min(started_at) FROM runs WHERE status = 'running'"
 
 
@@ -108,7 +111,16 @@ def sweep(store: Store) -> None:
         if not store.execute("SELECT 1 FROM runs WHERE no = ?", (run_no,)).fetchone():
             _delete_records(store, run_no)
     plan_tables = ("plan_steps", "plan_applies", "sent_writes")
-    for table in ("run_chunks", "run_blobs", "intents", "edits", "mail", *plan_tables):
+    for table in (
+        "run_chunks",
+        "run_blobs",
+        "intents",
+        "edits",
+        "mail",
+        "real_writes",
+        "file_changes",
+        *plan_tables,
+    ):
         store.execute(f"DELETE FROM {table} WHERE run NOT IN (SELECT no FROM runs)")
     store.execute("DELETE FROM chunks WHERE id NOT IN (SELECT chunk FROM run_chunks)")
     _sweep_blobs(store)

@@ -128,6 +128,31 @@ CREATE INDEX twin_holds ON holds (twin_key, run) WHERE twin_key IS NOT NULL
 """
 
 
+# Of `{record}`, a write, and its run: was it meant for the world?
+_REAL_WRITE = """
+INSERT OR REPLACE INTO real_writes
+SELECT started_at + coalesce(json_extract({record}.envelope, '$.meta.t'), 0) / 1000.0, no,
+    {record}.seq, coalesce(json_extract({record}.envelope, '$.meta.action'), {record}.name)
+FROM {tables} WHERE no = {record}.run AND {record}.is_write AND origin IN ('live', 'fork')
+    AND NOT coalesce(json_extract(options, '$.dry_run'), 0)
+    AND NOT coalesce(json_extract({record}.envelope, '$.meta.mocked'), 0)
+    AND json_extract({record}.envelope, '$.error.type') IS NOT 'mock_unmatched'"""
+_ACCOUNTING = (
+    """CREATE TABLE real_writes (
+        at REAL NOT NULL, run INTEGER NOT NULL, seq INTEGER NOT NULL, action TEXT NOT NULL,
+        PRIMARY KEY (at, run, seq)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX real_writes_by_run ON real_writes (run, at, seq)",
+    _REAL_WRITE.format(record="records", tables="records INDEXED BY writes CROSS JOIN runs"),
+    "CREATE TRIGGER note_real_write AFTER INSERT ON records WHEN new.is_write BEGIN "
+    f"{_REAL_WRITE.format(record='new', tables='runs')}; END",
+    """CREATE TABLE file_changes (
+        run INTEGER NOT NULL, seq INTEGER NOT NULL, no INTEGER NOT NULL, image TEXT,
+        change TEXT NOT NULL, PRIMARY KEY (run, seq, no)
+    ) WITHOUT ROWID""",
+)
+
+
 def first_tables(db: "Database") -> None:
     for statement in _FIRST_TABLES.split(";"):
         db.execute(statement)
@@ -143,6 +168,8 @@ def outcomes_and_facts(db: "Database") -> None:
     records.add_column("facts", bytes)
     db.table("edits").create({"run": int, "position": str, "edit": str}, pk=("run", "position"))
     for statement in _PLANS_AND_TWINS.split(";"):
+        db.execute(statement)
+    for statement in _ACCOUNTING:
         db.execute(statement)
     db.execute("PRAGMA user_version = 2")
 

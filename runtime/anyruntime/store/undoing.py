@@ -44,7 +44,9 @@ def span_name(seq: int) -> str:
 
 def attempts(store: Store, undone: RunSummary, seq: int, asker: RunSummary) -> Iterator[Attempt]:
     """At taking back one write. The gate asks about a write that was cut off in `asker` itself."""
-    undoes = "program = ? AND origin IN ('live', 'fork') AND json_extract(options, '$.args.run') = ?"
+    undoes = (
+        "program = ? AND origin IN ('live', 'fork') AND json_extract(options, '$.args.run') = ?"
+    )
     for undo in select_runs(store, undoes, UNDO_PROGRAM, undone.id):
         records = Records(store, undo.no)
         for span in records.spans_named(span_name(seq)):

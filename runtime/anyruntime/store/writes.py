@@ -59,7 +59,11 @@ def _passes(write: Write, wanted: WriteFilter) -> bool:
 
 
 def _recorded(
-    store: Store, wanted: WriteFilter, beyond: tuple[float, int, int] | None, count: int, older: bool
+    store: Store,
+    wanted: WriteFilter,
+    beyond: tuple[float, int, int] | None,
+    count: int,
+    older: bool,
 ) -> list[Write]:
     conditions: dict[str, Any] = {
         f"(at, run, seq) {'<' if older else '>'} (?, ?, ?)": beyond,
@@ -95,7 +99,9 @@ def _unsettled(store: Store) -> Iterator[Write]:
             place = (intent.at or run.started_at + run.duration_ms / 1000, run.no, seq := seq + 1)
             outcome: Standing = "approved" if run.is_live and not is_asked_about else "unknown"
             title = title_of_intent(intent).text
-            yield Write(place, run.id, run.program, None, intent.action, title, outcome, intent.approval)
+            yield Write(
+                place, run.id, run.program, None, intent.action, title, outcome, intent.approval
+            )
         for hold in waiting.values():
             facts = hold.question.facts
             if facts.mutates and not facts.housekeeping and hold.question.reason not in PROMPTS:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from anyruntime.broker.batch import Batch
 from anyruntime.broker.performer import Performer
 from anyruntime.broker.spans import Spans
-from anyruntime.call import Call, checked
+from anyruntime.call import Call, Effect, checked
 from anyruntime.drivers.faults import fault
 from anyruntime.effects import find_effect
 from anyruntime.effects.registry import REGISTRY
@@ -22,6 +22,7 @@ from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.record import Failure
+from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import dumps, parse
 
 
@@ -45,6 +46,11 @@ class Door:
     def __init__(self, performer: Performer, spans: Spans) -> None:
         self._performer = performer
         self._pipeline = performer.pipeline
+        self._find_effect: Callable[[str], Effect[Any]] = find_effect
+        if self._pipeline.parts.get(Environment).options.program == UNDO_PROGRAM:
+            from anyruntime.effects.undo import checked_again
+
+            self._find_effect = checked_again(find_effect)
         self._declarations: dict[str, Callable[[Any], object]] = {
             "span.begin": spans.begin,
             "span.end": spans.end,
@@ -85,7 +91,7 @@ class Door:
             # No mask has been applied, so only the size may be recorded.
             flaw, payload = error, {"refusedCharacters": len(text)}
         self._calls += 1
-        call = Call(find_effect(name[: limits.NAME_CHARACTERS]), payload, str(self._calls))
+        call = Call(self._find_effect(name[: limits.NAME_CHARACTERS]), payload, str(self._calls))
         call.flaw = flaw
         output, failure = self._received(self._performer.perform(call))
         return "-" + dumps(failure) if failure else "+" + output
@@ -94,7 +100,7 @@ class Door:
         self._calls += 1
         request = checked("batch", payload, _BatchRequest)
         names = [request.name] if isinstance(request.name, str) else request.name
-        effects = [find_effect(name) for name in names]
+        effects = [self._find_effect(name) for name in names]
         for name in names:
             if name not in REGISTRY:
                 raise EffectError("unknown_effect", f"a batch cannot hold {name[:80]!r}")

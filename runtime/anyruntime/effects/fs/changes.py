@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from anyruntime.call import Call
+from anyruntime.effects.fs import images
 from anyruntime.effects.fs.access import facts_at
 from anyruntime.effects.fs.entries import Tree, below
 from anyruntime.effects.fs.lookalikes import about_lookalike, naming_lookalike
@@ -52,20 +53,25 @@ def declare(name: str, payload: type, locate: Locate, make_plan: MakePlan, **tra
     def describe(environment: Environment, sent: Any, declared: Facts) -> Facts:
         touched = locate(environment, sent)
         try:
-            return _facts(declared, touched, plan_for(environment, sent, touched))
+            plan = plan_for(environment, sent, touched)
+            facts = _facts(declared, touched, plan)
+            lost = images.lost_by(name, [each.location.path for each in touched], plan.tree)
+            undo = images.caveat(environment, lost, removes=name == "fs.remove")
+            return replace(facts, preview={**facts.preview, "undo": undo})
         except EffectError as error:
             # An earlier write that a dry run skipped may be all that is missing.
             will = "would fail as things stand" if environment.options.dry_run else "will fail"
             facts = _facts(declared, touched, Plan(f"\\ This {will}: {error.message}\n", str, {}))
             return replace(facts, futile=all(each.location.is_inside for each in touched))
 
-    def apply(call: Call[Any], environment: Environment) -> Object:
+    def apply(call: Call[Any], environment: Environment, kept: images.Images) -> Object:
         touched, shown = locate(environment, call.payload), call.facts.binding
         plan = plan_for(environment, call.payload, touched)
         if call.facts.futile or _paths(touched) | plan.binding != shown:
             message = f"{shown['path']} changed just now; nothing was done"
             raise EffectError("approval_stale", message)
-        with os_errors(shown["path"]):
+        paths = [each.location.path for each in touched]
+        with kept.around(call, paths, plan.tree), os_errors(shown["path"]):
             plan.act()
         record_diff(call, environment.scrubber)
         return _paths(touched)

@@ -60,7 +60,9 @@ def obstacle(lost: Sequence[Path]) -> str | None:
         return "a link or a special file cannot be made again"
     if sum(status.st_size for status in files.values()) > KEPT_BYTES:
         return f"over {KEPT_BYTES // limits.MIB} MiB is too much to keep"
-    if not all(os.access(path, os.R_OK) for path in files) or not all(map(is_unicode, map(str, found))):
+    if not all(os.access(path, os.R_OK) for path in files) or not all(
+        map(is_unicode, map(str, found))
+    ):
         return "what is there cannot be read"
     return None
 
@@ -70,7 +72,11 @@ def caveat(environment: Environment, lost: Sequence[Path], *, removes: bool = Fa
     why = obstacle(lost)
     if removes and not why and any(keys.note_keys(environment, path) for path in lost):
         why = KEYS_ARE_NOT_KEPT
-    return f"This cannot be undone: {why}." if why else ""
+    return cannot(why) if why else ""
+
+
+def cannot(why: str) -> str:
+    return f"This cannot be undone: {why}."
 
 
 class Images:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from anyruntime import posix
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
-from anyruntime.effects.fs import keys, line_endings
+from anyruntime.effects.fs import images, keys, line_endings
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
 from anyruntime.effects.fs.diffs import hunks
 from anyruntime.effects.fs.lookalikes import about_lookalike, naming_lookalike
@@ -182,7 +182,8 @@ def _describe(environment: Environment, payload: Write | Edit, declared: Facts) 
             diff = _appended(location.name, prior, content)
         else:
             diff = _diff(location.name, prior, content)
-        preview = {**facts.preview, "diff": diff}
+        undo = _undo_caveat(environment, payload, location.path, prior, content)
+        preview = {**facts.preview, "diff": diff, "undo": undo}
     except EffectError as error:
         preview = {**facts.preview, "diff": f"\\ This will fail: {error.message}\n"}
         # The error tells something of the file, so it must pass the gate. In the workspace it
@@ -195,7 +196,22 @@ def _describe(environment: Environment, payload: Write | Edit, declared: Facts) 
     return replace(facts, binding=binding, preview=preview)
 
 
-def _apply(call: Call[Any], environment: Environment, blobs: Blobs) -> Object:
+def _undo_caveat(
+    environment: Environment,
+    payload: Write | Edit,
+    path: Path,
+    prior: Prior | None,
+    content: bytes | Path,
+) -> str:
+    """Both contents have stand-ins in place of their keys."""
+    if prior and prior.content and not _appends(payload):
+        kept = keys.stand_ins(content) if isinstance(content, bytes) else set()
+        if keys.stand_ins(prior.content) - kept and keys.note_keys(environment, path):
+            return images.cannot(images.KEYS_ARE_NOT_KEPT)
+    return images.caveat(environment, [path] if prior else [])
+
+
+def _apply(call: Call[Any], environment: Environment, blobs: Blobs, kept: images.Images) -> Object:
     payload, shown = call.payload, call.facts.binding
     path = locate(environment, payload.path).path
     stale = EffectError("approval_stale", f"{shown['path']} changed just now; nothing was done")
@@ -213,7 +229,11 @@ def _apply(call: Call[Any], environment: Environment, blobs: Blobs) -> Object:
         pieces = blobs.pieces(payload.content["__blob"])
     else:
         pieces = iter([content])
-    with os_errors(path), posix.opened_folder(path.parent, create=creates_folders) as folder:
+    with (
+        kept.around(call, [path], {}),
+        os_errors(path),
+        posix.opened_folder(path.parent, create=creates_folders) as folder,
+    ):
         if prior and _appends(payload):
             posix.append_in(folder, path.name, pieces)
         else:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from anyruntime.auth.misplaced import is_like_a_key
 from anyruntime.catalogs import Invocation
 from anyruntime.catalogs.call import Call
+from anyruntime.catalogs.inverses import caveat
 from anyruntime.effects.http.model_routes import is_model_route
 from anyruntime.effects.http.request import Request
 from anyruntime.environment import Environment
@@ -41,6 +42,9 @@ def classify(environment: Environment, request: Request) -> Facts:
         others = tuple(facts_of(other) for other in invocation.also)
         is_parsed = facts.parsed and invocation.parsed
         return replace(facts, mutates=True, parsed=is_parsed, also=facts.also + others)
+    if invocation.parsed and (found := environment.catalogs.command_of(invocation.action)):
+        undo = caveat(found[1], invocation.flags)
+        facts = replace(facts, preview={**facts.preview, "undo": undo})
     return with_invocation(facts, invocation)
 
 

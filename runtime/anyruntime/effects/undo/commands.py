@@ -99,14 +99,20 @@ class CommandUndo:
         account = write.payload.get("account") if write.record.name == "tool.run" else None
         resolved = self._environment.catalogs.resolve(tool, argv, account)
         if resolved.request is None or resolved.method is None:
-            raise Skip(f"its inverse cannot be made: {(resolved.usage or '').partition(chr(10))[0]}")
+            raise Skip(
+                f"its inverse cannot be made: {(resolved.usage or '').partition(chr(10))[0]}"
+            )
         if write.record.name != "tool.run" and (credential := write.payload.get("credential")):
             request = resolved.request | {"credential": credential, "redirects": 0}
             return Send(f"http.{resolved.method.lower()}", request)
-        had_own_key = any(name.lower() in SECRET_HEADERS for name in write.payload.get("headers") or ())
+        had_own_key = any(
+            name.lower() in SECRET_HEADERS for name in write.payload.get("headers") or ()
+        )
         if had_own_key and not write.catalog.credential_ref:
             raise Skip(f"it was sent with the program's own key; give [tools.{tool}] a credential")
-        return Send("tool.run", {"tool": tool, "argv": argv} | ({"account": account} if account else {}))
+        return Send(
+            "tool.run", {"tool": tool, "argv": argv} | ({"account": account} if account else {})
+        )
 
 
 def _members_back(
@@ -114,7 +120,11 @@ def _members_back(
 ) -> Iterator[Object]:
     """One call for each, so that a second undo can tell which have been made."""
     for name, path in (undo.adds | undo.removes).items():
-        flag, lower, joins = write.facts.flags[name], write.leaf.fields[name].lower, name in undo.adds
+        flag, lower, joins = (
+            write.facts.flags[name],
+            write.leaf.fields[name].lower,
+            name in undo.adds,
+        )
         reverse = flag_that_reverses(undo, name)
         named = {text_of(it, lower): it for it in (members(flag.value) if flag.set else ())}
         for member, value in named.items():

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from anyruntime.call import Call
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.inverses import RESPONSE, changed_flags, uncovered_flags
@@ -139,6 +141,8 @@ class Evidence:
     def exchange(self, record: Record) -> Exchange | None:
         """As the catalogs read it today, so one that has since gained an inverse applies."""
         payload, facts = self._described(record)
+        if facts and facts.action.endswith(".api") and len(facts.also) == 1:
+            facts = replace(facts.also[0], binding=facts.binding, preview=facts.preview)
         if not (facts and (found := self._environment.catalogs.command_of(facts.action))):
             return None
         output = loads(self._records.output_json(record) or "null")
@@ -149,7 +153,9 @@ class Evidence:
         if record.name == "tool.run" or record.name.startswith("http."):
             payload = record.edited or loads(self._records.input_json(record) or "{}")
             with suppress(EffectError):
-                return payload, Call(find_effect(record.name), payload, "").describe(self._environment)
+                return payload, Call(find_effect(record.name), payload, "").describe(
+                    self._environment
+                )
         return {}, None
 
     def _note(self, record: Record) -> None:

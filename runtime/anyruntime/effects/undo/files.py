@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from anyruntime.auth.stand_ins import stand_ins_in
 from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.entries import existing, status_of, tree_of
 from anyruntime.effects.fs.images import KEPT_BYTES, KEYS_ARE_NOT_KEPT, content_of, state_of
@@ -36,7 +35,9 @@ class FileUndo:
             raise Skip(why)
         # A folder is made before what it holds, and removed after.
         changes.sort(key=lambda change: Path(change.path).parts)
-        ordered = [it for it in changes if it.before] + [it for it in changes[::-1] if not it.before]
+        ordered = [it for it in changes if it.before] + [
+            it for it in changes[::-1] if not it.before
+        ]
         writes = [write for change in ordered for write in self._way_back(change, changes)]
         if self._environment.options.dry_run:
             for change in ordered:
@@ -101,8 +102,10 @@ class FileUndo:
             raise Skip("the file holds a key, which may be the only copy")
         return [Send("fs.remove", {"path": self._name(path)})]
 
-    def _earlier_content(self, change: FileChange, before: FileState, now: FileState | None) -> bytes:
-        """With stand-ins, which the write is seen to turn back into just the keys that were there."""
+    def _earlier_content(
+        self, change: FileChange, before: FileState, now: FileState | None
+    ) -> bytes:
+        """With stand-ins, which the write is seen to turn back into the keys that were there."""
         path = Path(change.path)
         content = self._content(path) if now else b""
         file = keys.hidden(self._environment, path, content)
@@ -112,7 +115,7 @@ class FileUndo:
             image = keys.shown(self._environment, content[: change.appended_at])
         if path in self._assumed:
             return image
-        if _keys_in(file.shown) - _keys_in(content) - _keys_in(image):
+        if keys.stand_ins(file.shown) - keys.stand_ins(content) - keys.stand_ins(image):
             raise Skip("the file has gained a key, which may be the only copy")
         try:
             digest = hashlib.sha256(file.restored(image)).hexdigest()
@@ -155,10 +158,6 @@ class FileUndo:
         workspace = Path(os.path.realpath(self._environment.workspace))
         name = str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)
         return f"./{name}" if name.startswith("~") else name
-
-
-def _keys_in(content: bytes) -> set[object]:
-    return set(stand_ins_in(content.decode("latin-1")))
 
 
 def _umask() -> int:

@@ -48,7 +48,9 @@ class Undoing:
         self._performer, self._files, self._commands = performer, files, commands
         self._store = journal.store
         if (undone := runs.run_called(self._store, self._args.run)) is None:
-            raise EffectError("KeyError", f"{self._args.run} has been pruned, with all that it kept")
+            raise EffectError(
+                "KeyError", f"{self._args.run} has been pruned, with all that it kept"
+            )
         self._undone, self._records = undone, Records(self._store, undone.no)
         self._just_checked: int | None = None
         self._lock = FileLock(environment.places.locks / f"undo-{undone.id}")

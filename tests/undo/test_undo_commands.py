@@ -1,0 +1,145 @@
+"""Taking back the commands of the shipped catalogs."""
+
+import json
+
+import pytest
+
+from anyruntime.model.undo import undo_caveat
+from tests.support import control
+from tests.support.server import DROP, Reply
+
+ISSUE = "/repos/o/r/issues/7"
+PRELUDE = """
+def issues(verb, *flags):
+    return tools.run("github", ["issues", verb, "--owner", "o", "--repo", "r", *flags])
+def issue(verb, *flags):
+    return issues(verb, "--number", "7", *flags)
+"""
+
+
+@pytest.fixture
+def github(home, server):
+    """Issue 7, which the server keeps as GitHub would."""
+    home.config(
+        "".join(
+            f'[tools.{tool}]\nbase_url = "{server.url}{path}"\ncredential = ""\n'
+            for tool, path in {"github": "", "gmail": "/m", "calendar": "/c", "slack": "/s"}.items()
+        )
+    )
+    issue = {"number": 7, "state": "open", "labels": [{"name": "Old"}, {"name": "kept"}]}
+
+    def label(hit):
+        had = [each["name"] for each in issue["labels"]]
+        issue["labels"] += [{"name": name} for name in hit.json()["labels"] if name not in had]
+        return issue["labels"]
+
+    def unlabel(hit):
+        name = hit.path.rpartition("/")[2].lower()
+        issue["labels"] = [each for each in issue["labels"] if each["name"].lower() != name]
+        return issue["labels"]
+
+    server.routes |= {f"{ISSUE}/labels/{name}": unlabel for name in ("old", "bug", "kept", "ui")}
+    server.routes[f"{ISSUE}/labels"] = label
+    server.routes[ISSUE] = lambda hit: issue.update(json.loads(hit.body or "{}")) or issue
+    server.routes["/repos/o/r/issues"] = lambda hit: [issue]
+    return issue
+
+
+def names(issue):
+    return sorted(each["name"] for each in issue["labels"])
+
+
+def whys(result):
+    return [each["why"] for each in result.value["skipped"]]
+
+
+def test_only_what_the_run_made_different_is_taken_back(home, server, github, undo):
+    source = """
+issues("list")
+issue("label", "--label", "bug", "--label", "kept")
+issue("label", "--label", "bug")
+issue("unlabel", "--label", "old")
+issue("update", "--state", "closed", "--state-reason", "completed")
+issue("update", "--state", "open")
+issue("update", "--state", "closed")
+"""
+    run = home.run(PRELUDE + source, control.approve).run_id
+    dry = undo(run, dry_run=True)
+    assert len(server.writes) == 6
+    result = undo(run)
+    assert result.value == dry.value
+    assert (github["state"], names(github)) == ("open", ["Old", "kept"])
+    assert whys(result) == ["it was so before, and this made no difference"]
+    assert result.value["undone"][-1]["note"].startswith("kept: it was so before")
+    github["labels"].append({"name": "bug"})
+    assert undo(run).value["undone"] == [] and "bug" in names(github)
+
+
+def test_it_never_guesses(home, server, github, undo):
+    server.routes[f"{ISSUE}/comments"] = Reply(status=422)
+    source = """
+issue("label", "--label", "ui")
+issue("get")
+issue("update", "--state", "closed")
+issue("comment", "--body", "hello")
+issue("update", "--milestone", "3")
+issue("label", "--label", "bug")
+"""
+    run = home.run(PRELUDE + source, control.approve).run_id
+    caveats = [undo_caveat(hold.question) for hold in home.person.asked]
+    assert "has read" in caveats[0] and caveats[2:4] == ["", "This cannot be undone."]
+    github["state"] = "locked"
+    result = undo(run)
+    expected = ["not read it first", "for --milestone", "it failed", "changed since", "not read"]
+    assert all(part in why for part, why in zip(expected, whys(result), strict=True)), whys(result)
+    assert len(server.writes) == 5
+
+
+def test_two_parked_undos_send_once_and_a_doubtful_one_is_not_repeated(home, server, github, undo):
+    source = PRELUDE + 'issue("get"); issue("label", "--label", "bug")'
+    run = home.run(source, control.approve).run_id
+    first, second = undo(run, decide=None), undo(run, decide=None)
+    server.routes[f"{ISSUE}/labels/bug"] = lambda hit: DROP
+    assert "may have happened" in whys(home.resume(first.run_id, control.approve))[0]
+    assert whys(home.resume(second.run_id, control.approve)) == [
+        f"{first.run_id} may have undone it already"
+    ]
+    assert [hit.method for hit in server.writes] == ["POST", "DELETE"]
+
+
+def test_a_new_thing_is_removed_unless_it_has_changed_even_during_the_hold(
+    home, server, github, undo
+):
+    comment, event = {"id": 5, "body": "hi"}, {"id": "e1", "etag": "1", "status": "confirmed"}
+    draft, posted = {"id": "d1", "message": {"id": "m1"}}, {"ts": "1.2", "text": "hi"}
+    for made, shown, thing in (
+        (f"{ISSUE}/comments", "/repos/o/r/issues/comments/5", comment),
+        ("/c/calendars/primary/events", "/c/calendars/primary/events/e1", event),
+        ("/m/users/me/drafts", "/m/users/me/drafts/d1", draft),
+    ):
+        server.routes[made] = server.routes[shown] = thing
+    sent = {"ok": True, "channel": "C1", "ts": "1.2", "message": posted}
+    server.routes["/s/chat.postMessage"] = sent
+    server.routes["/s/conversations.replies"] = {"ok": True, "messages": [posted]}
+    source = f"""
+http.post("{server.url}{ISSUE}/comments", json={{"body": "hi"}})
+tools.run("calendar", ["events", "create", "--summary", "Lunch"])
+tools.run("gmail", ["drafts", "create", "--to", "a@b.example"])
+tools.run("slack", ["chat", "post-message", "--channel", "#general", "--text", "hi"])
+"""
+    run = home.run(source, control.approve).run_id
+
+    def approve_after_an_edit(store, hold):
+        if hold.question.facts.action == "calendar.events_delete":
+            event["etag"] = "2"
+        control.approve(store, hold)
+
+    result = undo(run, decide=approve_after_an_edit)
+    assert whys(result) == ["it has changed since"]
+    assert [(hit.method, hit.path) for hit in server.writes[4:]] == [
+        ("POST", "/s/chat.delete"),
+        ("DELETE", "/m/users/me/drafts/d1"),
+        ("DELETE", "/repos/o/r/issues/comments/5"),
+    ]
+    assert server.writes[4].json() == {"channel": "C1", "ts": "1.2"}
+    assert home.replay(result.run_id).value == result.value
