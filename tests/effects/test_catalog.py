@@ -153,6 +153,9 @@ def table(url, workspace):
         Row("fs.rename", {"path": "a", "to": "c"},
             {"path": f"{workspace}/a", "to": f"{workspace}/c"}, "mutate"),
         Row("fs.remove", {"path": "c", "recursive": True}, {"path": f"{workspace}/c"}, "mutate"),
+        Row("undo.list", {}, {"failed": "unavailable"}, recorded={"output": None}),
+        Row("undo.step", {"seq": 1}, {"failed": "unavailable"}, recorded={"output": None}),
+        Row("undo.outcome", {}, {"failed": "unavailable"}, recorded={"output": None}),
         Row("agent.call", {"agent": "claude", "tool": "Bash", "input": {}, "cwd": "."},
             {"failed": "unavailable"}, recorded={"output": None}),
     ]
