@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 import msgspec
 
 from anyruntime.files import read_toml
+from anyruntime.hosts import origin_of
 from anyruntime.model.errors import UsageError
 from anyruntime.model.notifications import Event
 from anyruntime.places import Places
 
 MCP_NAME = r"^[A-Za-z0-9_-]{1,64}\Z"
 
+_MCP_URL = r"https?://[^\s/@?#]+(/\S*)?"
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=10**6)]
 
 
@@ -94,8 +96,8 @@ class McpServer(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.url is not None and (self.command or self.env):
             raise ValueError("a server with a `url` has no `command` or `env`")
-        if self.url is not None and not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", self.url):
-            raise ValueError("`url` is http:// or https://, with no user or password")
+        if self.url is not None and not (re.fullmatch(_MCP_URL, self.url) and origin_of(self.url)):
+            raise ValueError("`url` is http(s)://host[:port]/path, with no user or password")
         if self.credential and not self.url:
             raise ValueError("`credential` goes with a `url`; a command gets its keys by `env`")
         # The value is not quoted, since it may be the key itself.

@@ -116,6 +116,7 @@ def test_a_relay_that_cannot_start_makes_no_run(home, notes, relay, name, comman
         table(command="uvx server"),
         table(command=["a"], url="https://a.example"),
         table(url="a.example/mcp"),
+        table(url="http://a.example:99999/mcp"),
         table(url="https://me:sk-1234@a.example"),
         table(command=["a"], env={"KEY": "sk-1234"}),
         table(command=["a"], credential="mcp.key.a"),

@@ -143,10 +143,12 @@ def find_provider(config: Config, name: str) -> Provider:
 def _check(provider: Provider) -> None:
     if not re.fullmatch(r"[\w-]+", provider.name):
         raise UsageError("a provider's name holds only letters, digits, `_` and `-`.")
-    for key in ("authorize_url", "token_url", "revoke_url", "redirect_uri", "mcp_url"):
+    for key in ("authorize_url", "token_url", "revoke_url", "redirect_uri"):
         url = getattr(provider, key)
         if url and not is_protected(url):
             raise UsageError(f"{key} must be an https URL, or http to a loopback address.")
+    if provider.mcp_url and not is_protected(provider.mcp_url):
+        raise UsageError("no token goes over plain HTTP; give the MCP server an https url.")
     has_endpoints = provider.mcp_url or (provider.authorize_url and provider.token_url)
     if not (has_endpoints and provider.redirect_uri):
         raise UsageError("authorize_url, token_url and redirect_uri cannot be empty.")

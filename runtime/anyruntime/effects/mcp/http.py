@@ -1,7 +1,6 @@
 """A server on streamable HTTP, in either era. On asyncio, where a request can be cut short."""
 
 import asyncio
-import ssl
 import threading
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -24,7 +23,6 @@ _NEVER_LEFT = (
     httpx.ProxyError,
     httpx.UnsupportedProtocol,
 )
-_FAILURES = (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError, OSError, ValueError)
 _CONNECT_SECONDS, _ORDER_SECONDS, _CLOSE_SECONDS = 30, 30, 1.5
 _FRUITLESS_RESUMPTIONS = 3
 
@@ -71,7 +69,7 @@ class HttpLink:
 
     async def _close(self) -> None:
         # A cancellation that was just sent gets its turn first.
-        with suppress(*_FAILURES):
+        with suppress(Exception):
             async with asyncio.timeout(_CLOSE_SECONDS), self._in_order:
                 if "Mcp-Session-Id" in self._session:
                     await self._client.delete(self._url, headers=self._credentials | self._session)
@@ -115,7 +113,7 @@ class HttpLink:
             failure = error
         except TooLong:
             failure = _unanswered(f"the server's answer was dropped: {messages.TOO_LONG}")
-        except _FAILURES as error:
+        except Exception as error:  # Whatever went wrong, someone waits for an answer.
             # A protocol error quotes the headers.
             cause = "" if isinstance(error, httpx.LocalProtocolError) else str(error)
             text = f"{self._url.netloc.decode()}: {cause or type(error).__name__}"
@@ -194,7 +192,7 @@ class HttpLink:
 
     async def _listen(self) -> None:
         """The stream on which a server of the 2025 era speaks unasked. It need not offer one."""
-        with suppress(TooLong, *_FAILURES):
+        with suppress(Exception):
             await self._follow(EventStream(), None)
 
     async def _follow(self, stream: EventStream, id: Id | None) -> None:
