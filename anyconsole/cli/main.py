@@ -16,6 +16,7 @@ _MODULE_OF = {
     "auth": "auth",
     "chat": "chat",
     "completion": "completion",
+    "config": "config",
     "demo": "demo",
     "deny": "holds",
     "doctor": "doctor",

@@ -18,6 +18,7 @@ from anyruntime.places import Places
 
 if TYPE_CHECKING:
     from anyruntime.client.accounts import OAuthAccounts
+    from anyruntime.client.agent_config import AgentConfig
     from anyruntime.client.catalogs import ServiceCatalogs
     from anyruntime.client.history import History
     from anyruntime.client.holds import Holds
@@ -130,6 +131,12 @@ class Client:
         from anyruntime.client.models import Models
 
         return Models(self._connection)
+
+    @cached_property
+    def agent_config(self) -> "AgentConfig":
+        from anyruntime.client.agent_config import AgentConfig
+
+        return AgentConfig(self._connection)
 
     @cached_property
     def settings(self) -> "Settings":

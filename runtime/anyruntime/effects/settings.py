@@ -1,7 +1,6 @@
 """What a program may know of its setting: agent config and runtime wiring."""
 
 import os
-import re
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
+from anyruntime.config import Config
 from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
@@ -18,25 +18,31 @@ from anyruntime.model.values import Object
 from anyruntime.store import agent_config
 from anyruntime.store.database import Store
 
-_SECRET_NAMESPACES = ("llm.key.", "connector.key.", "connector.oauth.", "mcp.key.", "local.key.")
-
 
 class Key(msgspec.Struct):
+    """A name in agent config or in the runtime's wiring."""
+
     key: str
 
 
 class Assignment(Key):
+    """A key and its new value."""
+
     value: object
     or_next: bool = msgspec.field(default=False, name="orNext")
     """For a note: if another has taken its number meanwhile, take the next that is free."""
 
     def __post_init__(self) -> None:
-        if self.or_next and not re.fullmatch(r"memory\.note\.[0-9]{1,9}", self.key):
+        if self.or_next and not agent_config.NOTE_KEY.fullmatch(self.key):
             raise ValueError("`orNext` is for a key such as memory.note.1")
 
 
+def names_secret(config: Config, key: str) -> bool:
+    return key.startswith(agent_config.SECRET_NAMESPACES) or key in config.credentials
+
+
 def _describe_config(environment: Environment, payload: Key, facts: Facts) -> Facts:
-    if payload.key.startswith(_SECRET_NAMESPACES) or payload.key in environment.config.credentials:
+    if names_secret(environment.config, payload.key):
         raise EffectError(
             "ConfigError", f"{payload.key} names a secret; pass it as credential={{'ref': …}}"
         )
@@ -44,7 +50,7 @@ def _describe_config(environment: Environment, payload: Key, facts: Facts) -> Fa
 
 
 def _mask_secret(payload: Object) -> Object:
-    is_secret = str(payload.get("key")).startswith(_SECRET_NAMESPACES)
+    is_secret = str(payload.get("key")).startswith(agent_config.SECRET_NAMESPACES)
     return {**payload, "value": "***"} if is_secret else payload
 
 
@@ -54,7 +60,8 @@ def config_get(call: Call[Key], store: Store) -> Object:
     try:
         return {"value": agent_config.get(store, key)}
     except KeyError:
-        raise EffectError("ConfigError", f"{key} is not set") from None
+        # Programs tell an unset key from a secret one by these words.
+        raise EffectError("ConfigError", f'no config value for "{key}"') from None
 
 
 @effect("config.set", Assignment, mutates=True, describe=_describe_config, mask=_mask_secret)
