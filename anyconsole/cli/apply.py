@@ -11,7 +11,6 @@ from anyconsole.cli.launch import EXIT_CODES, launch, limit_options, opens_conso
 from anyconsole.cli.output import print_json, tell
 from anyconsole.views import figures
 from anyconsole.views.plans import cautions, describe_step
-from anyruntime.client import Client
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import OnAsk
 from anyruntime.model.plans import Plan
@@ -46,7 +45,7 @@ def apply_command(
             tell(caution)
         launch(client, start, headless, on_ask)
     if not opens_console(headless):
-        _list(client, plan, skip)
+        _list(plan, skip)
         kept = figures.counted(len(plan.steps) - len(set(skip)), "write")
         raise UsageError(f"nothing was applied. Add --yes to approve {kept}, or use a terminal.")
 
@@ -59,9 +58,9 @@ def apply_command(
     sys.exit(EXIT_CODES[result.status])
 
 
-def _list(client: Client, plan: Plan, skip: tuple[int, ...]) -> None:
+def _list(plan: Plan, skip: tuple[int, ...]) -> None:
     for step in plan.steps:
-        card = describe_step(step, twins=client.plans.twins(step))
+        card = describe_step(step)
         tell(card.title + " (left out)" * (step.seq in skip))
         tell("".join(f"  {line.text}\n" for line in card.lines if step.seq not in skip))
     for caution in cautions(plan):

@@ -14,13 +14,13 @@ from anyruntime.model.runs import RESUMABLE
 _DIFFED_FROM_DISK = ("fs.edit", "fs.copy", "fs.rename")
 
 
-def describe_step(step: Step, *, raw: bool = False, twins: str = "") -> Card:
+def describe_step(step: Step, *, raw: bool = False) -> Card:
     question = step.question
     facts = question.facts
     if facts.futile or (step.follows and question.effect in _DIFFED_FROM_DISK):
         preview = {name: value for name, value in facts.preview.items() if name != "diff"}
         question = replace(question, facts=replace(facts, preview=preview))
-    card = describe_hold(Hold("", "", "", 0, question, twins=twins), raw=raw)
+    card = describe_hold(Hold("", "", "", 0, question, twins=step.twins), raw=raw)
     return Card(f"#{step.seq} {card.title}", [*_remarks(step), *card.lines])
 
 
@@ -49,6 +49,8 @@ def mark(step: Step) -> str:
     """A word or two for a list."""
     if step.spent_by:
         return "used up"
+    if step.twins:
+        return "also in another run"
     if step.telltale:
         return "rests on assumed"
     return "may differ" if step.after_assumed else ""
@@ -60,6 +62,9 @@ def cautions(plan: Plan) -> Iterator[str]:
         yield f"The dry run did not finish ({plan.run.status}), so writes may be missing here."
     if spent := sum(step.spent_by is not None for step in plan.steps):
         yield f"Applied before: {figures.counted(spent, 'step')} used up, which will ask again."
+    if twins := [step for step in plan.steps if step.twins and not step.spent_by]:
+        steps = figures.counted(len(twins), "step")
+        yield f"Other runs have sent or hold the same write as {steps}, from #{twins[0].seq}."
     for run in plan.applies:
         if run.status in RESUMABLE:
             yield f"To go on with the apply that is {run.status}: anyconsole resume {run.id}"

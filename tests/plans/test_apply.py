@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import anyruntime
-from anyconsole.views.plans import describe_step
+from anyconsole.views.plans import cautions, describe_step
 from anyruntime.client import Client
 from anyruntime.gate.applying import Applier
 from anyruntime.model.errors import UsageError
@@ -58,6 +58,11 @@ def test_the_command_lists_then_applies_what_is_kept(home, server, client):
     assert again.status == "parked" and "used up" in home.pending()[0].question.note
     assert anyruntime.apply(run.id, skip=[a, c]).value == [202, 200, 202]
     assert sent(server) == ["/a", "/c", "/b"]
+    anew = client.plans.of(dry(home, server, THREE))
+    assert "sent this same write" in describe_step(anew.steps[0]).lines[0].text
+    assert list(cautions(anew)) == [
+        f"Other runs have sent or hold the same write as 3 steps, from #{a}."
+    ]
 
 
 def test_equal_steps_are_single_use_and_order_does_not_matter(home, server, client):

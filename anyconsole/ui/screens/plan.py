@@ -41,7 +41,7 @@ class StepList(Window[Step]):
             (f"#{item.seq:<{self._digits}} ", palette.faint),
             (title, palette.plain if is_in else palette.faint),
         ]
-        is_notable = is_in and (item.telltale or item.spent_by)
+        is_notable = is_in and (item.telltale or item.spent_by or item.twins)
         mark = plans.mark(item) if is_in else "left out"
         right = [(mark and f" {mark}", palette.held if is_notable else palette.faint)]
         return drawing.spread(left, right, width)
@@ -121,8 +121,7 @@ class PlanScreen(Page):
 
     def on_window_moved(self) -> None:
         if step := self.list.selected:
-            twins = self.client.plans.twins(step)
-            self.card.show(*plans.describe_step(step, raw=self._is_raw, twins=twins))
+            self.card.show(*plans.describe_step(step, raw=self._is_raw))
             self.card.body.top = 0
             self._fit_card()
 

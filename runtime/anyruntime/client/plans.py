@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from anyruntime.client.subject import Subject
 from anyruntime.drivers import applying
 from anyruntime.drivers.starts import Start
@@ -28,11 +30,12 @@ class Plans(Subject):
         applying.require_plan(store, run)
         applying.check_steps(store, run, list(skip))
         applies = (runs.run_called(store, each) for each in plans.applies(store, run.no))
-        return Plan(run, plans.steps(store, run.no), list(filter(None, applies)))
+        steps = list(map(self._with_twins, plans.steps(store, run.no)))
+        return Plan(run, steps, list(filter(None, applies)))
 
-    def twins(self, step: Step) -> str:
-        """In words, the other runs that have sent this step's write or hold it."""
-        return with_twins(self._store, Hold("", step.spent_by or "", "", 0, step.question)).twins
+    def _with_twins(self, step: Step) -> Step:
+        as_held = Hold("", step.spent_by or "", "", 0, step.question)
+        return replace(step, twins=with_twins(self._store, as_held).twins)
 
     def apply(self, run: RunSummary, skip: Iterable[int] = (), **settings: Any) -> Start:
         """Approve every step but those in `skip`. Nothing runs until the Start is claimed."""

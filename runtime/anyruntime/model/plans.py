@@ -38,6 +38,8 @@ class Step(msgspec.Struct, frozen=True):
     """It has a destination, and something is there."""
     spent_by: str | None = None
     """The run that has sent it, or may have."""
+    twins: str = ""
+    """In words, any other runs that have sent the same write or hold it."""
 
 
 class Plan(NamedTuple):
