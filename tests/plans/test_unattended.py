@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 from anyconsole.views.receipt import receipt
+from anyruntime.auth import grants
 from anyruntime.client import Client
 from anyruntime.model.errors import AlreadyWaiting
 from tests.support.home import eventually
+from tests.support.keyrings import Locked, use_keyring  # noqa: F401
 from tests.support.server import DROP, Reply
 from tests.support.steps import approve, deny, paths, program
 
@@ -131,6 +133,20 @@ def test_of_many_starts_at_once_one_runs(home, server, monkeypatch):
     # Nobody holds the lock of a run that has crashed.
     home.store.execute("UPDATE runs SET status = 'running'")
     assert start(agent) == "parked"
+
+
+def test_an_approval_outlasts_a_locked_keyring_that_has_its_grant(home, server, use_keyring):  # noqa: F811
+    urls = "".join(f'{name}_url = "{server.url}/{name}"\n' for name in ("authorize", "token"))
+    home.config(f'[oauth.acme]\n{urls}client_id = "c"\nhosts = ["{server.host}"]')
+    key = {"ref": "connector.oauth.acme", "header": "Authorization", "prefix": "Bearer "}
+    home.run(program("http.post(U, credential=KEY)", U=server.url, KEY=key))
+    approve(home.store, home.pending()[0])
+    home.store.remember(grants._GRANT + key["ref"], "as connecting leaves it")
+    use_keyring(Locked())
+    result = home.resume()
+    assert (result.status, result.error["type"]) == ("parked", "keyring_unavailable")
+    with Client() as client:
+        assert len(client.holds.approved()) == 1 and not server.hits
 
 
 @pytest.fixture

@@ -112,7 +112,11 @@ class Credentials:
             return self._keys.value(call, ref, about or About(), url)
         with as_effect_errors():
             check_host(ref, find_provider(self._config, parse_ref(ref)[0]).hosts, url)
-            token = self._accounts.access_token(call, ref)
+            try:
+                token = self._accounts.access_token(call, ref)
+            except KeyringUnusable as error:
+                self._keys.park_if_approved(call, error.problem, str(error))
+                raise
         # Sent in any other way, a 401 says nothing about the token.
         if is_bearer:
             attachment.on_rejected.append(partial(self._accounts.rejected, ref, token))

@@ -76,15 +76,17 @@ class Keys:
                 if is_usable:
                     return self._values[ref]
                 lacking = self._lacking(ref, hosts, problem, url)
-                is_locked_away = problem and problem.kind != "missing"
-                # Failing would throw away the person's approval, for want of an open keyring.
-                is_approved = call.hold or call.meta.step
-                if is_locked_away and is_approved and self._front_end.on_ask == "park":
-                    raise Halt("parked", "keyring_unavailable", lacking.message)
+                self.park_if_approved(call, problem, lacking.message)
                 raise lacking
             if not self._ask(call, ref, about, url, _Found(hosts, problem)):
                 self._declined.add(occasion)
             self.rejected.discard(ref)
+
+    def park_if_approved(self, call: Call[Any], problem: KeyringProblem | None, why: str) -> None:
+        """Failing would throw away the person's approval, for want of an open keyring."""
+        is_locked_away = problem and problem.kind != "missing"
+        if is_locked_away and (call.hold or call.meta.step) and self._front_end.on_ask == "park":
+            raise Halt("parked", "keyring_unavailable", why)
 
     def _is_worth_replacing(self, ref: str) -> bool:
         return ref in self.rejected and not refs.variable_set_for(self._environment.config, ref)
