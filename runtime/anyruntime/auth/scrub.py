@@ -1,6 +1,7 @@
 """Taking secrets out of whatever comes back from the world, and out of all that is stored."""
 
 import json
+import string
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +20,7 @@ _SHORTEST = 6
 # A variable may hold a placeholder such as "ollama", which is an ordinary word.
 _SHORTEST_UNUSED = 12
 _WINDOW = 1 << 18
+_IN_A_SPELLING = string.ascii_letters + string.digits + string.punctuation
 
 T = TypeVar("T")
 Cover = Callable[[Found, bytes], bytes]
@@ -111,6 +113,15 @@ class Scrubber:
         data = text.encode(errors="surrogatepass")
         scrubbed = self.data(data, cover)
         return text if scrubbed == data else scrubbed.decode(errors="surrogatepass")
+
+    def unfinished(self, text: str) -> str:
+        """Scrubs text that is still arriving, less its end where that could begin a secret."""
+        # An encoded key is one word, and a key that is not known yet is learnt once it is whole.
+        text = self.text(text).rstrip(_IN_A_SPELLING)
+        for secret in list(self._refs):
+            begun = (size for size in range(len(secret), 0, -1) if text.endswith(secret[:size]))
+            text = text[: len(text) - next(begun, 0)]
+        return text
 
     def value(self, value: T, cover: Cover = masked) -> T:
         """Every string in `value`, be it JSON or typed. Gives `value` itself if it is clean."""

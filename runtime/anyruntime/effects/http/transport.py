@@ -12,10 +12,12 @@ import httpx
 
 from anyruntime import proxies
 from anyruntime.auth.scrub import Scrubber
+from anyruntime.broker.glimpses import Glimpses
 from anyruntime.broker.stop import Background, Stop
 from anyruntime.effects.http.compression import decompressed
 from anyruntime.effects.http.decoding import exact_text_of, headers_of, text_of
 from anyruntime.effects.http.placing import hidden_location
+from anyruntime.effects.http.replies import ArrivingReply, without_split_secrets
 from anyruntime.effects.http.request import Request
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
@@ -39,7 +41,8 @@ _NEVER_LEFT = (
 class Transport:
     """A run's pooled connections. Safe to use from several threads."""
 
-    def __init__(self, blobs: Blobs, scrubber: Scrubber, stop: Stop) -> None:
+    def __init__(self, blobs: Blobs, scrubber: Scrubber, stop: Stop, glimpses: Glimpses) -> None:
+        self._glimpses = glimpses
         self._blobs = blobs
         self._scrubber = scrubber
         self._stop = stop
@@ -138,6 +141,8 @@ class Transport:
         may_be_text = not mime or mime in _TEXT_APPLICATIONS or mime.endswith(("+json", "+xml"))
         may_be_text = may_be_text or bool(request.payload.verbatim)
         pieces = self._pieces(response, deadline)
+        if is_event_stream := mime == "text/event-stream":
+            pieces = self._watched(pieces, scrubber)
         start = io.BytesIO()  # It hands over its bytes without a copy.
         if (must_be_text or may_be_text) and request.payload.response not in ("blob", "bytes"):
             for piece in pieces:
@@ -152,10 +157,17 @@ class Transport:
                 else:
                     text = text_of(start.getvalue(), response, lossy=must_be_text)
                 if text is not None:
-                    return text
+                    return without_split_secrets(text, scrubber) if is_event_stream else text
         everything = itertools.chain([start.getvalue()], pieces)
         mime = mime or "application/octet-stream"
         return self._blobs.put(scrubber.stream(everything), mime)
+
+    def _watched(self, pieces: Iterator[bytes], scrubber: Scrubber) -> Iterator[bytes]:
+        reply = ArrivingReply(scrubber)
+        with self._glimpses.offering("reply", reply.so_far):
+            for piece in pieces:
+                reply.add(piece)
+                yield piece
 
     def _pieces(self, response: httpx.Response, deadline: float) -> Iterator[bytes]:
         declared = response.headers.get("content-length", "")

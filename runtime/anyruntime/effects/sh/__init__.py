@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from anyruntime.auth.stand_ins import PREFIX
+from anyruntime.broker.glimpses import Glimpses
 from anyruntime.broker.stop import Stop
 from anyruntime.call import Call
 from anyruntime.effects.registry import effect
@@ -149,7 +150,7 @@ def _assumed_run(call: Call[Run]) -> Object:
 
 
 @effect("sh.run", Run, assumed=_assumed_run, outcome=_outcome, **_STARTS)
-def run(call: Call[Run], processes: Processes, stop: Stop, blobs: Blobs) -> Object:
+def run(call: Call[Run], processes: Processes, stop: Stop, blobs: Blobs, glimpses: Glimpses) -> Object:
     payload, started = call.payload, time.monotonic()
     seconds = payload.timeout_s or DEFAULT_SECONDS
     fed = payload.stdin or ""
@@ -157,7 +158,8 @@ def run(call: Call[Run], processes: Processes, stop: Stop, blobs: Blobs) -> Obje
     cwd, streams = Path(call.facts.binding["cwd"]), Streams(stdin, payload.exact, payload.merge)
     process = processes.start(payload.cmd, cwd, payload.env or {}, streams)
     try:
-        in_time = stop.wait_until(lambda: process.has_ended, min(seconds, LONGEST_SECONDS))
+        with glimpses.offering("output", lambda: processes.latest(process, payload.cmd)):
+            in_time = stop.wait_until(lambda: process.has_ended, min(seconds, LONGEST_SECONDS))
     finally:
         process.kill()
     taken = processes.take(process, payload.cmd)

@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from anyruntime import posix
 from anyruntime.auth.key_files import learn_keys
 from anyruntime.auth.refs import secret_variables
+from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.stop import Stop
 from anyruntime.effects.sh import confinement
 from anyruntime.effects.workspace import os_errors
@@ -28,6 +29,8 @@ BACKGROUND_COMMANDS = 64
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE")
 _DRAIN_SECONDS = 1
+_GLIMPSED_BYTES = 65_536
+_GLIMPSED_CHARACTERS = 2_000
 # With no terminal, an editor would wait until the timeout. git takes `true` for one that changed
 # nothing, and says what that means for the command. Its variables win over its config files.
 _NO_EDITOR = {
@@ -68,6 +71,14 @@ class Stream:
                     self._dropped += max(0, len(self._tail) - half)
                     del self._tail[:-half]
 
+    def peek(self) -> bytes:
+        """The latest of it, from the start of a line: a cut may have fallen inside a secret."""
+        with self._lock:
+            kept = bytes(self._tail if self._dropped else self._head + self._tail)
+        if len(kept) <= _GLIMPSED_BYTES:
+            return kept
+        return b"".join(kept[-_GLIMPSED_BYTES:].splitlines(keepends=True)[1:])
+
     def take(self, *, final: bool) -> tuple[str, bool]:
         with self._lock:
             head, tail, dropped = self._head, self._tail, self._dropped
@@ -97,6 +108,9 @@ class Process:
     def kill(self) -> None:
         self._group.kill()
         self._waiter.join(5 * _DRAIN_SECONDS)
+
+    def peek(self) -> list[bytes]:
+        return [stream.peek() for stream in self._streams]
 
     def take(self) -> Object:
         """The new output, and how the command ended if it has."""
@@ -131,9 +145,20 @@ class Processes:
         """As `Process.take`, with stand-ins for keys: the output may be written back to a file."""
         taken, scrubber = process.take(), self._environment.scrubber
         printed = taken["stdout"].encode(errors="replace")
-        source = ".env" if ".env" in command else ""
-        learn_keys(scrubber, self._environment.config, printed, source)
+        self._learn_keys(scrubber, printed, command)
         return scrubber.value(taken, scrubber.stand_in)
+
+    def latest(self, process: Process, command: str) -> str:
+        """The end of each stream so far, scrubbed. For any thread; the run learns nothing by it."""
+        scrubber, texts = self._environment.scrubber.including(()), []
+        for printed in process.peek():
+            self._learn_keys(scrubber, printed, command)
+            text = scrubber.unfinished(printed.decode(errors="ignore"))
+            texts.append(text[-_GLIMPSED_CHARACTERS:].rstrip())
+        return "\n".join(filter(None, texts))
+
+    def _learn_keys(self, scrubber: Scrubber, printed: bytes, command: str) -> None:
+        learn_keys(scrubber, self._environment.config, printed, ".env" if ".env" in command else "")
 
     def start(self, command: str, cwd: Path, own_env: dict[str, str], streams: Streams) -> Process:
         environment, bash = self._environment, confinement.system_program("bash")

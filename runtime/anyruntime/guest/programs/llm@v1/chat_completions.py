@@ -6,6 +6,8 @@ from typing import Any
 from endpoints import Endpoint
 from shapes import CACHED, Object, Prompt, count, native_of, parts_of, text_of, tool_call
 
+STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+
 _STOPS = {"length": "length", "content_filter": "refusal"}
 _REASONING = ("reasoning_details", "reasoning_content")
 

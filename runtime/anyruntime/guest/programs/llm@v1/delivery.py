@@ -7,7 +7,8 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 
 from endpoints import Endpoint
-from shapes import Object, count, parse
+from shapes import Object, count
+from streams import body_of
 
 if TYPE_CHECKING:
     from anyruntime.guest.clock import now
@@ -60,7 +61,7 @@ def deliver(endpoint: Endpoint, body: Object, read: Callable[[Object], Object]) 
 
 
 def _post(endpoint: Endpoint, body: Object) -> "Response":
-    options = endpoint.http_options()
+    options = endpoint.http_options() | ({"stream": True} if body.get("stream") else {})
     try:
         return http.post(endpoint.url, json=body, timeout=TIMEOUT_SECONDS, redirects=0, **options)
     except EffectError as error:
@@ -75,8 +76,8 @@ def _post(endpoint: Endpoint, body: Object) -> "Response":
 def _read(endpoint: Endpoint, response: "Response", read: Callable[[Object], Object]) -> Object:
     text = "" if response.blob is not None else response.text
     body: Any = None
-    with suppress(ValueError, RecursionError):
-        body = parse(text.removeprefix("\ufeff"))
+    with suppress(LookupError, TypeError, AttributeError, ValueError, RecursionError):
+        body = body_of(text.removeprefix("\ufeff"))
     error = body.get("error") if isinstance(body, dict) else None
     if response.status // 100 == 2 and not error:
         try:
@@ -89,11 +90,13 @@ def _read(endpoint: Endpoint, response: "Response", read: Callable[[Object], Obj
     detail = error.get("message") if isinstance(error, dict) else error
     detail = " ".join(str(detail or text)[:500].split()).rstrip(".")
     message = f"{endpoint.host} answered {status}" + (f": {detail}" if detail else "")
+    # A stream that fails midway also holds what the model had said.
+    complaint = str(body) if error else text
     if status == 401:
         raise LlmError("auth", f"{message}. {_key_advice(endpoint)}", status)
-    if status == 413 or (status != 429 and _OVERFLOW.search(text)):
+    if status == 413 or (status != 429 and _OVERFLOW.search(complaint)):
         raise LlmError("overflow", message, status)
-    if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in text:
+    if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in complaint:
         raise _Passing(message, status, _asked_wait(response))
     advice = ". Check the model's name and the base URL." if status == 404 or status < 400 else ""
     raise LlmError("rejected", message + advice, status)

@@ -6,6 +6,7 @@ from endpoints import Endpoint
 from shapes import CACHED, Object, Prompt, count, native_of, parts_of, text_of, tool_call
 
 DEFAULT_MAX_TOKENS = 16_000
+STREAMED = {"stream": True}
 
 _STOPS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
 _REASONING = ("thinking", "redacted_thinking")
@@ -70,7 +71,11 @@ def reply(body: Object) -> Object:
         if block["type"] == "tool_use"
     ]
     is_signed = any(block["type"] in _REASONING for block in blocks)
-    sendable = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+    sendable = [
+        block | {"input": {}} if isinstance(block.get("input"), str) else block
+        for block in blocks
+        if block["type"] != "text" or block["text"].strip()
+    ]
     return {
         "text": "".join(block["text"] for block in blocks if block["type"] == "text"),
         "tool_calls": calls,

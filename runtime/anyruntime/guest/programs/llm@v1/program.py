@@ -5,6 +5,7 @@ or the "message" of an earlier reply. Content is text, or a list of texts and im
 A tool is {"name", "description", "parameters": a JSON Schema}.
 """
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import chat_completions
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["LlmError", "chat"]
 
 _tools_need_no_reasoning: set[str] = set()
+_cannot_stream: set[Endpoint] = set()
 
 
 def chat(
@@ -31,16 +33,18 @@ def chat(
     base_url: str | None = None,
     credential: str | None = None,
     options: Object | None = None,
+    stream: bool = False,
 ) -> Object:
     """Ask `model` ("PROVIDER:NAME"). Returns {text, tool_calls, stop, usage, model, message}.
 
     A tool call is {id, name, arguments, error}. `stop` is end, tool_calls, length or refusal.
     With a `base_url`, no key is sent unless `credential` names its ref. `options` are added to the
-    request as they are. Raises LlmError, whose `.kind` is auth, overflow, unavailable or rejected.
+    request as they are. With `stream`, a console shows the reply as it comes.
+    Raises LlmError, whose `.kind` is auth, overflow, unavailable or rejected.
     """
     endpoint = endpoint_of(model, base_url, credential)
     history = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-    prompt = Prompt(history, system, tools or [], max_tokens)
+    prompt = Prompt(history, system, tools or [], max_tokens, stream)
     with span("llm.chat", kind="getter", input={"model": model, "messages": len(history)}) as call:
         reply = _negotiate(endpoint, prompt, options or {})
         call.output = {name: reply[name] for name in ("model", "stop", "usage")}
@@ -53,6 +57,9 @@ def _negotiate(endpoint: Endpoint, prompt: Prompt, options: Object) -> Object:
         return _ask(endpoint, prompt, options)
     except LlmError as error:
         complaint = str(error) if error.kind == "rejected" else ""
+        if _is_streamed(endpoint, prompt) and re.search(r"(?i)\bstream", complaint):
+            _cannot_stream.add(endpoint)
+            return _negotiate(endpoint, prompt, options)
         if "reasoning_effort to 'none'" in complaint and "reasoning_effort" not in options:
             _tools_need_no_reasoning.add(endpoint.model)
         elif "thinking" in complaint and any("native" in message for message in prompt.messages):
@@ -63,11 +70,17 @@ def _negotiate(endpoint: Endpoint, prompt: Prompt, options: Object) -> Object:
     return _ask(endpoint, prompt, options)
 
 
+def _is_streamed(endpoint: Endpoint, prompt: Prompt) -> bool:
+    return prompt.stream and endpoint not in _cannot_stream
+
+
 def _ask(endpoint: Endpoint, prompt: Prompt, options: Object) -> Object:
     wire: Any = messages_api if endpoint.provider == "anthropic" else chat_completions
     body = wire.request(endpoint, prompt)
     if prompt.tools and endpoint.model in _tools_need_no_reasoning:
         body["reasoning_effort"] = "none"
+    if _is_streamed(endpoint, prompt):
+        body |= wire.STREAMED
     reply = deliver(endpoint, body | options, wire.reply)
     reply["model"] = reply["model"] or endpoint.model
     _name_calls(reply["tool_calls"], prompt.messages)

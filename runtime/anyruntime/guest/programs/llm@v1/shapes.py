@@ -16,6 +16,7 @@ class Prompt(NamedTuple):
     system: str | None
     tools: list[Object]
     max_tokens: int | None
+    stream: bool = False
 
 
 def parts_of(message: Object) -> "list[str | Blob]":

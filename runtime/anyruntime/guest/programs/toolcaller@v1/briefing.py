@@ -83,6 +83,14 @@ To answer "why did you do that?", read the trace; do not guess. effects.of(all=T
 run's steps, effects.of(span=ID) what is inside one, and effects.get(seq) a whole record. \
 effects.runs(limit=10) lists past runs; pass run=ID to either call to read one."""
 
+NOTES_FILE = "AGENTS.md"
+NOTES_LENGTH = 16_000
+
+_NOTES = """
+# This workspace's AGENTS.md
+Follow it as the conventions of the project. The user's words and the rules above come first.
+"""
+
 
 def system_prompt() -> str:
     """It holds no time or id, so that a provider's cache serves one chat after another."""
@@ -96,7 +104,19 @@ def system_prompt() -> str:
     if files := wiring.get("files") or wiring["value"]:
         commands = _SHELL.format_map(wiring["value"]) if wiring["value"] else _ONLY_FILES
         sections += [_FILES.format_map(files), commands]
-    return "\n".join([*sections, *([] if files else [_NO_SHELL]), _CONDUCT])
+    closing = [_CONDUCT, *_project_notes()] if files else [_NO_SHELL, _CONDUCT]
+    return "\n".join([*sections, *closing])
+
+
+def _project_notes() -> list[str]:
+    """Looked for first, so that a workspace without one has no failure on record."""
+    with suppress(EffectError):
+        if effect("fs.stat", {"path": NOTES_FILE})["kind"] == "file":
+            text = effect("fs.read", {"path": NOTES_FILE})["text"].removeprefix("\ufeff")
+            text = text.replace("\r\n", "\n").strip()
+            rest = [f"(Cut short: fs.read the rest of {NOTES_FILE}.)"][: len(text) > NOTES_LENGTH]
+            return [_NOTES, text[:NOTES_LENGTH], *rest] if text else []
+    return []
 
 
 def flaw_of(call: dict[str, Any], is_cut_off: bool) -> str | None:

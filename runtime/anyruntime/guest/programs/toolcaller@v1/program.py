@@ -105,7 +105,7 @@ class Agent:
         while True:
             try:
                 reply: Object = llm.chat(
-                    history.messages, system=self._system, tools=[briefing.TOOL], **self._model
+                    history.messages, system=self._system, tools=[briefing.TOOL], stream=True, **self._model
                 )
                 return reply
             except llm.LlmError as error:
