@@ -49,6 +49,13 @@ PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 
+_MATCHES = f"""
+SELECT id, passages.text FROM words CROSS JOIN passages ON id = words.rowid
+WHERE words MATCH ? AND words.rowid BETWEEN ? AND ?
+AND (words.rowid / {_SEQS} IN (SELECT value FROM json_each(?))) = ?
+ORDER BY words.rowid DESC LIMIT ?
+"""
+
 
 class Hit(NamedTuple):
     """A record that a search found, with the text around the match."""
@@ -59,7 +66,7 @@ class Hit(NamedTuple):
 
 
 def search(store: Store, text: str, *, run_no: int | None = None, limit: int = 200) -> list[Hit]:
-    """The indexed records that hold every word of `text`, newest first."""
+    """The indexed records that hold every word of `text`: newest first, copies last."""
     if len(text) > TEXT_CHARACTERS:
         raise UsageError(f"a search is at most {TEXT_CHARACTERS:,} characters; shorten it.")
     phrases = [words for term in text.split() if (words := search_text.words(term))]
@@ -67,19 +74,22 @@ def search(store: Store, text: str, *, run_no: int | None = None, limit: int = 2
         return []
     match = " ".join(f'"{" ".join(phrase)}"*' for phrase in phrases)
     ids = (0, 2**63 - 1) if run_no is None else (run_no * _SEQS, (run_no + 1) * _SEQS - 1)
+    replays = dumps([no for (no,) in store.execute("SELECT no FROM runs WHERE origin = 'replay'")])
     hits = []
     with _index(store) as index:
-        for id, packed in index.execute(
-            "SELECT id, passages.text FROM words CROSS JOIN passages ON id = words.rowid WHERE "
-            "words MATCH ? AND words.rowid BETWEEN ? AND ? ORDER BY words.rowid DESC LIMIT ?",
-            (match, *ids, limit),
-        ):
-            no, seq = divmod(id, _SEQS)
-            runs, row = select_runs(store, "no = ?", no), Records(store, no).row(seq)
-            if runs and row:
-                snippet = search_text.snippet(zlib.decompress(packed).decode(), phrases)
-                hits.append(Hit(runs[0], row, snippet))
-    return hits
+        # Asked apart, so that replays cannot use up the limit.
+        for are_replays in (False, True):
+            for id, packed in index.execute(_MATCHES, (match, *ids, replays, are_replays, limit)):
+                no, seq = divmod(id, _SEQS)
+                runs, row = select_runs(store, "no = ?", no), Records(store, no).row(seq)
+                if runs and row:
+                    snippet = search_text.snippet(zlib.decompress(packed).decode(), phrases)
+                    hits.append(Hit(runs[0], row, snippet))
+            if 0 <= limit <= len(hits):
+                break
+    if run_no is None:
+        hits.sort(key=lambda hit: hit.run.is_copy(hit.row))
+    return hits[:limit] if limit >= 0 else hits
 
 
 def catch_up(

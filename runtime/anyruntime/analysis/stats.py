@@ -186,7 +186,7 @@ def run_row(store: Store, run: RunSummary) -> Object:
         "status": run.status,
         "origin": run.origin,
         "parent": run.parent,
-        "writes": run.totals.writes,
+        "writes": run.sent,
         "denied": run.totals.denied,
         "errors": run.totals.errors,
     }

@@ -9,7 +9,7 @@ from anyruntime.store.database import Store
 
 
 class Glimpses:
-    """Handlers offer them, from any thread. The run's watch takes one, and stores it if it is new."""
+    """Handlers offer them, from any thread. The run's watch stores one whenever it changes."""
 
     def __init__(self, run_no: int) -> None:
         self._run_no = run_no

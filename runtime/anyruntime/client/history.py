@@ -38,7 +38,7 @@ class History(Subject):
         should_stop: Callable[[], bool] = lambda: False,
         progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> list[Hit]:
-        """The records with every word of `text`, newest first. New runs are indexed first."""
+        """The records with every word of `text`: newest first, copies last. Indexes new runs."""
         from anyruntime.analysis import search
 
         search.catch_up(self._store, should_stop, progress)

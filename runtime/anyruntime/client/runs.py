@@ -16,14 +16,25 @@ class RunListing:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._filter = listing.RunFilter()
+        self._typed = listing.RunFilter()
+        self.folds_replays = False
+        """Without a filter, a replay that matched is left to `replays_in` the run it repeats."""
         self.sort = "started"
         """One of SORTS."""
         self.is_descending = True
 
     def filter_by(self, text: str) -> None:
         """`text` is what a person types, such as `status:parked cost>0.10`."""
-        self._filter = listing.parse_filter(text)
+        self._typed = listing.parse_filter(text)
+
+    @property
+    def _filter(self) -> listing.RunFilter:
+        is_folded = self.folds_replays and self._typed == listing.RunFilter()
+        return listing.REPLAYS_FOLDED if is_folded else self._typed
+
+    def replays_in(self, run: RunSummary) -> int:
+        is_folded = self._filter is listing.REPLAYS_FOLDED
+        return listing.folded_replays(self._store, run) if is_folded else 0
 
     def count(self, at_most: int) -> int:
         return listing.count(self._store, self._filter, at_most)

@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator
 
 from anyruntime.client.subject import Subject
+from anyruntime.model.glimpses import Glimpse
 from anyruntime.model.holds import Hold, Intent
 from anyruntime.model.plans import Step
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
-from anyruntime.store import holds, intents, paging, plans, receipts, runs
+from anyruntime.store import glimpses, holds, intents, paging, plans, receipts, runs
 from anyruntime.store.database import Store
 from anyruntime.store.paging import Only
 from anyruntime.store.receipts import Entries, Section
@@ -32,6 +33,12 @@ class Trace:
 
     def __iter__(self) -> Iterator[Record]:
         return self._records.rows()
+
+    def each(self, only: Only) -> Iterator[Record]:
+        seen = 0
+        while page := self.after(seen, _PAGE, only):
+            yield from page
+            seen = page[-1].seq
 
     def at(self, seq: int) -> Record | None:
         return self._records.row(seq)
@@ -64,7 +71,7 @@ class Trace:
         """The whole record, in the trace format."""
         return self._records.record(record)
 
-    def follow(self) -> Iterator[Record]:
+    def follow(self, only: Only = "all") -> Iterator[Record]:
         """Each record as it is made, until the run ends."""
         seen = 0
         while True:
@@ -72,7 +79,7 @@ class Trace:
             is_live = runs.find_run(self._store, self.run.id).is_live
             # A resume replaces the closing records of the attempt before it.
             last = self._records.last_before_closing() if is_live else self.last()
-            while last and (page := self.between(seen, last.seq + 1, _PAGE)):
+            while last and (page := self.between(seen, last.seq + 1, _PAGE, only)):
                 yield from page
                 seen = page[-1].seq
             if not is_live:
@@ -86,6 +93,10 @@ class Trace:
     def unsettled_writes(self) -> list[Intent]:
         """Those being sent now, or when the run ended."""
         return list(intents.open_intents(self._store, self.run.no).values())
+
+    def glimpse(self) -> Glimpse | None:
+        """What the call that is under way has said or printed so far."""
+        return glimpses.current(self._store, self.run.no)
 
     def pending_holds(self) -> list[Hold]:
         return holds.pending(self._store, self.run.id)

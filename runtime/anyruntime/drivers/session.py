@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from anyruntime.auth import refs
+from anyruntime.broker.glimpses import Glimpses
 from anyruntime.broker.mocks import Mocks
 from anyruntime.broker.parts import Parts
 from anyruntime.broker.performer import Performer
@@ -56,6 +57,7 @@ class Session(ABC):
         with Store(places) as store, explaining(places.data):
             self.run, self._lock = opening.claim(store, self.start)
             self._notifier = Notifier(config.notify, store, self.run, front_end)
+        self._glimpses = Glimpses(self.run.no)
 
     def prepare(self) -> None:  # noqa: B027
         """A driver's own checks and set-up, before the run exists. Raises UsageError."""
@@ -87,6 +89,7 @@ class Session(ABC):
             self.stop,
             ended,
             self._notifier,
+            self._glimpses,
         )
         threading.Thread(target=watch, args=watched, daemon=True).start()
         try:
@@ -134,5 +137,6 @@ class Session(ABC):
         ):
             parts.provide(part)
         parts.provide(self.front_end, FrontEnd)
+        parts.provide(self._glimpses)
         parts.provide(parts)
         return parts

@@ -1,9 +1,10 @@
-"""The thread beside a run that enforces its time limit, hears `stop --hard` and sees its holds."""
+"""The thread beside a run: it enforces the time limit, hears `stop --hard`, and reports."""
 
 import sqlite3
 import threading
 from contextlib import ExitStack, suppress
 
+from anyruntime.broker.glimpses import Glimpses
 from anyruntime.broker.stop import Stop
 from anyruntime.drivers.notifier import Notifier
 from anyruntime.model.errors import Halt, UsageError
@@ -21,6 +22,7 @@ def watch(
     stop: Stop,
     ended: threading.Event,
     notifier: Notifier,
+    glimpses: Glimpses,
 ) -> None:
     with ExitStack() as stack:
         store = None
@@ -35,3 +37,7 @@ def watch(
                 if runs.is_stop_requested(store, run_no):
                     stop.request(Halt("interrupted", "Interrupted", "stopped by the user"))
                 notifier.look(store)
+                glimpses.publish(store)
+        if store:
+            with suppress(sqlite3.Error, UsageError):
+                glimpses.withdraw(store)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from anyruntime.model.record import Totals
+from anyruntime.model.record import Record, Totals
 
 RESUMABLE = ("parked", "interrupted", "crashed")
 Origin = Literal["live", "fork", "replay", "import"]
@@ -13,6 +13,8 @@ Driver = Literal["program", "mcp", "hooks"]
 """Who makes a run's calls: a program in the cage, an MCP client, or a wrapped agent."""
 
 STATUS_LINE_SECONDS = 90
+AWAITING_MESSAGE = "Waiting for your message"
+"""The status line of a chat between turns."""
 
 
 class RunSummary(msgspec.Struct):
@@ -33,6 +35,8 @@ class RunSummary(msgspec.Struct):
     duration_ms: int
     status_line: str
     status_at: float
+    unsent: int = 0
+    """How many of `totals.writes` a record, a mock or a dry run answered."""
     driver: Driver = "program"
 
     @property
@@ -43,6 +47,19 @@ class RunSummary(msgspec.Struct):
     @property
     def is_live(self) -> bool:
         return self.status == "running"
+
+    @property
+    def sent(self) -> int:
+        """The writes that really went out."""
+        return max(0, self.totals.writes - self.unsent)
+
+    def is_copy(self, record: Record) -> bool:
+        """Whether this record of the run only repeats another run's."""
+        return self.origin == "replay" or (record.meta.mocked is True and record.meta.mock is None)
+
+    @property
+    def awaits_message(self) -> bool:
+        return self.is_live and self.status_line == AWAITING_MESSAGE
 
     @property
     def elapsed_ms(self) -> int:

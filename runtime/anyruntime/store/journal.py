@@ -8,6 +8,7 @@ import msgspec
 from anyruntime.model.facts import Facts
 from anyruntime.model.outcome import derived_outcome, is_bad_news
 from anyruntime.model.record import OUTPUT_FIELD, Envelope, Record, Totals
+from anyruntime.model.upkeep import UPKEEP
 from anyruntime.model.values import Object, blob_refs, dumps, loads
 from anyruntime.store import chunks
 from anyruntime.store.blobs import HASH
@@ -110,7 +111,8 @@ class Journal:
         envelope["seq"] = record.seq
         record.envelope_json = dumps(envelope)
         is_small = max(len(texts[0]), len(texts[1]), len(facts or "")) <= chunks.INLINE_CHARACTERS
-        if is_small and not (defer or alongside or blobs or self._deferred or record.pair):
+        is_alone = not (alongside or blobs or record.pair or _is_unsent(record))
+        if is_small and is_alone and not (defer or self._deferred):
             self._insert(record, facts)
             return
         self._deferred.append((record, facts, blobs))
@@ -129,6 +131,10 @@ class Journal:
                 if record.pair:
                     self._pair(record.pair, record.seq)
                 self.keep_blobs(blobs)
+            if unsent := sum(_is_unsent(record) for record, _, _ in self._deferred):
+                self.store.execute(
+                    "UPDATE runs SET unsent = unsent + ? WHERE no = ?", (unsent, self.run_no)
+                )
             for write in alongside:
                 write()
         self._deferred.clear()
@@ -175,7 +181,7 @@ class Journal:
             mutations + (meta.effect_class == "mutate"),
             writes + (record.outcome not in (None, "refused")),
             denied + is_refused,
-            errors + (record.error is not None and not is_refused),
+            errors + (record.error is not None and not is_refused and record.name not in UPKEEP),
             cost,
             unpriced,
         )
@@ -189,6 +195,12 @@ class Journal:
         self.store.execute(
             "UPDATE records SET pair = ? WHERE run = ? AND seq = ?", (end, self.run_no, begin)
         )
+
+
+def _is_unsent(record: Record) -> bool:
+    """It counts as a write, for budgets, though a record, a mock or a dry run answered it."""
+    is_write = record.outcome not in (None, "refused")
+    return is_write and bool(record.meta.mocked or record.meta.dry_run)
 
 
 def _scrub(record: Record, facts: Facts | None, scrubber: Scrubs) -> Facts | None:

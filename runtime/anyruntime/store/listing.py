@@ -5,7 +5,7 @@ import time
 from typing import Any, NamedTuple, get_args
 
 from anyruntime.model.errors import UsageError
-from anyruntime.model.runs import Origin, RunSummary
+from anyruntime.model.runs import AWAITING_MESSAGE, Origin, RunSummary
 from anyruntime.store.database import Store
 from anyruntime.store.runs import select_runs
 
@@ -15,7 +15,7 @@ SORTS = {
     "program": "program",
     "duration": "duration_ms",
     "effects": "effects",
-    "writes": "writes",
+    "writes": "sent",
     "cost": "cost",
 }
 """Each order, and the indexed column behind it."""
@@ -32,7 +32,11 @@ _WORD = re.compile(r'(?:"[^"]*"?|[^\s"])+')
 _TERM = re.compile(r"([A-Za-z]+)(>=|<=|[:=<>])(.*)", re.DOTALL)
 _AMOUNT = re.compile(r"\$?([0-9]+\.?[0-9]*|\.[0-9]+)([a-z]*)")
 
-_WAITING = "status = 'running' AND id IN (SELECT run FROM holds WHERE state = 'pending')"
+_WAITING = (
+    f"status = 'running' AND (status_line = '{AWAITING_MESSAGE}' "
+    "OR id IN (SELECT run FROM holds WHERE state = 'pending'))"
+)
+_MATCHED = "origin = 'replay' AND status = 'ok'"
 _NOW = "(julianday('now') - 2440587.5) * 86400"
 # A live run's totals are in its last record until it ends.
 _LIVE = "coalesce((SELECT {} FROM records WHERE run = runs.no ORDER BY seq DESC LIMIT 1), 0)"
@@ -43,6 +47,18 @@ class RunFilter(NamedTuple):
 
     where: str = "1"
     parameters: tuple[Any, ...] = ()
+
+
+REPLAYS_FOLDED = RunFilter(
+    f"NOT ({_MATCHED} AND EXISTS (SELECT 1 FROM runs AS o WHERE o.id = runs.parent "
+    "AND o.origin <> 'replay'))"
+)
+"""Leaves out each replay that only repeats a listed run."""
+
+
+def folded_replays(store: Store, run: RunSummary) -> int:
+    query = f"SELECT count(*) FROM runs INDEXED BY replays WHERE {_MATCHED} AND parent = ?"
+    return 0 if run.origin == "replay" else int(store.execute(query, (run.id,)).fetchone()[0])
 
 
 def parse_filter(text: str) -> RunFilter:
@@ -112,7 +128,7 @@ def _comparison(name: str, operator: str, value: str) -> RunFilter:
     if name == "age":
         reverse = operator.translate(str.maketrans("<>", "><")) if operator != "=" else ">="
         return RunFilter(f"started_at {reverse} ?", (time.time() - amount,))
-    live = _LIVE.format(name)
+    live = _LIVE.format(name) + (" - unsent" if name == "writes" else "")
     if name == "duration":
         live, amount = f"({_NOW} - started_at) * 1000", amount * 1000
     return RunFilter(f"iif(status = 'running', {live}, {SORTS[name]}) {operator} ?", (amount,))
@@ -150,11 +166,12 @@ def page(
 
 
 def _stored(store: Store, run: RunSummary, column: str) -> Any:
-    if column not in run.totals._fields:
+    if column not in (*run.totals._fields, "sent"):
         return getattr(run, column)
     # A live run shows its latest totals, but is placed by those that the table has.
     row = store.execute(f"SELECT {column} FROM runs WHERE no = ?", (run.no,)).fetchone()
-    return row[0] if row and run.is_live else getattr(run.totals, column)
+    shown = run.sent if column == "sent" else getattr(run.totals, column)
+    return row[0] if row and run.is_live else shown
 
 
 def count(store: Store, filter: RunFilter, at_most: int = 1000) -> int:

@@ -116,6 +116,8 @@ def sweep(store: Store) -> None:
         "run_blobs",
         "intents",
         "edits",
+        "glimpses",
+        "untold_runs",
         "mail",
         "real_writes",
         "file_changes",

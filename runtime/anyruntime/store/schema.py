@@ -4,6 +4,8 @@ import secrets
 import sqlite3
 from typing import TYPE_CHECKING
 
+from anyruntime.model.upkeep import UPKEEP
+
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
@@ -152,6 +154,36 @@ _ACCOUNTING = (
     ) WITHOUT ROWID""",
 )
 
+IN_THE_STORY = f"""(
+    {{record}}.kind <> 'effect' OR NOT instr(' {" ".join(UPKEEP)} ', ' ' || {{record}}.name || ' ')
+    OR instr({{record}}.envelope, '"by":"user"') OR instr({{record}}.envelope, '"decision":"deny"')
+    OR ({{record}}.name = 'mailbox.drain' AND instr({{record}}.output, '"kind"'))
+)"""
+"""Any record but upkeep. Upkeep counts too if a person decided it, it was denied or it has mail."""
+
+_READING = (
+    "CREATE TABLE story (run INTEGER, seq INTEGER, PRIMARY KEY (run, seq)) WITHOUT ROWID",
+    f"CREATE TRIGGER tell AFTER INSERT ON records WHEN {IN_THE_STORY.format(record='new')} "
+    "BEGIN INSERT OR IGNORE INTO story VALUES (new.run, new.seq); END",
+    "CREATE TRIGGER untell AFTER DELETE ON records "
+    "BEGIN DELETE FROM story WHERE run = old.run AND seq = old.seq; END",
+    # The story of an older run is listed when it is first read.
+    "CREATE TABLE untold_runs (run INTEGER PRIMARY KEY)",
+    "INSERT INTO untold_runs SELECT no FROM runs",
+    "CREATE TABLE glimpses (run INTEGER PRIMARY KEY, kind TEXT, text TEXT, after INTEGER)",
+    "ALTER TABLE runs ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0",
+    """UPDATE runs SET unsent = (
+        SELECT count(*) FROM records INDEXED BY writes WHERE run = runs.no AND is_write
+        AND (json_extract(envelope, '$.meta.mocked') OR json_extract(envelope, '$.meta.dryRun'))
+        AND coalesce(json_extract(envelope, '$.error.type'), '')
+            NOT IN ('approval_denied', 'capability_denied', 'policy_denied')
+    )""",
+    "ALTER TABLE runs ADD COLUMN sent INTEGER AS (max(0, writes - unsent))",
+    "DROP INDEX runs_by_writes",
+    "CREATE INDEX runs_by_sent ON runs (sent)",
+    "CREATE INDEX replays ON runs (parent, status) WHERE origin = 'replay'",
+)
+
 
 def first_tables(db: "Database") -> None:
     for statement in _FIRST_TABLES.split(";"):
@@ -169,7 +201,7 @@ def outcomes_and_facts(db: "Database") -> None:
     db.table("edits").create({"run": int, "position": str, "edit": str}, pk=("run", "position"))
     for statement in _PLANS_AND_TWINS.split(";"):
         db.execute(statement)
-    for statement in _ACCOUNTING:
+    for statement in (*_ACCOUNTING, *_READING):
         db.execute(statement)
     db.execute("PRAGMA user_version = 2")
 

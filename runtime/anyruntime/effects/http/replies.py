@@ -47,7 +47,7 @@ def _words_in(event: Object) -> str:
 
 
 def without_split_secrets(stream: str, scrubber: Scrubber) -> str:
-    """A secret that only shows once the pieces are joined. The first piece then carries them all."""
+    """Where joining the pieces shows a secret, the first carries the whole text, scrubbed."""
     if not scrubber:
         return stream
     events: dict[int, Any] = {}

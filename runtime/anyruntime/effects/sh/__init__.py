@@ -150,7 +150,9 @@ def _assumed_run(call: Call[Run]) -> Object:
 
 
 @effect("sh.run", Run, assumed=_assumed_run, outcome=_outcome, **_STARTS)
-def run(call: Call[Run], processes: Processes, stop: Stop, blobs: Blobs, glimpses: Glimpses) -> Object:
+def run(
+    call: Call[Run], processes: Processes, stop: Stop, blobs: Blobs, glimpses: Glimpses
+) -> Object:
     payload, started = call.payload, time.monotonic()
     seconds = payload.timeout_s or DEFAULT_SECONDS
     fed = payload.stdin or ""

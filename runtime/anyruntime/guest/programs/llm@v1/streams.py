@@ -91,7 +91,7 @@ def _completion(events: list[Object]) -> Object:
 
 
 def _continued(items: list[Object], piece: Object, mark: str) -> Object:
-    """The item that `piece` adds to. Some servers give all one index, so a new `mark` begins one."""
+    """The item that `piece` adds to. A new `mark` begins one: some servers use one index."""
     index = piece.get("index")
     item = next((each for each in reversed(items) if each.get("index") == index), None)
     if item is None or (piece.get(mark) and item.get(mark, piece[mark]) != piece[mark]):

@@ -105,7 +105,11 @@ class Agent:
         while True:
             try:
                 reply: Object = llm.chat(
-                    history.messages, system=self._system, tools=[briefing.TOOL], stream=True, **self._model
+                    history.messages,
+                    system=self._system,
+                    tools=[briefing.TOOL],
+                    stream=True,
+                    **self._model,
                 )
                 return reply
             except llm.LlmError as error:
