@@ -9,13 +9,14 @@ import tempfile
 from pathlib import Path
 
 from anyruntime.drivers.program.cage import ensure_interpreter
-from benchmarks import cage, console, effects, growth, hooks, packages, relay, trials
+from benchmarks import cage, console, effects, growth, hooks, packages, relay, trials, writes
 from benchmarks.measuring import CHECKOUT, Bench
 
 SECTIONS = {
     "effects": effects.measure,
     "growth": growth.measure,
     "trials": trials.measure,
+    "writes": writes.measure,
     "console": console.measure,
     "hooks": hooks.measure,
     "relay": relay.measure,

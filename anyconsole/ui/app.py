@@ -28,6 +28,7 @@ from anyconsole.ui.screens.run import RunScreen
 from anyconsole.ui.screens.runs import RunsScreen
 from anyconsole.ui.screens.search import SearchScreen
 from anyconsole.ui.screens.trial import TrialScreen
+from anyconsole.ui.screens.writes import WritesScreen
 from anyconsole.ui.session import Session
 from anyconsole.ui.textual_internals import PatchedApp
 from anyconsole.views.labels import is_chat
@@ -174,13 +175,16 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
             self._act_on(messages.OpenRun(run))
 
     def _go_to(
-        self, screen: type[InboxScreen | TrialScreen | SearchScreen | AccountsScreen]
+        self, screen: type[InboxScreen | WritesScreen | TrialScreen | SearchScreen | AccountsScreen]
     ) -> None:
         if not isinstance(self.screen, screen):
             self.push_screen(screen(self.session))
 
     def action_inbox(self) -> None:
         self._go_to(InboxScreen)
+
+    def action_writes(self) -> None:
+        self._go_to(WritesScreen)
 
     def action_search(self) -> None:
         self._go_to(SearchScreen)

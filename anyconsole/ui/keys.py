@@ -78,6 +78,7 @@ GROUPS: dict[str, tuple[Key, ...]] = {
         Key("resume", "R", "Resume it", "resume"),
         Key("replay", "P", "Replay it", "replay"),
         Key("review_plan", "L", "Review a dry run's plan, and apply it", "plan"),
+        Key("undo", "Z", "Undo its writes, as a new run", "undo"),
         Key("export", "E", "Export it to a file"),
     ),
     "In the inbox and in results": (Key("open_item", "enter", "Open it in its run", "open"),),
@@ -90,6 +91,10 @@ GROUPS: dict[str, tuple[Key, ...]] = {
         Key("card_up", "[", "Scroll the card up"),
     ),
     "In a policy trial": (Key("choose_draft", "/", "Try another file, or this again", "file"),),
+    "In the list of writes": (
+        Key("filter_writes", "/", "Filter, as in since:7d action:github.*", "filter"),
+        Key("undo_write", "Z", "Undo this write, as a new run", "undo"),
+    ),
     "In search": (Key("new_search", "/", "Search for something else", "search"),),
     "In a comparison": (
         Key("next_change", "x", "Next difference", "next difference"),
@@ -112,6 +117,7 @@ GROUPS: dict[str, tuple[Key, ...]] = {
     "Anywhere": (
         Key("back", "escape", "Back, as far as the list of runs", "back"),
         Key("inbox", "i", "Inbox: every pending write", "inbox"),
+        Key("writes", "H", "History: every write, and who decided"),
         Key("search", "ctrl+f", "Search every run"),
         Key("accounts", "A", "Accounts"),
         Key("try_policy", "ctrl+y", "Try a policy file on past calls"),
@@ -132,6 +138,7 @@ SCREEN_GROUPS = {
     "inbox": (*_CARDS, "In the inbox and in results", "In the inbox", *_ALWAYS),
     "plan": ("In a plan", *_ALWAYS),
     "trial": ("In a policy trial", "In the inbox and in results", *_ALWAYS),
+    "writes": ("In the inbox and in results", "In the list of writes", *_ALWAYS),
     "search": ("In the inbox and in results", "In search", *_ALWAYS),
     "compare": ("In a comparison", "In the inbox and in results", *_ALWAYS),
     "accounts": ("In accounts", *_CARDS, *_ALWAYS),

@@ -13,6 +13,7 @@ from anyconsole.views import bodies, figures
 from anyruntime.client.payloads import read_mail
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Hold, Question
+from anyruntime.model.undo import undo_caveat
 from anyruntime.model.values import Object, is_blob_ref
 
 Tone = Literal["plain", "strong", "faint", "warning", "added", "removed"]
@@ -101,6 +102,8 @@ def describe_hold(hold: Hold, *, raw: bool = False, with_reason: bool = True) ->
         text = f"Approved {figures.age(answer.at)}{edited}, and not yet sent."
         lines.append(Line(text, "warning", "note"))
     lines += text_lines("note", hold.note, "warning") if hold.note else []
+    if caveat := undo_caveat(question):
+        lines += text_lines("undo", caveat, "faint")
     if raw:
         lines += json_lines("payload", question.input)
         lines += json_lines("bound to", facts.binding) if facts.binding else []

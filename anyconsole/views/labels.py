@@ -8,6 +8,7 @@ from typing import Any
 from anyconsole.views import figures
 from anyruntime.model.record import Approval, Record
 from anyruntime.model.runs import RunSummary
+from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import Object, dumps, is_blob_ref
 
 _LONGEST = 300
@@ -141,7 +142,7 @@ def record_label(record: Record) -> str:
 
 
 def program_name(run: RunSummary) -> str:
-    return "chat" if is_chat(run) else run.program
+    return "chat" if is_chat(run) else "undo" if run.program == UNDO_PROGRAM else run.program
 
 
 def run_title(run: RunSummary) -> str:

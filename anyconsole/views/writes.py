@@ -3,6 +3,7 @@
 import time
 
 from anyconsole.views import labels
+from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.writes import Write
 
 _PLACES = {
@@ -11,6 +12,10 @@ _PLACES = {
     "api": "by callback",
     "plan": "in a plan",
 }
+
+
+def program(write: Write) -> str:
+    return "undo" if write.program == UNDO_PROGRAM else write.program
 
 
 def when(write: Write) -> str:

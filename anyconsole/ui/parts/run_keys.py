@@ -37,6 +37,8 @@ class RunKeys(Part):
             return False
         if key_id == "review_plan":
             return self._client.plans.exists(run)
+        if key_id == "undo":
+            return run.totals.writes > 0 and not self._client.writes.why_not_undoable(run)
         can_go_on = is_unfinished(run) and run.origin in ("live", "fork")
         return {
             "message": run.is_live or can_go_on,
@@ -79,6 +81,10 @@ class RunKeys(Part):
     def action_review_plan(self) -> None:
         with self._session.reporting():
             self._session.post(ReviewPlan(self._client.plans.of(self._run), (), {}))
+
+    def action_undo(self) -> None:
+        with self._session.reporting():
+            self._session.post(StartRun(self._client.writes.undo(self._run)))
 
     def action_export(self) -> None:
         run = self._run

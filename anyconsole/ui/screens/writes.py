@@ -33,7 +33,7 @@ class WriteList(Window[Write]):
             (item.title, palette.faint if item.outcome in ("refused", "failed") else palette.plain),
         ]
         who = words.decider(item, briefly=not is_wide)
-        program = drawing.fit([(f" {item.program}", palette.strong)], 22) if is_wide else []
+        program = drawing.fit([(f" {words.program(item)}", palette.strong)], 22) if is_wide else []
         when = words.when(item) if is_wide else figures.short_age(item.at)
         right = [
             *drawing.fit([(f" {who}", palette.faint)], 28 if is_wide else 10),
@@ -79,7 +79,7 @@ class WritesScreen(Page):
         about = decision = ""
         if write := self.list.selected:
             place = f"{write.run} #{write.seq}" if write.seq else write.run
-            about = f" {write.action} · {write.program} · {place}"
+            about = f" {write.action} · {words.program(write)} · {place}"
             approval = write.approval
             how = (
                 words.decider(write)
