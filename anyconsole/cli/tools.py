@@ -1,6 +1,8 @@
 """`anyconsole tools`: list, lint, snapshot and draft service catalogs."""
 
 import json
+import re
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -105,25 +107,32 @@ def _drift(before: Snapshot, after: Snapshot) -> Iterator[str]:
 
 
 @tools_command.command("import")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=click.Path(dir_okay=False))
 @click.option("--id", "tool", help="The tool's id. Default: from the document's title.")
 @click.option("--base-url", help="Default: the document's first server.")
 @click.option("--get-reads", is_flag=True, help="Mark its GET and HEAD operations as reads.")
 @click.option("-o", "--output", type=_FILE, help="Write this new file instead of printing.")
 def import_openapi(
-    file: Path, tool: str | None, base_url: str | None, get_reads: bool, output: Path | None
+    file: str, tool: str | None, base_url: str | None, get_reads: bool, output: Path | None
 ) -> None:
-    """Draft a catalog from an OpenAPI JSON FILE. Every command starts as a write."""
+    """Draft a catalog from an OpenAPI or Swagger FILE. Every command starts as a write."""
+    if re.match(r"https?://", file, re.IGNORECASE):
+        raise UsageError(
+            "that is a URL, and this command reads only files. Download it first, with "
+            f"`curl -fL {shlex.quote(file)} -o api.txt`, then import api.txt"
+        )
     if output and output.exists():
         raise UsageError(f"{output} exists; remove it or name another file")
     client = connect()
-    draft = client.catalogs.draft(file, tool, base_url, get_reads=get_reads)
+    draft = client.catalogs.draft(Path(file), tool, base_url, get_reads=get_reads)
     if output:
         _write(output, draft.toml)
     else:
         say(draft.toml.rstrip("\n"))
     for reason in draft.skipped:
         tell(f"Skipped {reason}")
+    for note in draft.notes:
+        tell(note)
     tell(
         f"Commands drafted: {draft.commands}. Review each side_effect. "
         f"The catalog takes effect as a .toml file in {client.places.tools}."

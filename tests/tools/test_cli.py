@@ -95,7 +95,8 @@ def test_import_drafts_a_working_catalog_of_writes(tools, tmp_path, load):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("openapi: 3.0.0", "Convert YAML"),
+        ("openapi: 3.0.0", "--base-url"),
+        ("openapi: [", "cannot be read as YAML"),
         ("[]", "not an OpenAPI"),
         ('{"openapi": 3}', "--base-url"),
     ],
@@ -103,6 +104,11 @@ def test_import_drafts_a_working_catalog_of_writes(tools, tmp_path, load):
 def test_import_explains_a_bad_document(tools, tmp_path, text, cause):
     (tmp_path / "api.json").write_text(text)
     assert cause in tools("import", "api.json", code=2).stderr
+
+
+def test_import_says_how_to_download_a_url(tools):
+    said = tools("import", "https://example.invalid/openapi.json?v=1", code=2).stderr
+    assert "is a URL" in said and "curl -fL 'https://example.invalid/openapi.json?v=1'" in said
 
 
 def test_the_documented_catalog_works(load):
@@ -115,8 +121,9 @@ def test_the_documented_catalog_works(load):
 @pytest.mark.parametrize(
     ("operation", "cause"),
     [
-        ({"parameters": [{"in": "header", "name": "X-Org", "required": True}]}, "parameter X-Org"),
-        ({"requestBody": {"required": True, "content": {"text/csv": {}}}}, "not JSON (text/csv)"),
+        ({"parameters": [{"in": "frame", "name": "X-Org", "required": True}]}, "parameter X-Org"),
+        ({"parameters": [{"$ref": "#/nowhere"}]}, "#/nowhere leads nowhere"),
+        ({"requestBody": {"content": {"multipart/mixed": {}}}}, "its body is multipart/mixed"),
     ],
 )
 def test_import_skips_what_it_could_not_send_whole(tmp_path, operation, cause):
