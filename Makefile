@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Other makers' agents run with no network but loopback.
 OFFLINE := bwrap --unshare-net --dev-bind / /
 
-.PHONY: demo test test-long test-agents mcp-parts lint bench install-matrix screenshots reference
+.PHONY: demo test test-long test-agents mcp-parts services lint bench install-matrix screenshots reference
 
 demo: .venv/.runtime
 	$(BIN)/anyconsole demo
@@ -12,13 +12,15 @@ demo: .venv/.runtime
 test: .venv/.dev tests/support/oidc/node_modules
 	$(BIN)/pytest -n auto -q
 
-test-long: .venv/.dev mcp-parts .venv-node
+test-long: .venv/.dev mcp-parts services .venv-node
 	$(BIN)/pytest -m long -q
 
 test-agents: .venv/.dev tests/support/agents/node_modules
 	$(OFFLINE) $(BIN)/pytest -m agents -q
 
 mcp-parts: .venv-mcp/.installed tests/support/mcp_parts/node_modules
+
+services: .venv-gitea/bin/gitea tests/support/specs/node_modules
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -75,4 +77,10 @@ tests/support/oidc/node_modules: tests/support/oidc/package.json
 	if command -v npm; then npm install --no-package-lock --prefix $(@D) && touch $@; fi
 
 tests/support/agents/node_modules: tests/support/agents/package.json
+	npm install --no-package-lock --prefix $(@D) && touch $@
+
+.venv-gitea/bin/gitea:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-gitea" --channel conda-forge gitea=1.25
+
+tests/support/specs/node_modules: tests/support/specs/package.json
 	npm install --no-package-lock --prefix $(@D) && touch $@

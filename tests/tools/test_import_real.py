@@ -1,6 +1,7 @@
 """Gitea's and GitHub's own descriptions, drafted whole."""
 
 import json
+import re
 from urllib.parse import parse_qsl, unquote
 
 import jsonschema
@@ -33,6 +34,9 @@ def sample(root, schema, depth=0):
     if schema.get("type", "object") == "object":
         properties = schema.get("properties", {}) if depth < 3 else {}
         return {key: sample(root, inner, depth + 1) for key, inner in properties.items()}
+    if "pattern" in schema:
+        fitting = ("1.2.3", "abc", "sha256:" + "a" * 64, "a" * 40, "abc:1f", "7")
+        return next((it for it in fitting if re.search(schema["pattern"], it)), "?")
     formats = {"date-time": "2026-01-02T03:04:05Z", "date": "2026-01-02"}
     return formats.get(schema.get("format"), SAMPLES[schema["type"]])
 
