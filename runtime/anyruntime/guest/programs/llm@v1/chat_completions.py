@@ -4,11 +4,25 @@ import json
 from typing import Any
 
 from endpoints import Endpoint
-from shapes import CACHED, Object, Prompt, count, native_of, parts_of, text_of, tool_call
+from shapes import CACHED, Object, Prompt, count, listed, native_of, parts_of, text_of, tool_call
 
 STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 
-_STOPS = {"length": "length", "content_filter": "refusal"}
+# OpenAI's own reasons, and those that gateways pass on from the providers behind them.
+_STOPS = {
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "recitation"), "refusal"),
+    **dict.fromkeys(("blocklist", "prohibited_content", "spii"), "refusal"),
+    **dict.fromkeys(("schema_enforcement_failed", "malformed_function_call"), "invalid"),
+    **dict.fromkeys(("malformed_response", "unexpected_tool_call"), "invalid"),
+    "too_many_tool_calls": "invalid",
+    **dict.fromkeys(("error", "abort", "insufficient_system_resource"), "failed"),
+    **dict.fromkeys(("tool_calls", "tool_call", "function_call", "tool_use"), "tool_calls"),
+    "pause_turn": "pause",
+}
+_GRAVEST_FIRST = ("failed", "invalid", "refusal", "length", "pause", "tool_calls", "end")
+_REASON_FIELDS = ("finish_reason", "native_finish_reason")
+_THOUGHTS = ("thinking", "reasoning")
 _REASONING = ("reasoning_details", "reasoning_content")
 
 
@@ -49,13 +63,16 @@ def _turns(messages: list[Object], provider: str) -> list[Object]:
 def _user(parts: list[Any]) -> list[Object]:
     if all(isinstance(part, str) for part in parts):
         return [{"role": "user", "content": "\n\n".join(parts)}] if parts else []
-    content = [
-        {"type": "text", "text": part}
-        if isinstance(part, str)
-        else {"type": "image_url", "image_url": {"url": part.ref("data-uri")}}
-        for part in parts
-    ]
-    return [{"role": "user", "content": content}]
+    return [{"role": "user", "content": [_part(part) for part in parts]}]
+
+
+def _part(part: Any) -> Object:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.mime.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": part.ref("data-uri")}}
+    file = {"filename": part.name or "file.pdf", "file_data": part.ref("data-uri")}
+    return {"type": "file", "file": file}
 
 
 def _assistant(message: Object, text: str, provider: str) -> Object:
@@ -76,34 +93,62 @@ def _assistant(message: Object, text: str, provider: str) -> Object:
     return turn
 
 
-def reply(body: Object) -> Object:
-    choice, usage = body["choices"][0], body.get("usage")
-    message, finish = choice["message"], text_of(choice.get("finish_reason"))
-    if finish == "error":
+def reply(body: Object, asked: Object) -> Object:
+    # Unless alternatives were asked for, several choices are one reply: text here, calls there.
+    choices = body["choices"][:1] if count(asked, "n") > 1 else body["choices"]
+    messages = [choice["message"] for choice in choices]
+    reasons = [text_of(choice.get(name)) for choice in choices for name in _REASON_FIELDS]
+    reason = min(reasons, key=lambda it: _GRAVEST_FIRST.index(_stop_of(it)))
+    if _stop_of(reason) == "failed" or not (reason or any(messages)):
         raise ValueError("the model failed in mid-reply")
-    content, refusal = message.get("content"), text_of(message.get("refusal"))
-    if isinstance(content, list):
-        content = "".join(text_of(part.get("text")) for part in content)
-    calls = [_call(call) for call in message.get("tool_calls") or ()]
+    parts = [part for message in messages for part in listed(message.get("content"))]
+    thoughts = [it for it in parts if isinstance(it, dict) and it.get("type") in _THOUGHTS]
+    thoughts += [it.get("reasoning_content") or it.get("reasoning") for it in messages]
+    refusal = _text_in([it.get("refusal") for it in messages + parts if isinstance(it, dict)])
+    return {
+        "text": _text_in([part for part in parts if part not in thoughts or isinstance(part, str)])
+        or refusal,
+        "tool_calls": [
+            _call(call)
+            for message in messages
+            for call in listed(message.get("tool_calls") or message.get("function_call"))
+        ],
+        "thinking": _text_in(thoughts),
+        "stop": "refusal" if refusal else _stop_of(reason),
+        "reason": reason,
+        "usage": _usage(body.get("usage")),
+        "model": text_of(body.get("model")),
+        "native": {name: it[name] for it in messages for name in _REASONING if it.get(name)},
+    }
+
+
+def _stop_of(reason: str) -> str:
+    """Gemini puts words of its own before the reason."""
+    return _STOPS.get(reason.rpartition(" ")[2].lower(), "end")
+
+
+def _text_in(value: Any) -> str:
+    if isinstance(value, dict):
+        return _text_in(value.get("text") or value.get("thinking"))
+    return "".join(map(_text_in, value)) if isinstance(value, list) else text_of(value)
+
+
+def _usage(usage: Any) -> Object:
+    prompt = count(usage, "prompt_tokens")
     read = count(usage, "prompt_tokens_details", "cached_tokens")
     written = count(usage, "prompt_tokens_details", "cache_write_tokens")
+    # xAI and Google show reasoning only in the total.
+    rest = count(usage, "total_tokens") - prompt if prompt else 0
     return {
-        "text": text_of(content) or refusal,
-        "tool_calls": calls,
-        "stop": "refusal" if refusal else _STOPS.get(finish, "tool_calls" if calls else "end"),
-        "usage": {
-            "in": max(0, count(usage, "prompt_tokens") - read - written),
-            "out": count(usage, "completion_tokens"),
-            "cacheRead": read,
-            "cacheWrite": written,
-        },
-        "model": text_of(body.get("model")),
-        "native": {name: message[name] for name in _REASONING if message.get(name)},
+        "in": max(0, prompt - read - written),
+        "out": max(count(usage, "completion_tokens"), rest),
+        "cacheRead": read,
+        "cacheWrite": written,
     }
 
 
 def _call(sent: Object) -> Object:
-    function = sent.get("function") or {}
+    function = sent.get("function") or sent
     call = tool_call(sent.get("id"), function.get("name"), function.get("arguments"))
     # Gemini signs each call here, and refuses a history without the signature.
     if "extra_content" in sent:

@@ -16,6 +16,8 @@ _KEYED = ("anthropic", "openai", "openrouter")
 
 
 class Endpoint(NamedTuple):
+    """A model, the URL that serves it, and the ref of its key."""
+
     provider: str
     model: str
     url: str

@@ -3,20 +3,27 @@
 from typing import Any
 
 from endpoints import Endpoint
-from shapes import CACHED, Object, Prompt, count, native_of, parts_of, text_of, tool_call
+from shapes import CACHED, Object, Prompt, count, listed, native_of, parts_of, text_of, tool_call
 
 DEFAULT_MAX_TOKENS = 16_000
 STREAMED = {"stream": True}
+REASONING = ("thinking", "redacted_thinking")
 
-_STOPS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
-_REASONING = ("thinking", "redacted_thinking")
+_STOPS = {
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "server_timeout"), "length"),
+    **dict.fromkeys(("pause_turn", "compaction"), "pause"),
+    "refusal": "refusal",
+    "tool_use": "tool_calls",
+    "schema_enforcement_failed": "invalid",
+}
+_PLAIN_ENDS = ("", "end_turn", "stop_sequence")
 
 
 def request(endpoint: Endpoint, prompt: Prompt) -> Object:
     turns: list[Object] = []
     for message in prompt.messages:
         role = "assistant" if message["role"] == "assistant" else "user"
-        blocks = _blocks(message)
+        blocks = blocks_of(message)
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         elif blocks:
@@ -43,7 +50,7 @@ def request(endpoint: Endpoint, prompt: Prompt) -> Object:
     return body
 
 
-def _blocks(message: Object) -> list[Object]:
+def blocks_of(message: Object) -> list[Object]:
     if native := native_of(message, "anthropic"):
         return [*native]
     blocks = [_block(part) for part in parts_of(message)]
@@ -60,17 +67,22 @@ def _block(part: Any) -> Object:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     source = {"type": "base64", "media_type": part.mime, "data": part.ref()}
-    return {"type": "image", "source": source}
+    return {"type": "image" if part.mime.startswith("image/") else "document", "source": source}
 
 
-def reply(body: Object) -> Object:
-    blocks, usage = body["content"], body.get("usage")
+def reply(body: Object, asked: Object) -> Object:
+    sent, usage, reason = body["content"], body.get("usage"), text_of(body.get("stop_reason"))
+    blocks = [_block(block) if isinstance(block, str) else block for block in listed(sent)]
     calls = [
         tool_call(block.get("id"), block.get("name"), block.get("input"))
         for block in blocks
         if block["type"] == "tool_use"
     ]
-    is_signed = any(block["type"] in _REASONING for block in blocks)
+    # A reason that we do not know may be one more that forbids running the calls.
+    stop = _STOPS.get(reason, "invalid" if calls and reason not in _PLAIN_ENDS else "end")
+    # Reasoning is signed, and a server's own tools are part of the turn.
+    is_special = any(block["type"] not in ("text", "tool_use") for block in blocks)
+    goes_back = stop == "pause" or (is_special and blocks[-1]["type"] not in REASONING)
     sendable = [
         block | {"input": {}} if isinstance(block.get("input"), str) else block
         for block in blocks
@@ -79,7 +91,9 @@ def reply(body: Object) -> Object:
     return {
         "text": "".join(block["text"] for block in blocks if block["type"] == "text"),
         "tool_calls": calls,
-        "stop": _STOPS.get(text_of(body.get("stop_reason")), "tool_calls" if calls else "end"),
+        "thinking": "".join(text_of(block.get("thinking")) for block in blocks),
+        "stop": stop,
+        "reason": reason,
         "usage": {
             "in": count(usage, "input_tokens"),
             "out": count(usage, "output_tokens"),
@@ -87,5 +101,5 @@ def reply(body: Object) -> Object:
             "cacheWrite": count(usage, "cache_creation_input_tokens"),
         },
         "model": text_of(body.get("model")),
-        "native": sendable if is_signed and blocks[-1]["type"] not in _REASONING else None,
+        "native": sendable if goes_back else None,
     }

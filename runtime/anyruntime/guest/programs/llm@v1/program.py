@@ -3,6 +3,9 @@
 A message is {"role": "user", "content"}, {"role": "tool", "tool_call_id", "content", "is_error"?},
 or the "message" of an earlier reply. Content is text, or a list of texts and image Blobs.
 A tool is {"name", "description", "parameters": a JSON Schema}.
+
+anyrt's shape works too: chat(messages, system="", tier="codegen", tools=None, max_tokens=None),
+where a message is {"role", "parts"}, returns {parts, stop, usage}.
 """
 
 import re
@@ -23,7 +26,30 @@ _tools_need_no_reasoning: set[str] = set()
 _cannot_stream: set[Endpoint] = set()
 
 
-def chat(
+def chat(messages: str | list[Object], *args: Any, **named: Any) -> Object:
+    """chat(messages, "PROVIDER:NAME", system=, tools=) returns {text, tool_calls, stop, message}.
+
+    The reply also has `usage` and `model`. A tool call is {id, name, arguments, error}. `stop` is
+    end, tool_calls, length, refusal, pause (send the message back, to go on) or invalid (`flaw`
+    says why, and there are no calls).
+    It also takes max_tokens, base_url, credential, options and stream. With a `base_url`, no key
+    is sent unless `credential` names its ref. `options` are added to the request as they are.
+    With `stream`, a console shows the reply as it comes.
+    Given a `tier`, or messages of `parts`, it answers in anyrt's shape.
+    Raises LlmError, whose `.kind` is auth, overflow, unavailable or rejected.
+    """
+    has_parts = not isinstance(messages, str) and any(
+        "parts" in message and "content" not in message for message in messages
+    )
+    if not (has_parts or "tier" in named):
+        return _chat_with(messages, *args, **named)
+    # An import is an effect, which other callers are spared.
+    import tiers
+
+    return tiers.chat(_negotiate, messages, *args, **named)
+
+
+def _chat_with(
     messages: str | list[Object],
     model: str,
     *,
@@ -35,19 +61,13 @@ def chat(
     options: Object | None = None,
     stream: bool = False,
 ) -> Object:
-    """Ask `model` ("PROVIDER:NAME"). Returns {text, tool_calls, stop, usage, model, message}.
-
-    A tool call is {id, name, arguments, error}. `stop` is end, tool_calls, length or refusal.
-    With a `base_url`, no key is sent unless `credential` names its ref. `options` are added to the
-    request as they are. With `stream`, a console shows the reply as it comes.
-    Raises LlmError, whose `.kind` is auth, overflow, unavailable or rejected.
-    """
     endpoint = endpoint_of(model, base_url, credential)
     history = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     prompt = Prompt(history, system, tools or [], max_tokens, stream)
     with span("llm.chat", kind="getter", input={"model": model, "messages": len(history)}) as call:
         reply = _negotiate(endpoint, prompt, options or {})
         call.output = {name: reply[name] for name in ("model", "stop", "usage")}
+    del reply["thinking"]
     return reply
 
 
@@ -56,7 +76,7 @@ def _negotiate(endpoint: Endpoint, prompt: Prompt, options: Object) -> Object:
     try:
         return _ask(endpoint, prompt, options)
     except LlmError as error:
-        complaint = str(error) if error.kind == "rejected" else ""
+        complaint = str(error) if error.kind == "rejected" and not error.is_final else ""
         if _is_streamed(endpoint, prompt) and re.search(r"(?i)\bstream", complaint):
             _cannot_stream.add(endpoint)
             return _negotiate(endpoint, prompt, options)
@@ -81,7 +101,9 @@ def _ask(endpoint: Endpoint, prompt: Prompt, options: Object) -> Object:
         body["reasoning_effort"] = "none"
     if _is_streamed(endpoint, prompt):
         body |= wire.STREAMED
-    reply = deliver(endpoint, body | options, wire.reply)
+    body |= options
+    reply = deliver(endpoint, body, lambda sent: wire.reply(sent, body))
+    _settle(reply, reply.pop("reason"))
     reply["model"] = reply["model"] or endpoint.model
     _name_calls(reply["tool_calls"], prompt.messages)
     reply["message"] = {
@@ -92,6 +114,19 @@ def _ask(endpoint: Endpoint, prompt: Prompt, options: Object) -> Object:
     if native := reply.pop("native"):
         reply["message"]["native"] = {endpoint.provider: native}
     return reply
+
+
+def _settle(reply: Object, reason: str) -> None:
+    """Makes `stop` agree with the calls, and takes out any that must not run."""
+    stop = reply["stop"]
+    if stop == "invalid":
+        reply |= {"text": "", "flaw": f"its provider stopped it with {reason[:80]!r}"}
+    elif stop == "tool_calls" and not reply["tool_calls"]:
+        reply |= {"stop": "invalid", "flaw": "it ended for a tool call, but held none"}
+    elif stop in ("end", "pause") and reply["tool_calls"]:
+        reply["stop"] = "tool_calls"
+    if reply["stop"] in ("invalid", "refusal"):
+        reply |= {"tool_calls": [], "native": None}
 
 
 def _name_calls(calls: list[Object], history: list[Object]) -> None:

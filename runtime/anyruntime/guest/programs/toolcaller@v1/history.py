@@ -19,6 +19,8 @@ _GAP = "[Earlier steps were removed to save room. Do not redo them; effects.of(a
 
 
 class History:
+    """The conversation so far, and how much room it has left."""
+
     def __init__(self, window_tokens: int, fixed_characters: int) -> None:
         self.messages: list[Object] = []
         self._window = float(window_tokens)

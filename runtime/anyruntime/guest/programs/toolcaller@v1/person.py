@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Person:
+    """Whoever the agent works for, reached through the mailbox and the trace."""
+
     def __init__(self) -> None:
         self.unread: list[str] = []
         """What they said that the model has not been given yet."""

@@ -9,6 +9,7 @@ import briefing
 from history import History
 from person import Person
 from workbench import Workbench
+from written_calls import holds_a_call
 
 if TYPE_CHECKING:
     from anyruntime.guest.door import EffectError
@@ -23,6 +24,8 @@ DEFAULT_CONTEXT_TOKENS = 120_000
 MOST_BAD_REPLIES = 3
 MOST_OVERFLOWS = 4
 
+_REDO = "Call the `python` tool through the tool-calling interface, or give your answer."
+
 llm = use("anyconsole:llm@v1")
 
 
@@ -31,6 +34,8 @@ class Unfinished(Exception):
 
 
 class Agent:
+    """The loop: ask the model, run its cells, and give it the results."""
+
     def __init__(self, args: Object) -> None:
         self._model = {name: args.get(name) for name in ("model", "base_url", "credential")}
         self._max_turns = args.get("max_turns", DEFAULT_MAX_TURNS)
@@ -67,12 +72,19 @@ class Agent:
             if turns == self._max_turns:
                 raise Unfinished(f"The model has no answer after {turns} turns (--max-turns).")
             reply, turns = self._ask(), turns + 1
-            if reply["text"].strip():
+            flaw = _flaw_of(reply)
+            if reply["text"].strip() and not flaw:
                 self.person.show("assistant", reply["text"])
             if reply["stop"] == "refusal":
                 raise Unfinished("The model declined to answer.")
             self._history.add_reply(reply)
-            if reply["tool_calls"]:
+            if flaw:
+                cut_off, is_sound = "", False
+                self.person.show("notice", f"A reply was discarded: {flaw}.")
+                self._history.remark(f"Your reply was discarded, and nothing ran: {flaw}. {_REDO}")
+            elif reply["stop"] == "pause":
+                is_sound = True
+            elif reply["tool_calls"]:
                 cut_off, is_sound = "", self._run_cells(reply)
             elif reply["stop"] == "length":
                 cut_off, is_sound = cut_off + reply["text"], False
@@ -116,7 +128,7 @@ class Agent:
                 overflows += error.kind == "overflow"
                 if error.kind == "overflow" and overflows <= MOST_OVERFLOWS and history.shrink():
                     self.person.show("notice", "The context overflowed; shortened the history.")
-                elif error.kind == "rejected" and history.drop_images():
+                elif error.kind == "rejected" and not error.is_final and history.drop_images():
                     self.person.show("notice", "The request was refused; trying without images.")
                 else:
                     raise
@@ -139,6 +151,13 @@ class Agent:
                 ok, content = self._workbench.run(code, self._history.result_room)
                 self._history.add_result(call, content, ok=ok)
         return is_sound
+
+
+def _flaw_of(reply: Object) -> str | None:
+    """Why a reply is neither an answer nor a step towards one."""
+    if reply["stop"] in ("end", "length") and not reply["tool_calls"]:
+        return "it has a tool call written as text" if holds_a_call(reply["text"]) else None
+    return reply.get("flaw")
 
 
 def main(args: Object) -> str | None:

@@ -28,6 +28,8 @@ _FACADES = ("bao", "effects", "http", "mailbox", "values")
 
 
 class Workbench:
+    """Where cells run, one after another in one namespace."""
+
     def __init__(self, *programs: Object) -> None:
         """`programs` are the globals of the modules that must outlive any cell."""
         self._count = 0
