@@ -80,6 +80,8 @@ def cli(ctx: click.Context) -> None:
 
 
 def main() -> None:
+    # httpx imports its own command line, and so rich and pygments, unless that cannot be had.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     suspend_safely()
     try:
         cli(prog_name="anyconsole")

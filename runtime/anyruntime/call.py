@@ -31,7 +31,8 @@ class NextCall(NamedTuple):
 class Trail(NamedTuple):
     """The address that a request went to, and the one that its answer points on to."""
 
-    here: str | None
+    here: Callable[[], str | None]
+    """Costly, and wanted only while some write's redirect is being followed."""
     onward: str | None
 
 

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import ssl
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -77,6 +78,13 @@ def _covers(exempt: str | _Network, host: str) -> bool:
 def new_client(proxy: str | None, **options: Any) -> httpx.Client:
     """A client that takes nothing from the environment but the certificates to trust."""
     return _new(httpx.Client, proxy, options)
+
+
+def new_transport(proxy: str | None, *, uses_tls: bool, **options: Any) -> httpx.HTTPTransport:
+    """Loading the certificates takes as long as a hundred requests, so plain HTTP goes without."""
+    if proxy or uses_tls:
+        return _new(httpx.HTTPTransport, proxy, options)
+    return httpx.HTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)
 
 
 def new_async_client(proxy: str | None, **options: Any) -> httpx.AsyncClient:

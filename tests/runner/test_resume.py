@@ -75,7 +75,8 @@ def test_failing_it_makes_the_retry_ask(home, server, in_flight):
 
 
 def test_a_resend_that_never_left_is_still_uncertain(home, server, in_flight, monkeypatch):
-    monkeypatch.setenv("SSL_CERT_FILE", "absent.pem")
+    server.shutdown()
+    server.server_close()
     assert home.resume(decide=in_turn(approve, deny)).value == ["URLError", "approval_denied"]
     assert home.effects("http")[0]["meta"]["uncertain"]
 

@@ -1,9 +1,11 @@
 """Ending a run from another thread, and waiting in ways that such an end cuts short."""
 
+import os
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from anyruntime.model.errors import Halt
@@ -18,6 +20,8 @@ class Stop:
         """Something went wrong that is no doing of the program's."""
         self.on_halt: Callable[[], None] = lambda: None
         self._changed = threading.Condition()
+        self.awaited: set[queue.SimpleQueue[None]] = set()
+        """Each is rung at a halt. Unlike `wake`, a bell disturbs only whoever waits for it."""
         self._started = time.monotonic()
         self._waiting_since: float | None = None
 
@@ -30,6 +34,8 @@ class Stop:
         with self._changed:
             self.halt = self.halt or halt
             self._changed.notify_all()
+        for bell in list(self.awaited):
+            bell.put(None)
         self.on_halt()
 
     def check(self) -> None:
@@ -72,25 +78,57 @@ class Stop:
 
 
 class Background:
-    """Blocking work on a thread of its own, which a halt abandons."""
+    """Blocking work on another thread, which a halt abandons."""
 
     def __init__(self, stop: Stop, work: Callable[[], Any]) -> None:
         self._stop = stop
+        self._work = work
         self._outcome: tuple[Any, BaseException | None] | None = None
-        threading.Thread(target=self._run, args=(work,), daemon=True).start()
-
-    def _run(self, work: Callable[[], Any]) -> None:
+        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         try:
-            self._outcome = (work(), None)
+            _idle.pop().put(self)
+        except IndexError:
+            jobs: queue.SimpleQueue[Background] = queue.SimpleQueue()
+            jobs.put(self)
+            threading.Thread(target=_serve, args=(jobs,), daemon=True).start()
+
+    def run(self, before_ringing: Callable[[], bool]) -> bool:
+        try:
+            self._outcome = (self._work(), None)
         except BaseException as error:
             self._outcome = (None, error)
-        self._stop.wake()
+        answer = before_ringing()
+        self._bell.put(None)
+        return answer
 
     def result(self, timeout: float | None = None) -> Any:
-        self._stop.wait_until(lambda: self._outcome is not None, timeout)
+        self._stop.awaited.add(self._bell)
+        with suppress(queue.Empty):
+            if not (self._outcome or self._stop.halt):
+                self._bell.get(timeout=timeout)
+        self._stop.awaited.discard(self._bell)
+        # Work that finished is worth its record, even as the run ends.
         if self._outcome is None:
+            self._stop.check()
             raise TimeoutError
         value, error = self._outcome
         if error:
             raise error
         return value
+
+
+_IDLE_THREADS = 4
+_idle: list[queue.SimpleQueue[Background]] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _serve(jobs: queue.SimpleQueue[Background]) -> None:
+    """Starting a thread costs as much as a request on loopback, so a few stay for the next."""
+
+    def stay() -> bool:
+        if is_wanted := len(_idle) < _IDLE_THREADS:
+            _idle.append(jobs)
+        return is_wanted
+
+    while jobs.get().run(stay):
+        pass

@@ -6,7 +6,7 @@ It looks at where a call goes and never at what it holds, so no encoding gets ro
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from anyruntime.auth import keys, refs
@@ -114,14 +114,16 @@ class Guard:
         if (account := facts.binding.get("account")) and host in self._hosts_of_ref(account):
             return True
         request = Facts("http.get", False, "net.http", {"host": Flag(host)})
-        return any(
-            Rule("*", "allow", {"host": rule.when["host"]}).matches(request)
-            if "host" in rule.when
-            # A catalog's action names its service's host. `*` and `http.get` name none.
-            else not rule.action.startswith(("*", "http.", "mcp.")) and rule.matches(facts)
-            for rule in self._rules()
-            if rule.decision == "allow"
+        allows = [rule for rule in self._rules() if rule.decision == "allow"]
+        on_hosts = (rule.when["host"] for rule in allows if "host" in rule.when)
+        # A catalog's action names its service's host. `*` and `http.get` name none.
+        on_services = (
+            rule for rule in allows if not rule.action.startswith(("*", "http.", "mcp."))
         )
+        if any(Rule("*", "allow", {"host": test}).matches(request) for test in on_hosts):
+            self._cleared.add(host)
+            return True
+        return any(rule.matches(facts) for rule in on_services)
 
     @cached_property
     def _configured(self) -> set[str]:
@@ -163,6 +165,7 @@ def _hosts_in(value: Any) -> Iterator[str]:
         yield _plain(found[1]) if found else value[:80]
 
 
+@lru_cache(maxsize=64)
 def _plain(host: str) -> str:
     name, port = split_port(host)
     name = canonical_host(name)

@@ -15,6 +15,8 @@ from anyruntime.store import intents, runs
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
+_NO_TRAIL = Trail(lambda: None, None)
+
 
 class _Redirected(NamedTuple):
     """The writes whose redirects lead to one address."""
@@ -47,8 +49,10 @@ class Repeats:
         if not (record.outcome or self._redirected):
             return
         trail = call.effect.trail
-        here, onward = trail(call.sent, call.output) if trail else Trail(None, None)
-        writes, went_through_at = self._redirected.pop(here, _Redirected())
+        here, onward = trail(call.sent, call.output) if trail else _NO_TRAIL
+        writes, went_through_at = self._redirected.pop(
+            here() if self._redirected else None, _Redirected()
+        )
         if record.outcome == "unknown" or (record.outcome and onward):
             writes |= {signature(record.name, payload) for payload in (call.input, call.shown)}
         if record.outcome == "unknown":

@@ -1,6 +1,7 @@
 """The next hop of a redirect. It is a call of its own, with its own gate and record."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
@@ -34,7 +35,7 @@ def _location(output: Any) -> str | None:
 def trail(payload: Any, output: Any) -> Trail:
     # Of a request that failed, only the payload has the address.
     urls = (each.get("url") for each in (output, payload) if isinstance(each, dict))
-    return Trail(_address(next(urls, None)), _address(_location(output)))
+    return Trail(partial(_address, next(urls, None)), _address(_location(output)))
 
 
 def _address(url: Any) -> str | None:

@@ -181,6 +181,8 @@ def _url(written: str, added_query: str) -> httpx.URL:
         raise EffectError("URLError", f"bad URL: {error}") from None
     if not is_usable:
         raise EffectError("URLError", "bad URL: it must be http(s)://host[:port]/…")
+    if "#" not in written and written.startswith(("http://", "https://")):
+        return url
     # Parsed once more, which drops a default port that an upper-case scheme had hidden.
     return url.copy_with(fragment=None)
 

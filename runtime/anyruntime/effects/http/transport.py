@@ -1,12 +1,12 @@
 """Sending one request, and reading its response as text or into a Blob."""
 
+import base64
 import io
 import itertools
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
@@ -28,7 +28,14 @@ _TEXT_APPLICATIONS = frozenset(
     f"application/{name}"
     for name in ("json", "xml", "javascript", "x-ndjson", "x-www-form-urlencoded")
 )
-_AS_RECEIVED = "anyconsole.headers"
+_USUAL_HEADERS = (
+    (b"Accept", b"*/*"),
+    (b"Accept-Encoding", b"gzip, deflate, br, zstd"),
+    (b"Connection", b"keep-alive"),
+    (b"User-Agent", b"anyconsole"),
+)
+_TIMEOUTS = ("connect", "read", "write", "pool")
+_CONNECTIONS = httpx.Limits(max_keepalive_connections=limits.BATCH_CONCURRENCY)
 _NEVER_LEFT = (
     httpx.ConnectError,
     httpx.ConnectTimeout,
@@ -46,29 +53,32 @@ class Transport:
         self._blobs = blobs
         self._scrubber = scrubber
         self._stop = stop
-        self._clients: dict[str | None, httpx.Client] = {}
+        # Not httpx.Client, whose cookies, redirects and logins would send what no card showed.
+        self._pools: dict[tuple[str | None, bool], httpx.HTTPTransport] = {}
         self._lock = threading.Lock()
 
-    def _client(self, proxy: str | None) -> httpx.Client:
+    def _pool(self, proxy: str | None, uses_tls: bool) -> httpx.HTTPTransport:
         with self._lock:
-            if proxy not in self._clients:
+            if (proxy, uses_tls) not in self._pools:
                 try:
-                    self._clients[proxy] = _new_client(proxy)
+                    pool = proxies.new_transport(proxy, uses_tls=uses_tls, limits=_CONNECTIONS)
                 except proxies.SettingsError as error:
                     raise EffectError("URLError", str(error)) from None
-            return self._clients[proxy]
+                self._pools[proxy, uses_tls] = pool
+            return self._pools[proxy, uses_tls]
 
     def close(self) -> None:
-        for client in self._clients.values():
-            client.close()
+        for pool in self._pools.values():
+            pool.close()
 
     def exchange(self, request: Request, secret_headers: dict[str, str], url: httpx.URL) -> Object:
         """`url` is the request's own, but for the secrets in it."""
         # A proxy would read a credential that travels in the clear.
         may_use_proxy = not request.account or request.url.scheme == "https"
-        client = self._client(proxies.proxy_for(request.url) if may_use_proxy else None)
-        outgoing = self._outgoing(client, request, secret_headers, url)
-        sending = Background(self._stop, partial(self._send, client, outgoing, request))
+        proxy = proxies.proxy_for(request.url) if may_use_proxy else None
+        pool = self._pool(proxy, request.url.scheme == "https")
+        outgoing = self._outgoing(request, secret_headers, url)
+        sending = Background(self._stop, partial(self._send, pool, outgoing, request))
         try:
             output: Object = sending.result(request.total_seconds)
         except (TimeoutError, httpx.TimeoutException) as error:
@@ -84,7 +94,7 @@ class Transport:
         return output
 
     def _outgoing(
-        self, client: httpx.Client, request: Request, secret_headers: dict[str, str], url: httpx.URL
+        self, request: Request, secret_headers: dict[str, str], url: httpx.URL
     ) -> httpx.Request:
         blobs, headers = self._blobs, request.headers.copy()
         headers.update(secret_headers)
@@ -93,31 +103,32 @@ class Transport:
             path = blobs.path(request.blob_body["__blob"])
             headers["Content-Length"] = str(path.stat().st_size)
             content = blobs.pieces(request.blob_body["__blob"])
-        # httpx would turn the URL's user into an Authorization header, over any other.
-        if url.userinfo and "authorization" in headers:
-            url = url.copy_with(userinfo=b"")
-        if request.payload.verbatim:
-            if request.payload.body == "":
-                headers["Content-Length"] = "0"
-            # Unlike the client, this adds no header but Host and Content-Length.
-            timeout = {"timeout": httpx.Timeout(request.idle_seconds).as_dict()}
-            return httpx.Request(
-                request.method, url, headers=headers, content=content, extensions=timeout
-            )
-        return client.build_request(
-            request.method, url, headers=headers, content=content, timeout=request.idle_seconds
+        if (url.username or url.password) and "authorization" not in headers:
+            login = base64.b64encode(f"{url.username}:{url.password}".encode())
+            headers["Authorization"] = f"Basic {login.decode()}"
+        if request.payload.verbatim and request.payload.body == "":
+            headers["Content-Length"] = "0"
+        usual = () if request.payload.verbatim else _USUAL_HEADERS
+        own = headers.raw
+        given = {name.lower() for name, _ in own}
+        return httpx.Request(
+            request.method,
+            url.copy_with(userinfo=b"") if url.userinfo else url,
+            headers=[*(pair for pair in usual if pair[0].lower() not in given), *own],
+            content=content,
+            extensions={"timeout": dict.fromkeys(_TIMEOUTS, request.idle_seconds)},
         )
 
-    def _send(self, client: httpx.Client, outgoing: httpx.Request, request: Request) -> Object:
+    def _send(self, pool: httpx.HTTPTransport, outgoing: httpx.Request, request: Request) -> Object:
         started = time.monotonic()
         deadline = started + request.total_seconds
         scrubber = self._scrubber.including(request.literal_secrets())
-        response = client.send(outgoing, stream=True)
+        response = pool.handle_request(outgoing)
         try:
             body = self._body(response, request, scrubber, deadline)
         finally:
             response.close()
-        received = response.extensions[_AS_RECEIVED]
+        received = response.headers
         headers = headers_of(received, verbatim=bool(request.payload.verbatim))
         if "location" in headers:
             headers["location"] = hidden_location(scrubber, headers["location"], request.url)
@@ -140,7 +151,7 @@ class Transport:
         must_be_text = wants_text or mime.startswith("text/")
         may_be_text = not mime or mime in _TEXT_APPLICATIONS or mime.endswith(("+json", "+xml"))
         may_be_text = may_be_text or bool(request.payload.verbatim)
-        pieces = self._pieces(response, deadline)
+        pieces = self._pieces(response, request.method != "HEAD", deadline)
         if is_event_stream := mime == "text/event-stream":
             pieces = self._watched(pieces, scrubber)
         start = io.BytesIO()  # It hands over its bytes without a copy.
@@ -169,9 +180,8 @@ class Transport:
                 reply.add(piece)
                 yield piece
 
-    def _pieces(self, response: httpx.Response, deadline: float) -> Iterator[bytes]:
+    def _pieces(self, response: httpx.Response, has_body: bool, deadline: float) -> Iterator[bytes]:
         declared = response.headers.get("content-length", "")
-        has_body = response.request.method != "HEAD"
         if has_body and declared.isdecimal() and int(declared) > limits.RESPONSE_BYTES:
             raise _too_large(limits.RESPONSE_BYTES, "at all")
         size, codings = 0, response.headers.get_list("content-encoding", split_commas=True)
@@ -185,23 +195,6 @@ class Transport:
             if time.monotonic() > deadline:
                 raise TimeoutError
             yield piece
-
-
-def _new_client(proxy: str | None) -> httpx.Client:
-    return proxies.new_client(
-        proxy,
-        headers={"User-Agent": "anyconsole"},
-        # A remembered cookie would be sent without appearing on any card.
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-        limits=httpx.Limits(max_keepalive_connections=limits.BATCH_CONCURRENCY),
-        event_hooks={"response": [_hide_location]},
-    )
-
-
-def _hide_location(response: httpx.Response) -> None:
-    """httpx plans a redirect even when it will not follow, and fails on an odd Location."""
-    response.extensions[_AS_RECEIVED] = response.headers.copy()
-    response.headers.pop("location", None)
 
 
 def _too_large(limit: int, how: str) -> EffectError:
