@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -51,7 +52,7 @@ class Places:
     def store(self) -> Path:
         return self.data / "store.db"
 
-    @property
+    @cached_property
     def blobs(self) -> Path:
         return self.data / "blobs"
 

@@ -25,6 +25,7 @@ class Store:
         self.places = places
         self.blobs = Blobs(places.blobs)
         self._guard = new_guard()
+        self._files = (str(places.store), f"{places.store}-wal")
         if sqlite3.sqlite_version_info < (3, 35):
             raise UsageError(
                 f"anyconsole needs SQLite 3.35 or later, and this Python has "
@@ -48,7 +49,7 @@ class Store:
     def _identities(self) -> dict[str, int]:
         """The store's file and its log, by the number that the file system gives each."""
         found = {}
-        for name in (str(self.places.store), f"{self.places.store}-wal"):
+        for name in self._files:
             with suppress(FileNotFoundError, NotADirectoryError):
                 found[name] = os.stat(name).st_ino
         return found

@@ -35,6 +35,8 @@ _FROM_REQUESTS = {
 
 
 class About(msgspec.Struct):
+    """What a program says of a key, to fill in the question for it."""
+
     label: str | None = None
     hosts: list[str] = []
     help: str | None = None
@@ -42,6 +44,8 @@ class About(msgspec.Struct):
 
 
 class Credential(msgspec.Struct):
+    """The secret that a request is to carry, by name, and its place."""
+
     ref: str
     header: str = "Authorization"
     prefix: str = ""
@@ -50,6 +54,8 @@ class Credential(msgspec.Struct):
 
 
 class Timeout(msgspec.Struct):
+    """Seconds for the whole request, and for its longest silence."""
+
     total: float | None = None
     idle: float | None = None
 
@@ -61,7 +67,9 @@ class Part(msgspec.Struct):
     body: str | Object
 
 
-class Payload(msgspec.Struct):
+class Payload(msgspec.Struct, dict=True):
+    """A request, as a program writes it."""
+
     url: str
     params: Object | list[tuple[str, Any]] | None = None
     headers: Object | None = None
@@ -82,8 +90,18 @@ class Payload(msgspec.Struct):
     auth: Any = None
     cookies: Any = None
 
+    def as_request(self, method: str) -> "Request":
+        """Made once, for the gate and the sender alike."""
+        if "request" not in vars(self):
+            # A copy, or the two would keep each other and their body alive.
+            vars(self)["request"] = Request(method, msgspec.structs.replace(self))
+        request: Request = vars(self)["request"]
+        return request
+
 
 class Request:
+    """A payload that has been checked, with its URL and headers as they will be sent."""
+
     def __init__(self, method: str, payload: Payload) -> None:
         for name, replacement in _FROM_REQUESTS.items():
             if getattr(payload, name) is not None:

@@ -5,7 +5,7 @@ import io
 import itertools
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import httpx
@@ -43,6 +43,16 @@ _NEVER_LEFT = (
     httpx.ProxyError,
     httpx.UnsupportedProtocol,
 )
+
+
+class _Upload(httpx.SyncByteStream):
+    """A Blob that is too large to hold in memory."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = pieces
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._pieces
 
 
 class Transport:
@@ -96,28 +106,31 @@ class Transport:
     def _outgoing(
         self, request: Request, secret_headers: dict[str, str], url: httpx.URL
     ) -> httpx.Request:
-        blobs, headers = self._blobs, request.headers.copy()
-        headers.update(secret_headers)
-        content: Iterable[bytes] | bytes | None = request.content(blobs)
-        if content is None and request.blob_body:
-            path = blobs.path(request.blob_body["__blob"])
-            headers["Content-Length"] = str(path.stat().st_size)
-            content = blobs.pieces(request.blob_body["__blob"])
-        if (url.username or url.password) and "authorization" not in headers:
-            login = base64.b64encode(f"{url.username}:{url.password}".encode())
-            headers["Authorization"] = f"Basic {login.decode()}"
-        if request.payload.verbatim and request.payload.body == "":
-            headers["Content-Length"] = "0"
-        usual = () if request.payload.verbatim else _USUAL_HEADERS
-        own = headers.raw
+        headers = request.headers
+        if url.userinfo and "authorization" not in headers:
+            login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+            if not any(name.lower() == "authorization" for name in secret_headers):
+                secret_headers = {**secret_headers, "Authorization": f"Basic {login}"}
+        if secret_headers:
+            headers = headers.copy()
+            headers.update(secret_headers)
+        own, (stream, length) = headers.raw, self._content(request)
+        usual = [(b"Host", url.netloc), *(() if request.payload.verbatim else _USUAL_HEADERS)]
         given = {name.lower() for name, _ in own}
-        return httpx.Request(
-            request.method,
-            url.copy_with(userinfo=b"") if url.userinfo else url,
-            headers=[*(pair for pair in usual if pair[0].lower() not in given), *own],
-            content=content,
-            extensions={"timeout": dict.fromkeys(_TIMEOUTS, request.idle_seconds)},
-        )
+        lines = [*(pair for pair in usual if pair[0].lower() not in given), *own]
+        is_empty_on_purpose = request.payload.verbatim and request.payload.body == ""
+        if length or is_empty_on_purpose or request.method in ("POST", "PUT", "PATCH"):
+            lines.append((b"Content-Length", b"%d" % length))
+        timeout = {"timeout": dict.fromkeys(_TIMEOUTS, request.idle_seconds)}
+        # Given a stream, httpx adds nothing of its own.
+        return httpx.Request(request.method, url, headers=lines, stream=stream, extensions=timeout)
+
+    def _content(self, request: Request) -> tuple[httpx.SyncByteStream, int]:
+        if (content := request.content(self._blobs)) is not None:
+            return httpx.ByteStream(content), len(content)
+        assert request.blob_body is not None
+        hash = request.blob_body["__blob"]
+        return _Upload(self._blobs.pieces(hash)), self._blobs.path(hash).stat().st_size
 
     def _send(self, pool: httpx.HTTPTransport, outgoing: httpx.Request, request: Request) -> Object:
         started = time.monotonic()

@@ -32,10 +32,10 @@ def _send(call: Call[Payload], exchange: Exchange) -> Object:
 
 def _declare(method: str) -> None:
     def describe(environment: Environment, payload: Payload, declared: Facts) -> Facts:
-        return classify(environment, Request(method, payload))
+        return classify(environment, payload.as_request(method))
 
     def prepare(call: Call[Payload], exchange: Exchange) -> None:
-        exchange.prepare(call, Request(method, call.payload))
+        exchange.prepare(call, call.payload.as_request(method))
 
     def recall(call: Call[Payload], exchange: Exchange) -> None:
         # Parsing every request again would slow a long resume for nothing.
