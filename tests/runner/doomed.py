@@ -1,7 +1,8 @@
 """Runs a program, and kills itself at the Nth step of the host's work.
 
 `doomed.py PROGRAM` forks one run for each line `N HOME` on stdin, and prints its exit code. With
-`--apply` for PROGRAM, the run applies the home's dry run, less its last step.
+`--apply` for PROGRAM, the run applies the home's dry run, less its last step; with `--undo`,
+it undoes the home's last run.
 
 A step is a call or a return in the broker, the store or the gate, or an SQL statement. With N = 0
 the run lives, and leaves its number of steps in its home.
@@ -26,7 +27,7 @@ WATCHED = tuple(
     for part in (
         *("broker/", "gate/gate", "gate/holds", "store/holds", "store/journal"),
         *("store/intents", "store/database", "drivers/closing", "effects/http/exch"),
-        *("gate/applying", "store/plans"),
+        *("gate/applying", "store/plans", "effects/undo/undoing"),
     )
 )
 
@@ -63,6 +64,8 @@ def run(program, places, fatal_step):
         if program == "--apply":
             dry_run, writes, _ = client.plans.of(client.runs.find("last"))
             plan = client.plans.apply(dry_run, [writes[-1].seq])
+        elif program == "--undo":
+            plan = client.writes.undo(client.runs.find("last"))
         else:
             plan = client.starts.fresh(program)
     runner = Runner(places, plan, Approver(places))

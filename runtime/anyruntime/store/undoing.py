@@ -50,7 +50,8 @@ def attempts(store: Store, undone: RunSummary, seq: int, asker: RunSummary) -> I
     for undo in select_runs(store, undoes, UNDO_PROGRAM, undone.id):
         records = Records(store, undo.no)
         for span in records.spans_named(span_name(seq)):
-            for write in filter(_may_have_changed, records.children(span)):
+            inside = records.rows("is_write AND seq < ?", span.pair or 2**62, after=span.seq)
+            for write in filter(_may_have_changed, inside):
                 yield Attempt(undo.id, write.key, write.outcome != "unknown")
             if undo.no != asker.no and intents.open_intents(store, undo.no):
                 still_open = records.open_spans_after(records.last_before_closing())

@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from anyruntime.guest.door import EffectError, effect
     from anyruntime.guest.spans import span
 
+_NAME_CHARACTERS = 120
 _FAILURES = {
     "failed": "its service refused the inverse",
     "unknown": "the outcome of its inverse is unknown",
@@ -27,14 +28,21 @@ def main(args: dict[str, Any]) -> dict[str, Any]:
 
 def _take_back(seq: int, title: str) -> tuple[bool, str]:
     # The host knows a write's inverse by this span.
-    with span(f"undo #{seq}", kind="mutator", input={"seq": seq, "text": title}):
+    with span(f"undo #{seq}", kind="mutator", input={"seq": seq}):
         step = effect("undo.step", {"seq": seq})
-        for done, write in enumerate(step["writes"]):
-            try:
-                effect(write["effect"], write["payload"])
-                why = _FAILURES.get(effect("undo.outcome", {})["outcome"])
-            except EffectError as error:
-                why = error.message
-            if why:
-                return False, f"undone in part: {why}" if done else why
-        return bool(step["writes"]), step["why"]
+        if not step["writes"]:
+            return False, step["why"]
+        # A card gives its spans as the reason for its write.
+        with span(title[:_NAME_CHARACTERS]):
+            for done, write in enumerate(step["writes"]):
+                if why := _failure_of(write):
+                    return False, f"undone in part: {why}" if done else why
+        return True, step["why"]
+
+
+def _failure_of(write: dict[str, Any]) -> str | None:
+    try:
+        effect(write["effect"], write["payload"])
+    except EffectError as error:
+        return error.message
+    return _FAILURES.get(effect("undo.outcome", {})["outcome"])
