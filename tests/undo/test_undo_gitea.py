@@ -101,6 +101,8 @@ def test_the_tracker_ends_as_it_began(home, gitea, monkeypatch):
     assert len(home.json("undo", applied, "--dry-run")["value"]["undone"]) == 7
     value = home.json("apply", "last", "--yes")["value"]
     assert tracker(gitea) == began
-    assert [it["why"] for it in value["skipped"]] == ["it was so before, and this made no difference"]
+    assert [it["why"] for it in value["skipped"]] == [
+        "it was so before, and this made no difference"
+    ]
     assert home.json("undo", applied)["value"]["undone"] == []
     assert gitea.token.encode() not in home.stored_bytes()

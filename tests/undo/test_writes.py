@@ -2,7 +2,10 @@
 
 import csv
 import io
+import sqlite3
 import time
+from contextlib import closing
+from pathlib import Path
 
 from anyruntime.posix import login_name
 from tests.support import control
@@ -75,3 +78,15 @@ def test_text_stays_text_in_a_spreadsheet_and_a_terminal(home):
     table = home.cli("writes").stdout
     assert "Write a;" in table and "\x1b" not in table + row["title"]
     assert home.cli("writes", "--csv", "--json").returncode == 2
+
+
+def test_the_writes_of_the_first_release_are_listed(home, client):
+    dump = Path(__file__).parents[1] / "trace/releases/0.1.0/store.sql"
+    with closing(sqlite3.connect(home.places.store)) as connection:
+        connection.executescript(dump.read_text(encoding="utf-8"))
+    assert sorted((it.title, it.outcome) for it in client.writes.listing(action="config.*")) == [
+        ("Set first", "changed"),
+        ("Set first", "changed"),
+        ("Set second", "changed"),
+        ("Set second", "pending"),
+    ]
