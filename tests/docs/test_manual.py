@@ -10,6 +10,7 @@ import click
 import pytest
 
 from anyconsole.cli.main import cli
+from anyruntime.store import agent_config
 from tests.support.providers import Anthropic
 from tests.support.server import Reply
 
@@ -41,6 +42,8 @@ def local(home, server, monkeypatch):
     server.routes["/user"] = {"login": "you"}
     server.routes["/cat.png"] = Reply(b"\x89PNG", headers={"Content-Type": "image/png"})
     model = Anthropic(server).script("A cat.")
+    for key, tier in agent_config.DEFAULTS.items():
+        agent_config.put(home.store, key, tier | {"base_url": server.url, "api_key_ref": None})
     monkeypatch.setenv("GITHUB_TOKEN", "token-of-the-manual")
     home.config(f'[credentials."connector.key.github"]\nhosts = ["{server.host}"]')
     home.write("setup.cfg", "[metadata]\nversion = 1.0\nstrict = true\n")

@@ -25,6 +25,17 @@ def test_an_edit_matches_either_ending_and_takes_that_of_its_place(text, old, ne
     assert line_endings.replace_all(text.encode(), found, new.encode()) == edited.encode()
 
 
+def test_a_write_is_exact_and_an_edit_keeps_the_files_endings(home):
+    written, edited = home.workspace / "written", home.workspace / "edited"
+    written.write_bytes(b"\xef\xbb\xbfa\r\nb\r\nc\r\n")
+    edited.write_bytes(b"a\r\nb\r\nc\nd\n")
+    body = "fs.write('written', NEW); fs.edit('edited', OLD, OLD.upper())"
+    home.value(program(body, NEW="a\nB\nc\n", OLD="b\nc\nd"), approve, shell=True)
+    assert (written.read_bytes(), edited.read_bytes()) == (b"a\nB\nc\n", b"a\r\nB\r\nC\nD\n")
+    diff = home.person.asked[0].question.facts.preview["diff"]
+    assert "mark is removed" in diff and diff.endswith(" a\n-b\n+B\n c\n")
+
+
 def test_a_diff_says_in_words_that_the_mark_and_the_endings_change():
     assert hunks(b"\xef\xbb\xbfa\r\nb\r\nc\r\n", b"a\nB\nc\n") == (
         "\\ The byte order mark is removed\n\\ The line endings change from CRLF to LF\n"

@@ -60,6 +60,17 @@ def test_only_the_total_timeout_says_so(home, server):
     assert idle == f"{server.host} timed out"
 
 
+def test_a_stream_past_its_total_says_so(home, server):
+    def drip():
+        while not server.closing.wait(0.02):
+            yield b"data: 1\n\n"
+
+    server.routes["/"] = lambda hit: Reply(drip(), headers={"Content-Type": "text/event-stream"})
+    body = "attempt(http.get, U, stream=True, timeout={'total': 0.2})"
+    home.value(program(body, U=server.url))
+    assert "exceeded the total timeout" in home.effects("http")[0]["error"]["message"]
+
+
 def test_parts_cannot_say_other_than_the_card(home, server):
     body = """
         headers = {"Content-Type": "multipart/form-data; boundary=B"}

@@ -52,6 +52,7 @@ def test_a_proxy_carries_all_but_loopback(home, server, other_server, monkeypatc
     assert [hit.target for hit in other_server.hits] == ["http://service.invalid/a"]
     assert [hit.target for hit in server.hits] == ["/b"]
     assert Client().machine.check_proxy() == ["not/one"]
+    assert "NO_PROXY skips 'not/one'" in home.cli("doctor").stdout
 
 
 def test_a_socks_proxy_is_spoken_to(home, monkeypatch):
@@ -70,6 +71,7 @@ def test_a_socks_proxy_is_spoken_to(home, monkeypatch):
         ("a.test:81", "a.test:81", "a.test"),
         ("10.0.0.0/8,192.0.2.1", "10.9.8.7 192.0.2.1", "11.0.0.1 192.0.2.10"),
         ("fd00::/8 [2001:db8::1]:80", "[fd12::1] [2001:db8::1]", "[fe00::1] [2001:db8::1]:81"),
+        ("127.0.0.0/8", "127.0.0.1", "128.0.0.1"),
         ("*", "a.test", ""),
         ("", "localhost 127.0.0.2 [::1]", "a.test"),
     ],

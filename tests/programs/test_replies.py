@@ -172,8 +172,9 @@ def test_errors_are_read_in_each_servers_form(home, openai):
         Reply({"detail": [{"msg": "Field required"}]}, 422),
         sse(chunk(content="a"), {"error": {"type": "invalid_request_error", "message": "Bad."}}),
         {"choices": [{"error": {"code": "403", "message": "Flagged."}}]},
+        Reply('error: {"code": 400, "message": "No slot."}\n\ndata: [DONE]\n\n'),
     ]
-    errors = ask_each(home, openai, steps, times=6)
+    errors = ask_each(home, openai, steps, times=7)
     assert [error["text"].partition(" answered ")[2].split(".")[0] for error in errors] == [
         "429: Come back tomorrow",
         "400: API key not valid",
@@ -181,6 +182,7 @@ def test_errors_are_read_in_each_servers_form(home, openai):
         "422: Field required",
         "400: Bad",
         "403: Flagged",
+        "400: No slot",
     ]
     assert "wait of 4000 s" in errors[0]["text"] and errors[1]["kind"] == "auth"
     assert [record["input"]["seconds"] for record in home.effects("sleep")] == [0.04]

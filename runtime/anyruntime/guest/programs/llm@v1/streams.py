@@ -10,7 +10,7 @@ from shapes import Object, listed, parse
 _DONE = "[DONE]"
 _OPENS_A_STREAM = re.compile(r"\s*(data|event|error|id|retry|):")
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_BETWEEN_DOCUMENTS = re.compile(r"\s*")
+_NOT_BLANK = re.compile(r"\S")
 _PIECEWISE = ("text", "thinking", "signature", "partial_json", "summary", "data")
 _PIECEWISE += ("content", "refusal", "reasoning", "reasoning_content", "arguments")
 
@@ -36,8 +36,8 @@ def body_of(text: str) -> Any:
 def _data_of(stream: str) -> str:
     """Blank lines are not relied on to part events, since some servers leave them out."""
     lines = _LINE_END.split(stream.lstrip())
-    data = [line[5:] for line in lines if line.startswith("data:")]
-    data += [f'{{"error": {line[6:]}}}' for line in lines if line.startswith("error:")]
+    data = [f'{{"error": {line[6:]}}}' for line in lines if line.startswith("error:")]
+    data += [line[5:] for line in lines if line.startswith("data:")]
     if not data:
         # Comments kept the connection open, and then a plain body came.
         return "\n".join(line for line in lines if not line.startswith(":"))
@@ -48,13 +48,10 @@ def _documents(text: str) -> tuple[list[Object], bool]:
     """The objects in it, one after another or in a list, and whether it says that it is done."""
     found: list[Any] = []
     at = 0
-    while (gap := _BETWEEN_DOCUMENTS.match(text, at)) and gap.end() < len(text):
-        if is_done := text.startswith(_DONE, gap.end()):
-            break
-        value, at = _decode(text, gap.end())
+    while (start := _NOT_BLANK.search(text, at)) and not text.startswith(_DONE, start.start()):
+        value, at = _decode(text, start.start())
         found += listed(value)
-    else:
-        is_done = False
+    is_done = start is not None
     # A gateway may put an envelope around each.
     return [it["data"] if "choices" in _keys(it.get("data")) else it for it in found], is_done
 
