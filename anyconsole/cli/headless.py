@@ -80,8 +80,9 @@ class Terminal(FrontEnd):
         elif meta.dry_run or meta.mocked:
             line = f"not sent: {label}"
         else:
-            done = " → ".join(filter(None, (label, labels.result_of(record.brief_output))))
-            line = f"write: {done} ({labels.approver(record.approval)})"
+            done = " → ".join(filter(None, (label, labels.answer_of(record))))
+            verdict = (meta.complaint and record.outcome) or "write"
+            line = f"{verdict}: {done} ({labels.approver(record.approval)})"
         self._tell(displayable(line))
 
 

@@ -103,6 +103,7 @@ def _show(it: Inspection) -> None:
         ("class", it.effect_class),
         ("capability", it.capability),
         ("decision", f"{it.decision} ({_why(it)})"),
+        *([("hint", it.hint)] if it.hint else []),
     ]
     for label, text in rows:
         say(f"{label:<13}{displayable(text)}")

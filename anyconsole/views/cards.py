@@ -208,6 +208,8 @@ def _request(question: Question, payload: Object) -> Iterator[Line]:
     yield from text_lines(facts.preview["method"], url, "plain" if mail else "strong")
     if not facts.parsed:
         yield Line("Unusual in form, so no rule can allow it.", "faint", "note")
+    if hint := facts.preview.get("hint"):
+        yield from text_lines("hint", displayable(hint), "faint")
     if "%" in (query := urlsplit(url).query):
         for index, (name, value) in enumerate(parse_qsl(query, keep_blank_values=True)):
             yield from _fields("" if index else "query", {name: value})

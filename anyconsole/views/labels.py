@@ -88,7 +88,15 @@ def outcome(record: Record) -> str:
         return "denied" if error.type == "approval_denied" else error.type
     if record.meta.assumed:
         return "not sent" if record.meta.dry_run else "marked done"
-    return result_of(record.brief_output)
+    return answer_of(record)
+
+
+def answer_of(record: Record) -> str:
+    """Its result, with what the service meant by it where that is not plain."""
+    result = result_of(record.brief_output)
+    if record.outcome == "failed" and result in ("307", "308"):
+        return f"{result} redirected, nothing changed here"
+    return " ".join(filter(None, (result, record.meta.complaint)))
 
 
 def result_of(output: Any) -> str:

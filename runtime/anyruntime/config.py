@@ -74,6 +74,8 @@ class ToolSettings(Section, frozen=True):
     """Where a self-hosted instance of the service answers."""
     credential: str | None = None
     """A credential ref in place of the catalog's; "" sends none."""
+    graphql: str | None = None
+    """The URL of a GraphQL endpoint, which then needs no catalog file."""
 
 
 class McpServer(Section, frozen=True):

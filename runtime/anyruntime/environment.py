@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.config import Config
 from anyruntime.model.options import Options
+from anyruntime.model.values import Object
 from anyruntime.places import Places
 from anyruntime.store.mcp_tools import KnownTools
 
@@ -24,6 +25,8 @@ class Environment:
         self.workspace = Path(options.workspace)
         self.files_with_keys: dict[Path, bytes] = {}
         """What each such file held when the run last saw it; nothing, if a resume found it gone."""
+        self.tool_answers: Object = {}
+        """By its key, the JSON of each read that was made for the command at hand."""
 
     @cached_property
     def scrubber(self) -> Scrubber:

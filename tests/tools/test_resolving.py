@@ -44,11 +44,13 @@ def test_a_leaf_becomes_a_request(run):
         (f"github issues get {REPO} --number x", "github.issues_get", True, False, False),
     ],
 )
-def test_usage_comes_with_no_request(run, capsys, line, action, runnable, parsed, help):
+def test_usage_comes_with_no_request(run, shipped, capsys, line, action, runnable, parsed, help):
     found = run(line)
     assert (found.action, found.runnable) == (action, runnable)
     assert (found.parsed, found.help) == (parsed, help)
-    assert (found.request, found.flags) == (None, {})
+    effective = shipped.actions()[found.action] if found.runnable and found.help else set()
+    assert (found.request, found.flags.keys()) == (None, effective)
+    assert not any(flag.set for flag in found.flags.values())
     assert "Usage: github" in found.usage
     assert capsys.readouterr() == ("", "")
 

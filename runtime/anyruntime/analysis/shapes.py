@@ -142,7 +142,9 @@ class _Meta(Struct, rename="camel"):
     mutations: _Count = 0
     mocked: bool | _Count = False
     """On the end of an anyrt span, it may be a count."""
+    complaint: str = ""
     hosted: bool = False
+    read_for: str = ""
     assumed: bool = False
     dry_run: bool = False
     step: _Count = 0

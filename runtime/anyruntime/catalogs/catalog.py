@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
+from anyruntime.catalogs.failures import failure_faults
 from anyruntime.catalogs.fields import build_fields, check_clashes, parse_key
 from anyruntime.catalogs.inverses import inverse_faults
 from anyruntime.catalogs.leaf import MAX_DEPTH, Field, Leaf, Place, encoding_of
 from anyruntime.catalogs.lint import UNCLASSIFIED, violations
+from anyruntime.catalogs.overlaps import overlap_faults
+from anyruntime.catalogs.recipe_book import recipe_faults, recipe_named
 from anyruntime.catalogs.routes import Base, Route
 from anyruntime.catalogs.schema import CatalogSpec, CommandSpec, FlagSpec
 from anyruntime.catalogs.wording import check_titles
@@ -70,6 +74,8 @@ def build_catalog(spec: CatalogSpec, source: Path, settings: ToolSettings | None
         raise UsageError(f'{source}: the id "{spec.id}" must be letters, digits, "-" and "_"')
     if not spec.command:
         raise UsageError(f"{source}: add at least one [[command]]")
+    if cause := next(failure_faults(spec.failure), None):
+        raise UsageError(f"{source}: {cause}")
     groups = spec.groups()
     leaves = {}
     for command in spec.command:
@@ -83,7 +89,8 @@ def build_catalog(spec: CatalogSpec, source: Path, settings: ToolSettings | None
         except ValueError as error:
             raise UsageError(f'{source}: command "{command.name}": {error}') from error
     for leaf in leaves.values():
-        if cause := next(inverse_faults(leaf, leaves), None):
+        checks = (inverse_faults, overlap_faults, recipe_faults)
+        if cause := next(chain.from_iterable(check(leaf, leaves) for check in checks), None):
             raise UsageError(f'{source}: command "{leaf.spec.name}": {cause}')
     ref = spec.credential and spec.credential.ref
     account_ref = spec.account_credential or ref
@@ -147,6 +154,8 @@ def build_leaf(spec: CatalogSpec, command: CommandSpec) -> Leaf:
     for name in (*target, *command.required):
         if name not in fields:
             raise ValueError(f'target or required names "{name}", which is not one of its flags')
+    if command.argument and (command.argument not in fields or fields[command.argument].repeat):
+        raise ValueError(f'argument must name a flag of one value, not "{command.argument}"')
     check_titles(command, fields)
     ignored = [*spec.ignore, *command.ignore]
     ignored += [key for name in command.include for key in spec.sets[name].ignore]
@@ -154,12 +163,17 @@ def build_leaf(spec: CatalogSpec, command: CommandSpec) -> Leaf:
         action=spec.action(command.words),
         spec=command,
         side_effect=command.side_effect is not False,
-        routes=routes,
+        routes=tuple(_ending_early(route, fields) for route in routes),
         fields=fields,
         ignored=frozenset(map(parse_key, ignored)),
         target=tuple(target),
         mail_key=mail_key,
     )
+
+
+def _ending_early(route: Route, fields: dict[str, Field]) -> Route:
+    last = fields.get(route.names[-1]) if route.template.endswith("*}") else None
+    return replace(route, may_end_early=True) if last and last.default == "" else route
 
 
 def _routes(spec: CatalogSpec, command: CommandSpec) -> tuple[Route, ...]:
@@ -190,6 +204,8 @@ def _fields(spec: CatalogSpec, command: CommandSpec, routes: tuple[Route, ...]) 
         flag = command.path.get(name) or spec.path.get(name) or FlagSpec()
         yield from build_fields(name, "path", flag, encoding)
     yield from _KIND_FIELDS[command.kind]
+    if command.recipe is not None:
+        yield from recipe_named(command.recipe).inputs
     if command.mail is not None:
         yield from _MAIL_FIELDS
     for name in set(command.include) - spec.sets.keys():

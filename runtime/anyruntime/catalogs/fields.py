@@ -45,6 +45,7 @@ def build_fields(name: str, place: Place, flag: FlagSpec, encoding: Encoding) ->
         or_text=flag.or_text,
         clearable=flag.clearable,
         media_type=flag.media_type,
+        also_keys=tuple(parse_key(key) if nests else (key,) for key in flag.also_keys),
     )
     if place == "header" and not HEADER_NAME.fullmatch(field.wire_name):
         raise ValueError(f'flag "{name}": "{field.wire_name}" cannot be the name of a header')
@@ -79,6 +80,8 @@ def _fault(place: Place, flag: FlagSpec, encoding: Encoding, nests: bool) -> str
         return 'the whole of a query or form needs type = "json"'
     if flag.clearable and (not nests or flag.whole or flag.type == "boolean"):
         return "clearable is for a key of a JSON body, and not for a boolean"
+    if flag.also_keys and (flag.whole or place not in ("query", "body")):
+        return "also_keys is for a query or body flag that has a key"
     if isinstance(flag.key, list) and not nests:
         return "only a key in a JSON body can be a list"
     return None
@@ -117,6 +120,10 @@ def check_clashes(fields: list[Field], mail_key: Key | None) -> None:
     owned += [("body", mail_key)] if mail_key else []
     roots = [(place, key[: key.index(None)] if None in key else key) for place, key in owned]
     parents = {(place, key[:depth]) for place, key in roots for depth in range(len(key))}
+    others = [(field.place, key) for field in fields for key in field.also_keys]
+    for other in others:
+        if other in owned or others.count(other) > 1:
+            raise ValueError(f'two flags share the key "{".".join(map(str, other[1]))}"')
     seen = set()
     for root in roots:
         if root in seen or root in parents:

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -68,6 +69,7 @@ class FlagReader:
             for field in leaf.fields.values()
             if field.key and field.place in ("query", "body") and not field.takes_the_rest
         ]
+        self._keyed += [replace(it, key=key) for it in self._keyed for key in it.also_keys]
         for name, text in path_values.items():
             if name in leaf.fields:
                 self._read_text(leaf.fields[name], text)
@@ -174,8 +176,11 @@ class FlagReader:
     def _read_node(self, key: Key, node: Any) -> None:
         if key == self._leaf.mail_key:
             self._messages.append(node)
-        elif field := self._find(key, "body"):
-            self._take(field, node, textual=self._rpc and isinstance(node, str))
+        elif (field := self._find(key, "body")) and not self._is_spelled_out(field, node):
+            if node is None and field.repeat and None not in key:
+                self._values.setdefault(field.name, [])  # The one value of a list is cleared.
+            else:
+                self._take(field, node, textual=self._rpc and isinstance(node, str))
         elif key in self._leaf.ignored:
             pass
         elif len(key) > MAX_DEPTH:
@@ -193,6 +198,13 @@ class FlagReader:
             self.complete = False
             if field := self._list_at(key):
                 self._take(field, node, textual=False)
+
+    @staticmethod
+    def _is_spelled_out(field: Field, node: Any) -> bool:
+        """Whether the value stands inside an object, as in `{"name": "bug"}` for `"bug"`."""
+        depth = len(field.key)
+        deeper = (key for key in field.also_keys if len(key) > depth and key[:depth] == field.key)
+        return isinstance(node, dict) and any(key[depth] in node for key in deeper)
 
     def _list_at(self, key: Key) -> Field | None:
         return next((f for f in self._keyed if f.key[: len(key) + 1] == (*key, None)), None)

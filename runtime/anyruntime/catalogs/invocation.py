@@ -30,3 +30,11 @@ class Invocation:
     """The flags that a narrow allow rule should pin."""
     also: tuple["Invocation", ...] = ()
     """Other commands that the same request amounts to."""
+    for_rules_on: tuple[str, ...] | None = None
+    """Set on a command that the call only counts as. See `Facts.for_rules_on`."""
+    unread: list[str] | None = None
+    """The command line that must be read next. Until then `request` is only an outline."""
+    problem: str | None = None
+    """Why what was read rules the command out."""
+    answer: dict[str, Any] | None = None
+    """Of a read that is put together from other reads, and sends nothing itself."""

@@ -9,7 +9,9 @@ from anyruntime.catalogs.schema import CommandSpec, FlagType, Style
 
 Key = tuple[str | None, ...]
 """A place in a query or body. None steps into a list."""
-Place = Literal["path", "query", "body", "header", "cookie", "filename", "mail", "derived", "api"]
+Place = Literal[
+    "path", "query", "body", "header", "cookie", "filename", "mail", "derived", "api", "input"
+]
 Encoding = Literal["json", "form", "multipart", "raw"]
 
 MAX_DEPTH = 8
@@ -43,6 +45,7 @@ class Field:
     or_text: bool = False
     clearable: bool = False
     media_type: str | None = None
+    also_keys: tuple[Key, ...] = ()
 
     @property
     def wire_name(self) -> str:

@@ -3,6 +3,7 @@
 import base64
 import re
 from email import message_from_bytes, policy
+from email.errors import ObsoleteHeaderDefect
 from email.message import Message
 from typing import Any
 
@@ -18,6 +19,17 @@ _KNOWN_HEADERS = {
     *("from", "reply-to", "date", "message-id", "mime-version", "content-language"),
     *("content-type", "content-transfer-encoding", "content-disposition"),
 }
+# These say something about a message, and no server takes a recipient from them.
+_REMARKS = {
+    *("user-agent", "organization", "comments", "keywords", "importance", "priority"),
+    *("sensitivity", "precedence", "auto-submitted", "accept-language", "thread-topic"),
+    *("thread-index", "content-description", "content-id", "list-id"),
+}
+# Relays and filters take recipients from such headers as X-Rcpt-To and X-MC-BccAddress.
+_ROUTING_NAME = re.compile(
+    r"\b(to|cc)\b|bcc|rcpt|recipient|receiver|envelope|forward|redirect|resent|deliver|smtp"
+)
+_HARMLESS_DEFECTS = ("period in 'phrase'", "comment found without atom")
 # Unlike the library's parser, this carries on after a malformed line, as a mail server may.
 _HEADER = re.compile(r"^([^\s:]+)[ \t]*:(.*(?:\n[ \t].*)*)", re.MULTILINE)
 _CONTENT_HEADER = re.compile(rb"^content-.*(?:\n[ \t].*)*", re.MULTILINE | re.IGNORECASE)
@@ -50,7 +62,11 @@ def read_base64(raw: object) -> "Mail | None":
 def parse_addresses(text: str) -> list[tuple[str, str]] | None:
     """Names and addresses, or None unless every mail server would find just these."""
     header = _parse_header("to", text)
-    if header is None or header.defects:
+    # "Ana M. Ruiz" should be in quotes, but every reader must accept it (RFC 5322, section 4.1).
+    if header is None or not all(
+        isinstance(defect, ObsoleteHeaderDefect) and str(defect) in _HARMLESS_DEFECTS
+        for defect in header.defects
+    ):
         return None
     found = [(address.display_name, address.addr_spec) for address in header.addresses]
     # An address must stand in the text itself: the library would also decode one from =?...?=.
@@ -126,9 +142,14 @@ class Mail:
             (name.lower(), text.replace("\n", "").strip())
             for name, text in _HEADER.findall(re.sub(r"\r\n?", "\n", head))
         ]
-        names = {name for name, _ in headers}
-        self.clear &= names <= _KNOWN_HEADERS and len(names) == len(headers)
+        names = [name for name, text in headers if not self._is_remark(name, text)]
+        self.clear &= set(names) <= _KNOWN_HEADERS and len(set(names)) == len(names)
         return headers
+
+    def _is_remark(self, name: str, text: str) -> bool:
+        """Whether neither a header's name nor its value could add a recipient."""
+        is_private = name.startswith("x-") and not _ROUTING_NAME.search(name.replace("_", "-"))
+        return (is_private or name in _REMARKS) and "@" not in text + self._text(text)
 
     def _affords(self, text: str) -> bool:
         """The library's header parser is slow, so a huge message gets only so much of it."""

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from anyruntime.catalogs.call import Call, has_key
 from anyruntime.catalogs.catalog import Catalog
+from anyruntime.catalogs.failures import GRAPHQL, FailureSpec
 from anyruntime.catalogs.flags import FlagReader, unset
 from anyruntime.catalogs.invocation import Invocation
 from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.media import body_of
 from anyruntime.catalogs.operations import runs_a_query
+from anyruntime.catalogs.overlaps import overlapping
 from anyruntime.catalogs.routes import Base, Segments, climbs, folded, readings
 from anyruntime.catalogs.wording import wording
 
@@ -48,11 +50,26 @@ def match_call(
     writes_unless_listed = any(method not in _READ_METHODS for method in call.methods) or not all(
         catalog.spec.unlisted_get_reads for catalog in covering
     )
+    # A recipe borrows another command's route, and only its own command line can be it.
+    recipe = prefer if prefer and prefer.spec.recipe else None
+    hits = [hit for hit in hits if (hit.leaf is recipe if recipe else not hit.leaf.spec.recipe)]
     if hits:
         return _combine(hits, call, prefer, writes_unless_listed)
     if writes_unless_listed and call.method in _READ_METHODS:
         return Invocation(action=None, parsed=len(call.methods) == 1, method=call.method)
     return None
+
+
+def failures_at(catalogs: Iterable[Catalog], call: Call) -> Iterator[FailureSpec]:
+    """Those of each catalog whose service the request goes to, whether or not it lists the call."""
+    for catalog in catalogs:
+        below = (base.below(readings(call.path)[0]) for base in _bases_serving(catalog, call))
+        if (rest := next((it for it in below if it is not None), None)) is None:
+            continue
+        yield from catalog.spec.failure
+        leaves = (leaf for leaf in catalog.leaves.values() if leaf.spec.kind == "graphql")
+        if any(route.match(rest) for leaf in leaves for route in leaf.routes):
+            yield from GRAPHQL
 
 
 def _bases_serving(catalog: Catalog, call: Call) -> Iterator[Base]:
@@ -100,12 +117,13 @@ def _hits(catalog: Catalog, call: Call, base: Base, rest: Segments, plain: bool)
         for route in leaf.routes:
             if (any_verb or route.method in methods) and (matched := route.match(rest)):
                 values, same_case = matched
+                is_root = not rest or "" in values.values()
                 exact = (
                     plain
                     and same_case
                     and route is leaf.routes[0]
                     and (route.method in methods or call.method in (*_READ_METHODS, "POST"))
-                    and (not rest or call.path.endswith("/") == route.template.endswith("/"))
+                    and (is_root or call.path.endswith("/") == route.template.endswith("/"))
                 )
                 found.append((route, same_case, Hit(catalog, leaf, values, exact)))
     # As on the server, /drafts/send is not /drafts/{id}.
@@ -138,7 +156,10 @@ def _combine(
         first,
         side_effect=any(it.side_effect for it in (first, *others))
         or (doubtful and writes_unless_listed),
-        also=tuple(others),
+        also=(
+            *(replace(it, also=()) for it in others),
+            *(x for it in (first, *others) for x in it.also),
+        ),
     )
 
 
@@ -161,4 +182,5 @@ def _invocation(hit: Hit, call: Call, certain: bool) -> Invocation:
         wording=wording(leaf.spec, leaf.routes[0].names, reader.flags),
         method=call.method,
         target=leaf.target,
+        also=tuple(overlapping(leaf, hit.catalog.leaves, reader.flags)),
     )

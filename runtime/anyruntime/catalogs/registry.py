@@ -1,17 +1,21 @@
 """The shipped catalogs and the user's own, behind both doors."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog, build_catalog
+from anyruntime.catalogs.endpoints import endpoint_spec
+from anyruntime.catalogs.failures import GRAPHQL, FailureSpec
 from anyruntime.catalogs.invocation import Invocation
 from anyruntime.catalogs.leaf import Leaf
-from anyruntime.catalogs.matching import match_call
+from anyruntime.catalogs.matching import failures_at, match_call
+from anyruntime.catalogs.recipes import Reader
+from anyruntime.catalogs.routes import Base
 from anyruntime.catalogs.schema import read_spec
-from anyruntime.config import Config
+from anyruntime.config import Config, ToolSettings
 from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.places import Places
 
@@ -31,6 +35,20 @@ def catalog_files(places: Places) -> list[Path]:
         for path in sorted(folder.iterdir())
         if path.suffix.lower() == ".toml" and not path.name.startswith(".")
     ]
+
+
+def _endpoint(places: Places, tool: str, settings: ToolSettings, *, is_taken: bool) -> Catalog:
+    url, place = settings.graphql or "", f"{places.config_file}: [tools.{tool}]"
+    if is_taken or settings.base_url is not None:
+        raise UsageError(
+            f"{place}: graphql declares a service of its own; give it a name that no catalog "
+            "has, and no base_url"
+        )
+    try:
+        Base.parse(url)
+    except ValueError as error:
+        raise UsageError(f"{place} graphql: {error}") from error
+    return build_catalog(endpoint_spec(tool, url), places.config_file, settings)
 
 
 class Catalogs:
@@ -53,6 +71,9 @@ class Catalogs:
             if earlier and earlier.source.parent == path.parent:
                 raise UsageError(f'{path}: {earlier.source} has the id "{spec.id}" too; change one')
             found[spec.id] = build_catalog(spec, path, config.tools.get(spec.id))
+        for tool, settings in config.tools.items():
+            if settings.graphql is not None:
+                found[tool] = _endpoint(places, tool, settings, is_taken=tool in found)
         for tool in config.tools.keys() - found.keys():
             raise UsageError(
                 f"{places.config_file}: [tools.{tool}] names no catalog; "
@@ -102,10 +123,21 @@ class Catalogs:
                     "routes": [f"{route.method} {route.template}" for route in leaf.routes],
                     "flags": sorted(leaf.fields),
                 }
+                if overlaps := leaf.spec.counts_as:
+                    entries[leaf.action]["countsAs"] = [it.command for it in overlaps]
         return dict(sorted(entries.items()))
 
-    def resolve(self, tool: str, argv: list[str], account: str | None = None) -> Invocation:
-        """The facts about a command line, and the request that it stands for."""
+    def resolve(
+        self,
+        tool: str,
+        argv: list[str],
+        account: str | None = None,
+        answer_to: Callable[[list[str]], Any] = lambda argv: None,
+    ) -> Invocation:
+        """The facts about a command line, and the request that it stands for.
+
+        `answer_to` gives the JSON of each read that has been made for it, by that read's argv.
+        """
         from anyruntime.catalogs.resolving import resolve_argv
         from anyruntime.catalogs.tree import build_tree
 
@@ -117,7 +149,8 @@ class Catalogs:
                 raise EffectError("ValueError", f"{tool} has no credential, so it has no accounts")
         if tool not in self._trees:
             self._trees[tool] = build_tree(catalog)
-        return resolve_argv(self._by_id.values(), catalog, self._trees[tool], argv, account)
+        tree = self._trees[tool]
+        return resolve_argv(self._by_id.values(), catalog, tree, argv, account, Reader(answer_to))
 
     def match(
         self,
@@ -130,6 +163,11 @@ class Catalogs:
         """The facts about a raw request, or None when its verb says all there is to say."""
         call = Call(method.upper(), url, headers, body if body_known else None, body_known)
         return match_call(self._by_id.values(), call)
+
+    def failures(self, url: "httpx.URL", *, is_graphql: bool = False) -> list[FailureSpec]:
+        """The bad answers that a request to `url` may get. The first that fits counts."""
+        declared = failures_at(self._by_id.values(), Call("GET", url, {}, None))
+        return [*declared, *(GRAPHQL if is_graphql else ())]
 
     def command_of(self, action: str) -> tuple[Catalog, Leaf] | None:
         catalog = self._by_id.get(action.partition(".")[0])

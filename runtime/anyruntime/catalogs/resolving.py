@@ -1,7 +1,8 @@
 """Turns argv into a request, then judges that request just as a raw call would be."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
@@ -14,8 +15,10 @@ from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import unset
 from anyruntime.catalogs.invocation import Invocation
-from anyruntime.catalogs.leaf import Leaf
+from anyruntime.catalogs.leaf import Field, Leaf
 from anyruntime.catalogs.matching import match_call
+from anyruntime.catalogs.recipe_book import recipe_named
+from anyruntime.catalogs.recipes import Reader, Unread
 from anyruntime.catalogs.routes import METHODS, climbs
 from anyruntime.catalogs.schema import CredentialSpec
 from anyruntime.catalogs.tree import parse_argv
@@ -31,6 +34,7 @@ def resolve_argv(
     tree: click.Command,
     argv: list[str],
     account: str | None,
+    read: Reader,
 ) -> Invocation:
     parse = parse_argv(tree, argv)
     leaf = catalog.leaves.get(parse.words)
@@ -47,14 +51,61 @@ def resolve_argv(
         facts, side_effect=leaf.side_effect, summary=leaf.spec.summary, target=leaf.target
     )
     if parse.usage is not None:
-        return facts
+        flags = _flags_beside_help(catalogs, catalog, leaf, parse.values) if parse.parsed else {}
+        return replace(facts, flags=flags)
     try:
         judge = _generic if leaf.spec.kind == "api" else _specific
         facts = judge(catalogs, catalog, leaf, parse.values)
+        if leaf.spec.recipe:
+            facts = _by_recipe(catalogs, catalog, leaf, parse.values, facts, read)
     except (ValueError, httpx.InvalidURL) as error:
         usage = parse_argv(tree, [*parse.words, "--help"]).usage
         return replace(facts, parsed=False, usage=f"Error: {error}\n\n{usage}")
     return replace(facts, request=_with_credential(facts.request or {}, catalog, leaf, account))
+
+
+def _flags_beside_help(
+    catalogs: Collection[Catalog], catalog: Catalog, leaf: Leaf, values: Values
+) -> dict[str, Flag]:
+    """As without --help. Where argv is too little to make a request of, as it gave them."""
+    fields = leaf.fields
+    needed = ["path"] if leaf.spec.kind == "api" else leaf.routes[0].names
+    if all(name in values or fields[name].default is not None for name in needed):
+        judge = _generic if leaf.spec.kind == "api" else _specific
+        with suppress(ValueError, httpx.InvalidURL):
+            return judge(catalogs, catalog, leaf, values).flags
+    return {name: _as_given(field, values) for name, field in fields.items()}
+
+
+def _as_given(field: Field, values: Values) -> Flag:
+    def cased(value: Any) -> Any:
+        return value.lower() if field.lower and isinstance(value, str) else value
+
+    if field.name not in values:
+        return unset(field)
+    value = values[field.name]
+    return Flag(list(map(cased, value)) if field.repeat else cased(value))
+
+
+def _by_recipe(
+    catalogs: Collection[Catalog],
+    catalog: Catalog,
+    leaf: Leaf,
+    values: Values,
+    outline: Invocation,
+    read: Reader,
+) -> Invocation:
+    """`outline` is the call as argv alone has it."""
+    recipe = recipe_named(leaf.spec.recipe or "")
+    try:
+        result = recipe.steps(values, read)
+        if not recipe.writes:
+            return replace(outline, answer=result.values)
+        return _specific(catalogs, catalog, leaf, values | result.values, result.headers)
+    except Unread as unread:
+        return replace(outline, unread=unread.argv)
+    except ValueError as error:
+        return replace(outline, problem=str(error))
 
 
 def _with_credential(
@@ -81,17 +132,25 @@ def _with_credential(
 
 
 def _specific(
-    catalogs: Collection[Catalog], catalog: Catalog, leaf: Leaf, values: Values
+    catalogs: Collection[Catalog],
+    catalog: Catalog,
+    leaf: Leaf,
+    values: Values,
+    more_headers: Mapping[str, str] = {},
 ) -> Invocation:
     path = sending.path_of(leaf, values)
     query = sending.encoded_pairs(leaf, "query", values)
     content, media_type = sending.content_of(leaf, values)
     headers = {"Content-Type": media_type} if content and media_type else {}
-    headers |= sending.headers_of(leaf, values)
+    headers |= {**sending.headers_of(leaf, values), **more_headers}
     request, call = _request(catalog, leaf.routes[0].method, path, query, content, headers)
     found = match_call(catalogs, call, prefer=leaf)
     if found is None or found.action != leaf.action:
         raise ValueError(f"with these values, {path} is not this command's route")
+    if leaf.spec.recipe:
+        inputs = (field for field in leaf.fields.values() if field.place == "input")
+        flags = found.flags | {field.name: _as_given(field, values) for field in inputs}
+        found = replace(found, flags=flags, wording=wording(leaf.spec, leaf.routes[0].names, flags))
     return replace(found, request=request)
 
 

@@ -95,6 +95,8 @@ class Route:
 
     method: str
     template: str
+    may_end_early: bool = False
+    """Its closing `{x*}` may be empty, as the path of a root folder is."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -126,6 +128,8 @@ class Route:
         pattern = re.escape(pieces[0])
         for star, literal in zip(pieces[2::3], pieces[3::3], strict=True):
             pattern += ("(.+)" if star else "([^/]+)") + re.escape(literal)
+        if self.may_end_early:
+            pattern = re.sub(r"(/?)\(\.\+\)$", r"(?:\1(.+))?", pattern)
         return re.compile(pattern, re.IGNORECASE | re.DOTALL)
 
     def match(self, segments: Segments) -> tuple[dict[str, str], bool] | None:
@@ -134,10 +138,10 @@ class Route:
         found = self._pattern.fullmatch(text)
         if not found:
             return None
-        values = dict(zip(self.names, found.groups(), strict=True))
+        values = dict(zip(self.names, found.groups(""), strict=True))
         rebuilt = _PLACEHOLDER.sub(lambda slot: values[slot[1]], self.template.strip("/"))
         plain = {name: value.replace(_INNER_SLASH, "/") for name, value in values.items()}
-        return plain, rebuilt == text
+        return plain, rebuilt.removesuffix("/") == text
 
     def fill(self, values: dict[str, str], joined: Collection[str] = ()) -> str:
         """The punctuation of a `joined` value is part of its style, and is not escaped."""
@@ -151,4 +155,7 @@ class Route:
                 raise ValueError(f"--{slot[1]} cannot be empty or have an empty, . or .. segment")
             return text
 
-        return _PLACEHOLDER.sub(quoted, self.template)
+        template = self.template
+        if self.may_end_early and set(values[self.names[-1]].split("/")) <= {"", "."}:
+            template = template.rpartition("/")[0] or "/"
+        return _PLACEHOLDER.sub(quoted, template)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from anyruntime.catalogs.failures import FailureSpec
 from anyruntime.files import read_toml
 from anyruntime.model.errors import UsageError
 
@@ -20,6 +21,8 @@ class FlagSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=
 
     key: str | list[str] | None = None
     """The provider's name for it. In a body, `a.b` nests and `a[].b` is a list of objects."""
+    also_keys: list[str] = []
+    """Other keys under which a raw call may say the same."""
     type: FlagType = "string"
     repeat: bool = False
     default: str | bool | int | float | None = None
@@ -82,6 +85,18 @@ class ItemsSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only
     """The field of the response that holds the list, if it is not the list itself."""
 
 
+class OverlapSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """Another command whose work this one can do, and whose deny and ask rules it answers to."""
+
+    command: str
+    when: str | None = None
+    """`FLAG=VALUE`, or `FLAG` for any value."""
+    without: list[str] = []
+    """Flags that mean something else there, and do not carry over."""
+    for_rules_on: list[str] = []
+    """It does only a part of that work, so only rules that test one of these flags apply."""
+
+
 class CredentialSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
     """The credential that a catalog's commands send."""
 
@@ -116,6 +131,11 @@ class CommandSpec(FlagSet, frozen=True, kw_only=True):
     route: str | None = None
     also_at: list[str] = msgspec.field(default_factory=list)
     """Other routes with the same effect."""
+    counts_as: list[OverlapSpec] = msgspec.field(default_factory=list)
+    recipe: str | None = None
+    """The built-in steps by which it reads before it sends."""
+    argument: str | None = None
+    """The flag that may be given as a bare word."""
     path: dict[str, FlagSpec] = msgspec.field(default_factory=dict)
     include: list[str] = msgspec.field(default_factory=list)
     required: list[str] = msgspec.field(default_factory=list)
@@ -149,6 +169,7 @@ class CatalogSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_on
     ignore: list[str] = []
     path: dict[str, FlagSpec] = {}
     sets: dict[str, FlagSet] = {}
+    failure: list[FailureSpec] = []
     command: list[CommandSpec] = []
 
     def action(self, words: tuple[str, ...]) -> str:

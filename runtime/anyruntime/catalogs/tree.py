@@ -8,6 +8,7 @@ from click.core import ParameterSource
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import from_text
 from anyruntime.catalogs.leaf import Field, Leaf
+from anyruntime.catalogs.recipe_book import recipe_named
 from anyruntime.catalogs.sending import BlobWord
 
 Words = tuple[str, ...]
@@ -84,6 +85,30 @@ class _Leaf(_Node):
     flag_names: dict[str, str]
     clearable: list[Field]
     required: list[str]
+    argument: str | None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words = list(args)  # The parser uses its list up.
+        try:
+            return super().parse_args(ctx, args)
+        except _Done as done:
+            if done.parse.help:
+                done.parse = self._beside_help(ctx, words, done.parse)
+            raise
+
+    def _beside_help(self, ctx: click.Context, args: list[str], parse: Parse) -> Parse:
+        """Help stops click before the other flags, which count though none is then required."""
+        texts, _, given = self.make_parser(ctx).parse_args(args)
+        values = {}
+        try:
+            for param in given:
+                text = texts.get(param.name or "")
+                if param.name in self.flag_names and isinstance(text, str | list | bool):
+                    value = param.type_cast_value(ctx, text)
+                    values[self.flag_names[param.name]] = list(value) if param.multiple else value
+        except click.UsageError:
+            return parse._replace(parsed=False)
+        return parse._replace(values=values)
 
     def invoke(self, ctx: click.Context) -> Parse:
         given = {
@@ -91,6 +116,14 @@ class _Leaf(_Node):
             for name, value in ctx.params.items()
             if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
         }
+        if self.argument:
+            sources = [name for name, flag in self.flag_names.items() if flag == self.argument]
+            count = sum(
+                ctx.get_parameter_source(it) is ParameterSource.COMMANDLINE for it in sources
+            )
+            if count > 1 or (count == 0 and self.argument in self.required):
+                word = self.argument.upper()
+                return self._refusal(ctx, f"Give {word} once, bare or as --{self.argument}.")
         for field in self.clearable:
             if given.pop(f"no-{field.name}", False):
                 if field.name in given:
@@ -135,10 +168,11 @@ def _parameter(leaf: Leaf, field: Field, identifier: str) -> click.Parameter:
         or (field.place == "path" and field.default is None)
         or (leaf.spec.kind == "graphql" and field.name == "query")
     )
+    required = required and field.name != leaf.spec.argument
     notes = [field.help, "Repeatable." * field.repeat]
     if field.clearable and field.name in leaf.spec.required:
         notes.append("[required]")
-    if field.default is not None:
+    if field.default not in (None, ""):
         notes.append(f"[default: {field.default}]")
     shared: dict[str, Any] = {"required": required, "help": " ".join(filter(None, notes))}
     if field.type == "boolean":
@@ -148,12 +182,20 @@ def _parameter(leaf: Leaf, field: Field, identifier: str) -> click.Parameter:
     )
 
 
+def _is_given_by_argv(leaf: Leaf, field: Field) -> bool:
+    if leaf.spec.recipe:
+        return (
+            field.place in ("path", "input") or field.name in recipe_named(leaf.spec.recipe).takes
+        )
+    return field.place != "derived"
+
+
 def _leaf_command(leaf: Leaf) -> _Leaf:
     # Flag names need not be Python identifiers, which click's own names must be.
     fields = {
         f"flag{index}": field
         for index, field in enumerate(leaf.fields.values())
-        if field.place != "derived"
+        if _is_given_by_argv(leaf, field)
     }
     command = _Leaf(
         leaf.spec.words[-1],
@@ -164,7 +206,12 @@ def _leaf_command(leaf: Leaf) -> _Leaf:
         epilog=f"Action {leaf.action}: {'may write' if leaf.side_effect else 'reads only'}.",
     )
     command.flag_names = {identifier: field.name for identifier, field in fields.items()}
-    command.required = leaf.spec.required
+    command.required = [name for name in leaf.needed if leaf.fields[name].default is None]
+    command.argument = leaf.spec.argument
+    if name := leaf.spec.argument:
+        kind, word = _Typed(leaf.fields[name]), f"[{name.upper()}]"
+        command.params.append(click.Argument(["bare"], type=kind, required=False, metavar=word))
+        command.flag_names["bare"] = name
     command.clearable = [field for field in fields.values() if field.clearable]
     for index, field in enumerate(command.clearable):
         note = "Send an empty list." if field.repeat else "Send null."

@@ -25,6 +25,7 @@ def check_edit(store: Store, hold: Hold, edited: Object) -> Facts:
     assert options is not None
     places = store.places.for_run(options)
     environment = Environment(places, load_config(places), options)
+    environment.tool_answers.update(hold.question.facts.preview.get("answers", {}))
     effect = find_effect(hold.question.effect)
     # A program's unknown options are ignored. A person's is a slip that changes what is sent.
     known = getattr(effect.payload, "__struct_fields__", ())
@@ -40,6 +41,8 @@ def check_edit(store: Store, hold: Hold, edited: Object) -> Facts:
         trial.revise(edited)
         trial.check_masks()
         facts = Call(effect, edited, hold.position).describe(environment)
+        if unfinished := facts.preview.get("unfinished"):
+            raise UsageError(f"the edit was not accepted. {unfinished}")
         if refusal := Judge(rules, options.grants).verdict(facts).refusal:
             raise refusal
     except EffectError as error:

@@ -39,6 +39,8 @@ class Inspection:
     decision: Ruling
     rule: str | None
     """The rule that decides; None when reads pass and writes ask."""
+    hint: str | None = None
+    """What else bears on the verdict, such as a setting that would change it."""
 
     def as_json(self) -> Object:
         return {
@@ -52,6 +54,7 @@ class Inspection:
             "capability": self.capability,
             "decision": self.decision,
             "rule": self.rule,
+            **({"hint": self.hint} if self.hint else {}),
         }
 
 
@@ -92,6 +95,7 @@ def inspect_effect(
         capability=facts.capability,
         decision=decision,
         rule=rule.label if rule else None,
+        hint=facts.preview.get("hint"),
     )
 
 

@@ -54,9 +54,16 @@ class Policy:
     def _restricting(self, facts: Facts) -> Iterator[Rule | None]:
         """Rules that the call answers to under other names. No allow of its action lifts them."""
         for other in facts.also:
-            yield _deciding(self.rules, replace(other, address=facts.address))
+            rules = (rule for rule in self.rules if _carries_over(rule, facts, other))
+            yield _deciding(rules, replace(other, address=facts.address))
         if facts.address and facts.action != f"http.{facts.address.methods[0].lower()}":
             yield _deciding((rule for rule in self.rules if rule.guards_an_address), facts)
+
+
+def _carries_over(rule: Rule, facts: Facts, other: Facts) -> bool:
+    if (flags := other.for_rules_on) is None:
+        return True
+    return not rule.matches(facts) and (not flags or any(name in rule.when for name in flags))
 
 
 def _deciding(rules: Iterable[Rule], facts: Facts) -> Rule | None:

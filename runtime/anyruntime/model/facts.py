@@ -54,6 +54,9 @@ class Facts(msgspec.Struct, frozen=True):
     """The flags that a narrow pattern for this call would pin."""
     also: tuple["Facts", ...] = ()
     """Other actions that the same request amounts to. Their deny and ask rules apply too."""
+    for_rules_on: tuple[str, ...] | None = None
+    """Set on one of `also` that the call only counts as. A rule that covers the call itself has
+    had its say; of the others, if flags are named, only those apply that test one of them."""
     parts: tuple["Facts", ...] = ()
     """Further changes that the call makes, such as a patch's other files. Each must be allowed."""
     binding: dict[str, Any] = {}

@@ -113,6 +113,8 @@ class Meta(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """A write in words. model/titles.py gives them for any record."""
     title_kind: str | None = None
     outcome: Outcome | None = None
+    complaint: str | None = None
+    """The service's own code or first error, where its catalog takes the answer for a failure."""
     approval: Approval | None = None
     ruling: Literal["allow", "deny"] | None = None
     """What the standing rules said of a call that was held, planned or skipped, unless to ask."""
@@ -130,6 +132,8 @@ class Meta(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """The position of a read that its batch sent early, and that the run ended before reaching."""
     hosted: bool = False
     """The host made the call for itself, as it does to refresh a token."""
+    read_for: str | None = None
+    """The position of the command that needed this read first."""
     credential: CredentialUse | None = None
     usage: Usage | None = None
     diff: str | None = None

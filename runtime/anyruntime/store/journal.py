@@ -159,7 +159,7 @@ class Journal:
         """Advance past the record, and give it its place in the tree and its totals."""
         spans = self.open_spans
         self.seq = record.seq = self.seq + 1
-        record.is_error = record.is_error or record.error is not None
+        record.is_error = record.is_error or bool(record.error or record.meta.complaint)
         record.pair = spans.pop().seq if record.kind == "end" else None
         record.parent, record.depth = spans[-1].seq if spans else 0, len(spans)
         record.input_chunks = record.output_chunks = None

@@ -84,6 +84,9 @@ class Records:
     def writes(self) -> Iterator[Record]:
         return self.rows("is_write")
 
+    def made_for_other_calls(self) -> Iterator[Record]:
+        return self.rows("""instr(envelope, '"readFor":')""")
+
     def spans_named(self, name: str) -> Iterator[Record]:
         return self.rows("kind = 'begin' AND name = ?", name)
 

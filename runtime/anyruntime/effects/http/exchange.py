@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from anyruntime.call import Call
 from anyruntime.effects.http.credentials import Attachment, Credentials
+from anyruntime.effects.http.outcomes import Answers
 from anyruntime.effects.http.request import Request
 from anyruntime.effects.http.transport import Transport
 from anyruntime.model.values import Object
@@ -21,9 +22,10 @@ class Prepared(NamedTuple):
 class Exchange:
     """Fetches a request's credential before its intent, and sends it after."""
 
-    def __init__(self, credentials: Credentials, transport: Transport) -> None:
+    def __init__(self, credentials: Credentials, transport: Transport, answers: Answers) -> None:
         self._credentials = credentials
         self._transport = transport
+        self._answers = answers
 
     def prepare(self, call: Call[Any], request: Request) -> None:
         call.attached = Prepared(request, self._credentials.attach(call, request))
@@ -36,7 +38,10 @@ class Exchange:
     def send(self, call: Call[Any]) -> Object:
         request, attachment = call.attached
         output = self._transport.exchange(request, attachment.headers, attachment.url)
-        if output["status"] == 401:
+        answer = self._answers.read(call, request, output)
+        call.meta.outcome = answer.outcome if call.is_write else None
+        call.meta.complaint = answer.complaint
+        if answer.is_token_dead:
             attachment.rejected()
         return output
 

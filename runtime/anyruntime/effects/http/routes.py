@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from anyruntime.auth.misplaced import is_like_a_key
 from anyruntime.catalogs import Invocation
 from anyruntime.catalogs.call import Call
+from anyruntime.catalogs.endpoints import advice_on, looks_like_graphql
 from anyruntime.catalogs.inverses import caveat
 from anyruntime.effects.http.model_routes import is_model_route
 from anyruntime.effects.http.request import Request
@@ -37,7 +38,7 @@ def classify(environment: Environment, request: Request) -> Facts:
     if facts.capability != "llm.chat" and (texts := request.blob_texts(blobs)):
         facts = replace(facts, preview={**facts.preview, "blobs": texts})
     if invocation is None:
-        return facts
+        return _noting_graphql(facts, request, body) if facts.mutates else facts
     if invocation.action is None:
         others = tuple(facts_of(other) for other in invocation.also)
         is_parsed = facts.parsed and invocation.parsed
@@ -46,6 +47,14 @@ def classify(environment: Environment, request: Request) -> Facts:
         undo = caveat(found[1], invocation.flags)
         facts = replace(facts, preview={**facts.preview, "undo": undo})
     return with_invocation(facts, invocation)
+
+
+def _noting_graphql(facts: Facts, request: Request, body: bytes | None) -> Facts:
+    call = Call(request.method, request.url, dict(request.headers), body)
+    if not looks_like_graphql(call):
+        return facts
+    hint = {"hint": advice} if (advice := advice_on(call)) else {}
+    return replace(facts, preview={**facts.preview, "graphql": True, **hint})
 
 
 def with_invocation(facts: Facts, invocation: Invocation) -> Facts:
@@ -69,6 +78,7 @@ def facts_of(invocation: Invocation) -> Facts:
         parsed=invocation.parsed,
         target=invocation.target,
         also=tuple(facts_of(other) for other in invocation.also),
+        for_rules_on=invocation.for_rules_on,
         preview={"summary": invocation.summary, "wording": invocation.wording},
     )
 
