@@ -85,7 +85,7 @@ def _cell(name: str, value: Any) -> str:
 
 def _print_table(writes: Iterable[Write]) -> None:
     rows = (
-        (words.when(it), it.run, it.seq or "", it.outcome, words.decider(it), it.title)
+        (words.when(it), it.run, it.seq or "", it.outcome, words.decider(it), words.title(it))
         for it in writes
     )
     is_empty = True

@@ -18,6 +18,10 @@ def program(write: Write) -> str:
     return "undo" if write.program == UNDO_PROGRAM else write.program
 
 
+def title(write: Write) -> str:
+    return f"{write.title} → {write.complaint}" if write.complaint else write.title
+
+
 def when(write: Write) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(write.at))
 

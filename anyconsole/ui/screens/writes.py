@@ -30,7 +30,10 @@ class WriteList(Window[Write]):
         styles = {"changed": palette.mutate, "refused": palette.faint, "failed": palette.faint}
         left = [
             *drawing.fit([(item.outcome, styles.get(item.outcome, palette.held))], 9),
-            (item.title, palette.faint if item.outcome in ("refused", "failed") else palette.plain),
+            (
+                words.title(item),
+                palette.faint if item.outcome in ("refused", "failed") else palette.plain,
+            ),
         ]
         who = words.decider(item, briefly=not is_wide)
         program = drawing.fit([(f" {words.program(item)}", palette.strong)], 22) if is_wide else []

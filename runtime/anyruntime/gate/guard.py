@@ -132,7 +132,7 @@ class Guard:
         in_use += [ref for ref in refs.BUILT_IN if ref.startswith("llm.")]
         in_use += Grants(places, uses_keyring=False).stored_refs()
         urls = [*config.llm.origins, config.any.base_url]
-        urls += [service.base_url for service in config.tools.values()]
+        urls += [service.base_url or service.graphql for service in config.tools.values()]
         return {*_hosts_in(urls), *(host for ref in in_use for host in self._hosts_of_ref(ref))}
 
     def _hosts_of_ref(self, ref: str) -> list[str]:

@@ -24,6 +24,7 @@ class Write(msgspec.Struct, frozen=True):
     title: str
     outcome: Standing
     approval: Approval | None
+    complaint: str | None = None
 
     @property
     def at(self) -> float:
@@ -38,6 +39,7 @@ class Write(msgspec.Struct, frozen=True):
             "action": self.action,
             "title": self.title,
             "outcome": self.outcome,
+            **({"complaint": self.complaint} if self.complaint else {}),
             "by": approval and approval.by,
             "via": approval and approval.via,
             "who": approval and approval.who,

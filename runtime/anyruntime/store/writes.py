@@ -83,6 +83,7 @@ def _recorded(
             (at, run_no, seq),
             *(run_id, program, seq, action),
             *(title_of_record(record).text, record.outcome or "unknown", record.approval),
+            record.meta.complaint,
         )
         for at, run_no, seq, action, run_id, program in rows
         if (record := Records(store, run_no).row(seq))
