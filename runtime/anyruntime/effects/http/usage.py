@@ -21,16 +21,25 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 def documents_in(body: object) -> list[Object]:
-    """The objects of a JSON body, or of a stream of server-sent events."""
+    """The objects of a JSON body, of JSON lines, or of a stream of server-sent events."""
     if not isinstance(body, str):
         return []
     text = body.removeprefix("\ufeff")
-    found = []
+    found: list[Any] = []
     for candidate in [text] if text.lstrip().startswith(("{", "[")) else _event_data(text):
-        with suppress(ValueError, RecursionError):
-            value = loads(candidate)
-            found += value if isinstance(value, list) else [value]
+        # Some servers put no blank line between events.
+        found += _values_in(candidate) or [
+            value for line in _LINE_END.split(candidate) for value in _values_in(line)
+        ]
     return [document for document in found if isinstance(document, dict)]
+
+
+def _values_in(text: str) -> list[Any]:
+    try:
+        value = loads(text)
+    except (ValueError, RecursionError):
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _event_data(stream: str) -> list[str]:
