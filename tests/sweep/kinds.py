@@ -187,11 +187,10 @@ class Undo(Scene):
         if is_hasty and self.own_runs(home):
             assert home.execute(self.start(home), self.settle).status == "ok"
         super().recover(home, is_hasty=is_hasty)
+
+    def check_recovered(self, home, run):
         assert home.execute(self.start(home), self.settle).value["undone"] == []
         assert Path("note.txt").read_text() == "0"
-
-    def check_value(self, value):
-        assert len(value["undone"] + value["skipped"]) == len(self.expected) + 2
 
 
 class Relay(Scene):

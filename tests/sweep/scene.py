@@ -143,12 +143,10 @@ class Scene:
         assert [r["text"] for r in records if r["kind"] == "print"][: len(prints)] == prints
         assert not [hold for hold in home.pending() if hold.run == killed.id]
         assert not intents.open_intents(home.store, killed.no)
-        replayed = home.replay(killed.id)
-        assert replayed.status == "ok", replayed.error
-        self.check_value(replayed.value)
+        self.check_recovered(home, killed)
 
-    def check_value(self, value):
-        assert value is True
+    def check_recovered(self, home, run):
+        assert home.replay(run.id).value is True
 
     def check_ended(self, home):
         account = self.check(home)

@@ -8,8 +8,12 @@ import sys
 import threading
 import traceback
 from contextlib import contextmanager, nullcontext
+from functools import cache
+
+import httpx
 
 from anyruntime.catalogs import Catalogs
+from anyruntime.drivers.program import runner
 from tests.support.home import PATIENCE, Home
 from tests.support.server import Server
 
@@ -57,16 +61,21 @@ class Doom:
         sys.settrace(None)
 
 
-def _load_catalogs_once():
-    """Reading them would be half of each child's work, and it writes nothing."""
+def _load_once():
+    """The catalogs, the certificates and the interpreter's check would be most of a child's work.
+
+    They only read.
+    """
+    httpx.create_ssl_context = cache(httpx.create_ssl_context)
+    runner.ensure_interpreter = cache(runner.ensure_interpreter)
     load, loaded = Catalogs.load, {}
 
-    def load_once(places, config):
+    def catalogs(places, config):
         if (key := repr(config.tools)) not in loaded:
             loaded[key] = load(places, config)
         return loaded[key]
 
-    Catalogs.load = staticmethod(load_once)
+    Catalogs.load = staticmethod(catalogs)
 
 
 class Stage:
@@ -76,7 +85,7 @@ class Stage:
         self.live, self._ready = folder / "live", folder / "ready"
         self.server = Server()
         os.environ["ANYCONSOLE_HOME"] = str(self.live / "home")
-        _load_catalogs_once()
+        _load_once()
 
     def clear(self):
         for folder in (self.live, self._ready):
