@@ -14,7 +14,7 @@ import traceback
 from collections import Counter
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -24,27 +24,32 @@ from tests.sweep import kinds
 from tests.sweep.scene import OUTCOMES
 from tests.sweep.stage import Doom, Stage
 
-# Each kind's share of the points, in thousandths. SDK scripts get few, as each takes seconds.
 KINDS = {
-    "openai": (kinds.OpenAi, 2),
-    "program": (kinds.Program, 290),
-    "batch": (kinds.Batch, 200),
-    "apply": (kinds.Apply, 180),
-    "undo": (kinds.Undo, 130),
-    "relay": (kinds.Relay, 188),
-    "requests": (kinds.Requests, 10),
+    "program": kinds.Program,
+    "batch": kinds.Batch,
+    "apply": kinds.Apply,
+    "undo": kinds.Undo,
+    "relay": kinds.Relay,
+    "requests": kinds.Requests,
+    "openai": kinds.OpenAi,
 }
+# The more a kind's point costs, the fewer it gets.
+SHARES = "program=3000,batch=2200,apply=1400,undo=700,relay=2600,requests=80,openai=20"
 POINTS_TO_A_SCENE = 50
 FAILED = "FAILED"
 
 
-def scenes_for(points, names):
+def shares(text):
+    pairs = (pair.split("=") for pair in text.split(","))
+    if (found := {name: int(share) for name, share in pairs}).keys() - KINDS.keys():
+        raise argparse.ArgumentTypeError(f"the kinds are {', '.join(KINDS)}")
+    return found
+
+
+def scenes_for(points, shares):
     """(kind, number, points) for each scene, mixed so that a sweep cut short has every kind."""
-    edges = [0]
-    for name in names:
-        edges.append(edges[-1] + KINDS[name][1])
-    scenes = []
-    for name, (low, high) in zip(names, pairwise(edges), strict=True):
+    edges, scenes = [0, *accumulate(shares.values())], []
+    for name, (low, high) in zip(shares, pairwise(edges), strict=True):
         share = points * high // edges[-1] - points * low // edges[-1]
         count = math.ceil(share / POINTS_TO_A_SCENE)
         scenes += [(n / count, name, n, len(range(n, share, count))) for n in range(count)]
@@ -55,7 +60,7 @@ def sweep(stage, name, seed, points):
     """Yields the outcome of each kill. One falls in each of `points` equal stretches of the run."""
     chance, whole = random.Random(seed), Doom()
     stage.clear()
-    scene = KINDS[name][0](chance, stage.server)
+    scene = KINDS[name](chance, stage.server)
     stage.play_here(scene.set_up)
     stage.keep()
     stage.restore()
@@ -155,11 +160,11 @@ def gather(pipes, tally):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("points", type=int)
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--shares", type=shares, default=SHARES, help="default: %(default)s")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    scenes, tally = scenes_for(options.points, options.kinds), Tally(options.points)
+    scenes, tally = scenes_for(options.points, options.shares), Tally(options.points)
     forking, workers, pipes = multiprocessing.get_context("fork"), [], []
     taken = forking.Value("i")
     with tempfile.TemporaryDirectory(prefix="kill-sweep-", ignore_cleanup_errors=True) as folder:
