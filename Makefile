@@ -1,10 +1,11 @@
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.13
+POINTS ?= 10000
 BIN := .venv/bin
 # Other makers' agents run with no network but loopback.
 OFFLINE := bwrap --unshare-net --dev-bind / /
 
-.PHONY: demo test test-long test-agents mcp-parts services lint bench install-matrix screenshots reference
+.PHONY: demo test test-long test-agents kill-sweep mcp-parts services lint bench install-matrix screenshots reference
 
 demo: .venv/.runtime
 	$(BIN)/anyconsole demo
@@ -17,6 +18,9 @@ test-long: .venv/.dev mcp-parts services .venv-node
 
 test-agents: .venv/.dev tests/support/agents/node_modules
 	$(OFFLINE) $(BIN)/pytest -m agents -q
+
+kill-sweep: .venv/.dev
+	$(BIN)/python -m tests.sweep $(POINTS)
 
 mcp-parts: .venv-mcp/.installed tests/support/mcp_parts/node_modules
 
