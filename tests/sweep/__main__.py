@@ -112,9 +112,16 @@ def work(folder, scenes, taken, seed, results):
         if index >= len(scenes):
             return
         name, number, points = scenes[index]
-        for outcome in sweep(stage, name, f"{name} {number} of seed {seed}", points):
-            before, spent = spent, cpu_seconds()
-            results.send((name, outcome, spent - before))
+        named = f"{name} {number} of seed {seed}"
+        try:
+            for outcome in sweep(stage, name, named, points):
+                before, spent = spent, cpu_seconds()
+                results.send((name, outcome, spent - before))
+        except BrokenPipeError:
+            return
+        except Exception:
+            # The other scenes go on, and the count falls short.
+            print(f"{named}, with no kill: {traceback.format_exc()}", file=sys.stderr, flush=True)
 
 
 class Tally:

@@ -132,7 +132,8 @@ class Scene:
     def recover(self, home, *, is_hasty):
         """`is_hasty` gives the first command again before any resume, where that is safe."""
         if not (own := self.own_runs(home)):
-            return self.act(home)
+            self.act(home)
+            return
         killed = own[-1]
         before = [record for record in home.records(killed.id) if record["kind"] != "cell"]
         if killed.status != "ok":
