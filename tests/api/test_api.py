@@ -128,6 +128,9 @@ def test_the_documented_examples_work(home, server):
         )
         assert done.returncode == code and message in done.stdout, done.stdout
     assert len(server.hits) == hits and home.find().origin == "live"
+    home.write("tidy.py", source)
+    rehearsed = subprocess.check_output([sys.executable, "rehearse.py"], text=True)
+    assert (rehearsed, len(server.writes)) == ("0 undone, 1 skipped\n", 2)
 
 
 def test_an_argument_of_the_wrong_type_is_refused_before_anything_runs(home):
