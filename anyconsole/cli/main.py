@@ -7,7 +7,7 @@ import click
 
 from anyconsole.cli.output import tell
 from anyruntime.client import StoreError
-from anyruntime.client.system import suspend_safely
+from anyruntime.client.system import suspending_safely
 from anyruntime.model.errors import EffectError, UsageError
 
 _MODULE_OF = {
@@ -79,10 +79,10 @@ def cli(ctx: click.Context) -> None:
         open_console()
 
 
+@suspending_safely()
 def main() -> None:
     # httpx imports its own command line, and so rich and pygments, unless that cannot be had.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    suspend_safely()
     try:
         cli(prog_name="anyconsole")
     except (UsageError, EffectError) as error:

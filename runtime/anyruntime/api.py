@@ -15,6 +15,7 @@ from anyruntime.client import Client
 from anyruntime.client import holds as answers
 from anyruntime.client.history import names_a_file
 from anyruntime.client.starts import Start
+from anyruntime.client.system import suspending_safely
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.holds import PROMPTS, Hold
@@ -176,6 +177,7 @@ class _Relay(FrontEnd):
             self.events.put(hold)
 
 
+@suspending_safely()
 def _watch(client: Client, start: Start, approve: Approve | None) -> Result:
     if approve is not None and not callable(approve):
         raise UsageError("approve is a function that takes a Request, or None.")

@@ -3,8 +3,11 @@
 import signal
 import threading
 import weakref
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
+# Ignored by default, so that one which comes after the handler has gone does no harm.
+_IS_SAFE = signal.SIGURG
 _guards: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
 _registry = threading.Lock()
 
@@ -34,13 +37,14 @@ class _Request:
                     held.callback(guard.release)
                 else:
                     self.is_safe = True
-                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+                    signal.pthread_kill(threading.main_thread().ident or 0, _IS_SAFE)
                     self.over.wait()
             self.over.wait(0.001)
 
 
-def suspend_safely() -> None:
-    """From here on. For the main thread of a command."""
+@contextmanager
+def suspending_safely() -> Iterator[None]:
+    """Does nothing off the main thread, or in a process that has its own use for the signals."""
     requests: list[_Request] = []
 
     def on_request(*_: object) -> None:
@@ -60,7 +64,17 @@ def suspend_safely() -> None:
             request.over.set()
         requests.clear()
 
-    if signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
-        signal.signal(signal.SIGTSTP, on_request)
-        signal.signal(signal.SIGUSR2, on_safe)
-        signal.signal(signal.SIGCONT, on_continue)
+    handlers = {signal.SIGTSTP: on_request, _IS_SAFE: on_safe, signal.SIGCONT: on_continue}
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or any(signal.getsignal(number) != signal.SIG_DFL for number in handlers):
+        handlers = {}
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number in handlers:
+            signal.signal(number, signal.SIG_DFL)
+        if requests:
+            on_continue()
+            signal.raise_signal(signal.SIGTSTP)

@@ -130,6 +130,7 @@ def test_a_hidden_variable_is_explained_once(home, monkeypatch):
     key, region = home.person.notices
     assert key.index('env = "STRIPE_KEY"') < key.index('allow = ["STRIPE_KEY"]')
     assert 'allow = ["REGION"]' in region and "never-shown" not in key + region
+    assert str(home.places.config_file) in key
     home.config("\n".join(line for line in key.splitlines() if line.startswith("  ")))
     assert home.value(script("key", key="os.environ['STRIPE_KEY']")) == [
         "anyconsole_key__local.key.stripe_5Fkey__"
@@ -184,3 +185,40 @@ def test_requests_sends_a_key_as_it_would_under_plain_python(home, server, bound
     (hit,) = server.hits
     assert hit.headers["Authorization"] == "Basic " + base64.b64encode(f"{KEY}:".encode()).decode()
     assert hit.target == f"/?k={quote(KEY, safe='')}"
+
+
+def test_a_cut_in_a_commands_output_gives_away_no_key(home, bound):
+    half, encoded = 512 * 1024, base64.b64encode(KEY.encode()).decode()
+    for name, gap in (("long", 0), ("longer", 4 * half)):
+        text = " " * (half - 10) + KEY + " " * gap + encoded + " " * (half - 15)
+        (home.workspace / name).write_text(text)
+    for name, text in {"a": KEY[:10], "b": KEY[10:], "c": KEY[:2], "d": KEY[2:]}.items():
+        home.write(name, f"\n{text}" if name in "ac" else text)
+    source = """
+        def in_two_polls(first, second):
+            wait = f"until [ -e {first}.go ]; do sleep .02; done"
+            handle = sh.spawn(f"cat {first}; {wait}; cat {second}")
+            while not (early := sh.poll(handle, 0.05)["stdout"]):
+                pass
+            fs.write(f"{first}.go", "")
+            return [early, sh.poll(handle, 60)["stdout"]]
+
+        def main():
+            cut = [sh(f"cat {name}").out.split() for name in ("long", "longer")]
+            return cut, in_two_polls("a", "b"), in_two_polls("c", "d")
+    """
+    cut, held_back, begun = home.value(source, control.approve, shell=True)
+    both = len(KEY + encoded)
+    assert cut == [f"[… {size} bytes left out …]".split() for size in (both, both + 4 * half)]
+    assert (held_back, begun) == (["\n", STAND_IN], ["\nc4", "***"])
+
+
+def test_an_sdk_is_never_turned_back_to_its_default_server(home, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:11434/v1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://me:hunter22@127.0.0.1:4000")
+    looks = (f"os.environ.get('{name}_BASE_URL')" for name in ("OPENAI", "ANTHROPIC"))
+    source = script(*looks, key="None")
+    assert home.value(source) == ["http://127.0.0.1:11434/v1", "unavailable"]
+    assert b"hunter22" not in home.stored_bytes()
+    home.config('[env]\nallow = ["ANTHROPIC_BASE_URL"]')
+    assert home.value(source)[1].endswith("@127.0.0.1:4000")

@@ -138,3 +138,8 @@ def test_an_ended_run_can_be_resumed(home, server, ending):
     assert home.find().status == "interrupted" and home.records()[-1]["interrupted"]
     server.routes["/"] = "enough"
     assert home.resume().value == "finished" and len(server.writes) == 1
+
+
+def test_a_scripts_own_option_is_shown_its_place(home):
+    done = home.cli("run", home.write("agent.py", ""), "--limit", "3")
+    assert done.returncode == 2 and "anyconsole run agent.py -- --limit" in done.stderr

@@ -229,3 +229,18 @@ def test_a_glob_with_a_slash_matches_the_path(home, glob, names):
         home.write(name, "")
     entries = home.value(f"def main(): return fs.list('ws', {glob!r})", shell=True)
     assert [entry["path"].rpartition("/")[2] for entry in entries] == names
+
+
+@pytest.mark.parametrize("decision", ["deny", "ask"])
+def test_a_deep_listing_stays_out_of_a_folder_that_a_rule_closes(home, decision):
+    for name in ("d/open/a.txt", "d/private/b.txt", "d/private/more/c.txt"):
+        home.write(name, "")
+    (home.workspace / "link").symlink_to("d")
+    rule = 'action = "fs.*"\nwhen.path = { glob = "d/private/**" }'
+    home.policy(f'[[rule]]\n{rule}\ndecision = "{decision}"')
+    lists = ("'d', depth=9", "'link', '**/*.txt'", "'.', 'd/private/*'", "'d/private', depth=9")
+    names = (f"[e['path'].rpartition('/')[2] for e in fs.list({each})]" for each in lists)
+    *above, itself = attempt(home, *names)
+    assert above == [["open", "a.txt", "private"], ["a.txt"], []]
+    assert itself == ("policy_denied" if decision == "deny" else ["b.txt", "more", "c.txt"])
+    assert home.effects("fs.list")[0]["output"]["closed"] == [f"{home.workspace}/d/private"]

@@ -159,11 +159,15 @@ def test_syncs_pass_the_drives_cache_where_the_system_can(home, monkeypatch):
     assert home.store.execute("PRAGMA fullfsync").fetchone() == (1,)
 
 
-def test_ctrl_z_never_leaves_the_store_locked(home, server):
+@pytest.mark.parametrize("is_api", [False, True])
+def test_ctrl_z_never_leaves_the_store_locked(home, server, is_api, monkeypatch):
     # Storing a large answer takes a long transaction.
     server.routes["/"] = lambda hit: os.urandom(2 * MIB).hex()
     program = home.write("a.py", f"while True: http.get('{server.url}/')")
     home.store.wait_at_most(0)
+    if is_api:
+        caller = [sys.executable, "-c", "import anyruntime, sys; anyruntime.run(sys.argv[2])"]
+        monkeypatch.setattr("tests.support.home.COMMAND", caller)
     process = home.start("run", program, process_group=0)
 
     def is_locked():

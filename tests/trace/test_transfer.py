@@ -294,3 +294,16 @@ def test_a_mutated_export_is_refused_or_harmless(sample, elsewhere):
         assert (result.error or {}).get("type") != "HostFault", result.error
         outcomes.append(result.status)
     assert {"refused", "ok", "diverged"} <= set(outcomes)
+
+
+def test_an_export_says_which_blob_it_has_to_leave_out(home):
+    home.value("kept = [blob.from_bytes(data, 'text/plain') for data in (b'one', b'two')]")
+    run, told = home.find(), []
+    assert list(export_lines(home.store, run, told.append)) and not told
+    damaged, deleted = (hashlib.sha256(data).hexdigest() for data in (b"one", b"two"))
+    (home.places.blobs / damaged).write_bytes(b"on")
+    done = home.cli("trace", "export", "last")
+    assert f"{damaged} is damaged" in done.stderr and f'"hash":"sha256:{deleted}"' in done.stdout
+    (home.places.blobs / deleted).unlink()
+    assert list(export_lines(home.store, run, told.append))
+    assert len(told) == 1 and "lacks a blob and 1 more" in told[0]

@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import json
-from collections.abc import Generator, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,11 +26,18 @@ PIECE_BYTES = 384 * 1024
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def export_lines(store: Store, run: RunSummary) -> Generator[str, None, None]:
+def export_lines(
+    store: Store, run: RunSummary, warn: Callable[[str], None] = warnings.warn
+) -> Generator[str, None, None]:
     """Each line ends in a newline. A blob comes before the first record that needs it."""
     with snapshot(store):
-        for line in _Export(store, run).lines():
+        export = _Export(store, run)
+        for line in export.lines():
             yield _encode(line) + "\n"
+    if export.left_out:
+        first, *others = export.left_out.values()
+        more = f" and {len(others):,} more" if others else ""
+        warn(f"The export lacks a blob{more}, which a replay cannot read: {first}.")
 
 
 @contextmanager
@@ -64,6 +72,8 @@ class _Export:
         kept = store.execute("SELECT hash FROM run_blobs WHERE run = ?", (run.no,))
         self._kept = {hash for (hash,) in kept}
         self._sent: set[str] = set()
+        self.left_out: dict[str, str] = {}
+        """By hash, what is wrong with the blob."""
 
     def lines(self) -> Iterator[Object]:
         yield header_of(self._store, self._run)
@@ -106,8 +116,10 @@ class _Export:
         for hash in filter(self._kept.__contains__, hashes):
             try:
                 size = blobs.path(hash).stat().st_size
-            except EffectError:
-                continue  # A program can name a blob that never existed.
+            except EffectError as error:
+                # No reason to give up the rest: a program can name a blob that never existed.
+                self.left_out[hash] = error.message
+                continue
             yield from self._blob(hash, size, blobs.pieces(hash, PIECE_BYTES) if size else [b""])
 
     def _blob(self, hash: str, size: int, pieces: Iterable[bytes]) -> Iterator[Object]:

@@ -118,10 +118,24 @@ class Scrubber:
         """Scrubs text that is still arriving, less its end where that could begin a secret."""
         # An encoded key is one word, and a key that is not known yet is learnt once it is whole.
         text = self.text(text).rstrip(_IN_A_SPELLING)
-        for secret in list(self._refs):
-            begun = (size for size in range(len(secret), 0, -1) if text.endswith(secret[:size]))
-            text = text[: len(text) - next(begun, 0)]
-        return text
+        data = text.encode(errors="surrogatepass")
+        return data[: len(data) - self.begun(data)].decode(errors="surrogatepass")
+
+    def begun(self, data: bytes) -> int:
+        """How many bytes at the end of `data` are the start of a secret, short of its whole."""
+        secrets = [secret.encode(errors="surrogateescape") for secret in list(self._refs)]
+        if data.endswith(tuple(secrets)):
+            return 0
+        starts = (secret[:size] for secret in secrets for size in range(len(secret)))
+        return max(map(len, filter(data.endswith, starts)), default=0)
+
+    def across(self, before: bytes, after: bytes) -> tuple[int, int]:
+        """How many bytes on each side of a cut belong to a secret that it runs through."""
+        cut = len(before)
+        for found in self._finder.find(before + after) if self._finder and before else ():
+            if found.start < cut < found.end:
+                return cut - found.start, found.end - cut
+        return 0, 0
 
     def value(self, value: T, cover: Cover = masked) -> T:
         """Every string in `value`, be it JSON or typed. Gives `value` itself if it is clean."""

@@ -1,5 +1,6 @@
 """Questions about many runs at once, and moving runs in and out of the store."""
 
+import warnings
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -55,11 +56,13 @@ class History(Subject):
         except QueryError as error:
             raise UsageError(str(error)) from error
 
-    def export(self, run: RunSummary) -> Generator[str, None, None]:
+    def export(
+        self, run: RunSummary, warn: Callable[[str], None] = warnings.warn
+    ) -> Generator[str, None, None]:
         """JSON Lines, with the run's blobs. Close it if you stop early."""
         from anyruntime.analysis.exporting import export_lines
 
-        return export_lines(self._store, run)
+        return export_lines(self._store, run, warn)
 
     def send_to_collector(self, run: RunSummary, url: str, *, bodies: bool) -> int:
         """Send `run` over OTLP/HTTP, and count the spans."""

@@ -2,7 +2,7 @@
 
 from anyruntime.files import read_text, read_toml, replace_file
 from anyruntime.posix import has_input, on_termination
-from anyruntime.suspension import suspend_safely
+from anyruntime.suspension import suspending_safely
 
 __all__ = [
     "has_input",
@@ -10,5 +10,5 @@ __all__ = [
     "read_text",
     "read_toml",
     "replace_file",
-    "suspend_safely",
+    "suspending_safely",
 ]

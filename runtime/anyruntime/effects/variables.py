@@ -5,11 +5,12 @@ import os
 import msgspec
 
 from anyruntime.auth import refs
-from anyruntime.auth.variables import advice_on_hidden, stand_in_for
+from anyruntime.auth.variables import SDK_ADDRESSES, advice_on_hidden, stand_in_for
 from anyruntime.broker.parts import Parts
 from anyruntime.call import Call
 from anyruntime.effects.registry import effect
 from anyruntime.environment import Environment
+from anyruntime.model.errors import EffectError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.values import Object
 from anyruntime.store.database import Store
@@ -43,12 +44,16 @@ class Variables:
             return _ABSENT | {"standIn": str(stand_in_for(self._config, name, ref))}
         if name not in os.environ:
             return _ABSENT
-        if name in self._config.env.allow and name not in secret:
+        file, is_allowed = self._environment.places.config_file, name in self._config.env.allow
+        if name in SDK_ADDRESSES and not is_allowed and {"@", "?"} & set(os.environ[name]):
+            message = f"${name} may hold a password; if it is safe to show, add it to [env] allow"
+            raise EffectError("unavailable", f"{message} in {file}")
+        if (is_allowed or name in SDK_ADDRESSES) and name not in secret:
             return {
                 "present": True,
                 "value": os.fsencode(os.environ[name]).decode(errors="replace"),
             }
-        if name not in self._mentioned and (advice := advice_on_hidden(self._config, name)):
+        if name not in self._mentioned and (advice := advice_on_hidden(self._config, file, name)):
             self._front_end.notice(advice)
         self._mentioned.add(name)
         return _ABSENT

@@ -17,6 +17,7 @@ from anyruntime.gate.repeats import Repeats
 from anyruntime.gate.rules import Rule
 from anyruntime.gate.verdict import Concern, Judge, Safeguard, Verdict, run_rules
 from anyruntime.model.errors import EffectError
+from anyruntime.model.facts import Facts
 from anyruntime.model.front_end import OnAsk
 from anyruntime.model.holds import Decision, Hold, Intent
 from anyruntime.model.record import Approval, Record, Title
@@ -78,6 +79,10 @@ class Gate:
 
     def _verdict(self, call: Call[Any], writes_ahead: int = 0) -> Verdict:
         return self._judge.verdict(call.facts, call, writes_ahead + len(self._in_flight))
+
+    def verdict_on(self, facts: Facts) -> Verdict:
+        """What the rules would say of a call that nobody makes."""
+        return self._judge.verdict(facts)
 
     def check(self, call: Call[Any]) -> None:
         """Work out the call's facts, and check its capability."""

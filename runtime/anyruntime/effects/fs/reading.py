@@ -17,15 +17,16 @@ from anyruntime.broker.stop import Stop
 from anyruntime.call import Call
 from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.access import facts_at, not_text, regular_file
+from anyruntime.effects.fs.entries import below
 from anyruntime.effects.fs.lookalikes import naming_lookalike
 from anyruntime.effects.registry import effect
 from anyruntime.effects.workspace import OffLimits, is_unicode, locate, os_errors
 from anyruntime.environment import Environment
+from anyruntime.gate.gate import Gate
 from anyruntime.gate.rules import globs_by_segment
 from anyruntime.model import limits
 from anyruntime.model.facts import Facts
 from anyruntime.model.values import Object
-from anyruntime.places import Places
 from anyruntime.store.blobs import Blobs
 
 TEXT_BYTES = limits.MIB
@@ -112,10 +113,21 @@ def _after_lines(piece: bytes, count: int) -> int:
 
 
 @effect("fs.list", List, describe=_describe)
-def list_folder(call: Call[List], places: Places, stop: Stop) -> Object:
+def list_folder(call: Call[List], environment: Environment, gate: Gate, stop: Stop) -> Object:
     payload, root = call.payload, Path(call.facts.binding["path"])
-    off_limits, glob = OffLimits(places), (payload.glob or "*").removeprefix("./")
+    off_limits, glob = OffLimits(environment.places), (payload.glob or "*").removeprefix("./")
     levels = DEPTH if "**/" in glob else max(payload.depth or 1, glob.count("/") + 1)
+    top, passed = locate(environment, payload.path), gate.verdict_on(call.facts).rule
+    closed: list[str] = []
+
+    def may_enter(folder: Path) -> bool:
+        """As if it were listed by itself. An ask that this call has passed is not asked again."""
+        location = below(top, str(folder.relative_to(root)))
+        verdict = gate.verdict_on(facts_at(location, call.facts))
+        if verdict.decision == "allow" or verdict.rule in (None, passed):
+            return True
+        closed.append(str(folder))
+        return False
 
     def walk(folder: Path, depth: int) -> Iterator[Object]:
         stop.check()
@@ -127,14 +139,15 @@ def list_folder(call: Call[List], places: Places, stop: Stop) -> Object:
             matched = str((folder / name).relative_to(root)) if "/" in glob else name
             if globs_by_segment(matched, glob):
                 yield _entry(folder / name, status)
-            if depth > 1 and stat.S_ISDIR(status.st_mode):
+            if depth > 1 and stat.S_ISDIR(status.st_mode) and may_enter(folder / name):
                 with suppress(OSError):
                     yield from walk(folder / name, depth - 1)
 
     with naming_lookalike(root), os_errors(root):
         entries = list(islice(walk(root, min(levels, DEPTH)), ENTRIES + 1))
     shown = sorted(entries[:ENTRIES], key=lambda entry: entry["path"])
-    return {"path": str(root), "entries": shown, "truncated": len(entries) > ENTRIES}
+    output: Object = {"path": str(root), "entries": shown, "truncated": len(entries) > ENTRIES}
+    return output | ({"closed": closed[:ENTRIES]} if closed else {})
 
 
 def _entry(path: Path, status: os.stat_result) -> Object:

@@ -1,6 +1,5 @@
 """A run's commands: starting them, collecting their output, and ending them with the run."""
 
-import codecs
 import os
 import secrets
 import shutil
@@ -17,19 +16,16 @@ from anyruntime.auth.refs import secret_variables
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.stop import Stop
 from anyruntime.effects.sh import confinement
+from anyruntime.effects.sh.output import Stream
 from anyruntime.effects.workspace import os_errors
 from anyruntime.environment import Environment
-from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
 
-STREAM_BYTES = limits.MIB
-EXACT_STREAM_BYTES = 16 * limits.MIB
 BACKGROUND_COMMANDS = 64
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE")
 _DRAIN_SECONDS = 1
-_GLIMPSED_BYTES = 65_536
 _GLIMPSED_CHARACTERS = 2_000
 # With no terminal, an editor would wait until the timeout. git takes `true` for one that changed
 # nothing, and says what that means for the command. Its variables win over its config files.
@@ -47,47 +43,9 @@ class Streams(NamedTuple):
     merge: bool = False
 
 
-class Stream:
-    """The head and the tail of what came through a pipe since it was last taken."""
-
-    def __init__(self, pipe: IO[bytes] | None, exact: bool) -> None:
-        self._most = EXACT_STREAM_BYTES if exact else STREAM_BYTES
-        self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
-        self._lock = threading.Lock()
-        self._decoder = codecs.getincrementaldecoder("latin-1" if exact else "utf-8")("replace")
-        self.reader = threading.Thread(target=self._read, args=(pipe,), daemon=True)
-        self.reader.start()
-
-    def _read(self, pipe: IO[bytes] | None) -> None:
-        if pipe is None:
-            return
-        half = self._most // 2
-        with pipe:
-            while piece := pipe.read(65536):
-                with self._lock:
-                    room = half - len(self._head)
-                    self._head += piece[:room]
-                    self._tail += piece[room:]
-                    self._dropped += max(0, len(self._tail) - half)
-                    del self._tail[:-half]
-
-    def peek(self) -> bytes:
-        """The latest of it, from the start of a line: a cut may have fallen inside a secret."""
-        with self._lock:
-            kept = bytes(self._tail if self._dropped else self._head + self._tail)
-        if len(kept) <= _GLIMPSED_BYTES:
-            return kept
-        return b"".join(kept[-_GLIMPSED_BYTES:].splitlines(keepends=True)[1:])
-
-    def take(self, *, final: bool) -> tuple[str, bool]:
-        with self._lock:
-            head, tail, dropped = self._head, self._tail, self._dropped
-            self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
-        gap = f"\n[… {dropped} bytes left out …]\n".encode() if dropped else b""
-        return self._decoder.decode(head + gap + tail, final), bool(dropped)
-
-
 class Process:
+    """One command, with its process group and its two streams."""
+
     def __init__(self, group: posix.ProcessGroup, on_end: Callable[[], None], exact: bool) -> None:
         self._group, self._is_exact = group, exact
         self.pid = group.leader.pid
@@ -112,10 +70,10 @@ class Process:
     def peek(self) -> list[bytes]:
         return [stream.peek() for stream in self._streams]
 
-    def take(self) -> Object:
+    def take(self, scrubber: Scrubber) -> Object:
         """The new output, and how the command ended if it has."""
         has_ended = self.has_ended
-        (out, out_cut), (err, err_cut) = (s.take(final=has_ended) for s in self._streams)
+        (out, out_cut), (err, err_cut) = (s.take(scrubber, final=has_ended) for s in self._streams)
         taken: Object = {"stdout": out, "stderr": err, "truncated": out_cut or err_cut}
         if self._is_exact:
             taken.update(_as_utf8({"stdout": out, "stderr": err}))
@@ -143,7 +101,8 @@ class Processes:
 
     def take(self, process: Process, command: str = "") -> Object:
         """As `Process.take`, with stand-ins for keys: the output may be written back to a file."""
-        taken, scrubber = process.take(), self._environment.scrubber
+        scrubber = self._environment.scrubber
+        taken = process.take(scrubber)
         printed = taken["stdout"].encode(errors="replace")
         self._learn_keys(scrubber, printed, command)
         return scrubber.value(taken, scrubber.stand_in)
