@@ -90,7 +90,7 @@ class RunKeys(Part):
         run = self._run
 
         def lines(client: Client) -> Iterable[bytes]:
-            return map(str.encode, client.history.export(run))
+            return map(str.encode, client.history.export(run, self._session.complain))
 
         self._line.ask("File to export to", saver(self._session, lines), f"{run.id}.jsonl")
 

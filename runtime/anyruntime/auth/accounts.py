@@ -23,6 +23,8 @@ _MOST_SCOPES = 100
 
 
 class Account(NamedTuple):
+    """An OAuth account, and whether it is connected."""
+
     provider: str
     name: str | None
     """None for the provider's default account."""

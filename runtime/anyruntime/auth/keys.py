@@ -18,6 +18,8 @@ _ROW = "secret "
 
 
 class KeyStatus(NamedTuple):
+    """Where a key comes from and where it may go, without its value."""
+
     ref: str
     source: str | None
     """`keyring`, `$VARIABLE`, or None while it has no value."""

@@ -49,6 +49,8 @@ class Listener(ThreadingTCPServer):
 
 
 class _Callback(BaseHTTPRequestHandler):
+    """Takes the provider's redirect from the browser."""
+
     server: Listener
     timeout = 30
 

@@ -45,6 +45,8 @@ class Issuer(msgspec.Struct, frozen=True):
 
 
 class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An OAuth provider's endpoints, hosts and dialect."""
+
     name: str
     authorize_url: str
     token_url: str

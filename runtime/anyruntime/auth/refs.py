@@ -13,6 +13,8 @@ OAUTH_PREFIX = "connector.oauth."
 
 
 class BuiltIn(NamedTuple):
+    """A key that needs no config: its hosts and its usual variables."""
+
     label: str
     hosts: list[str]
     variables: list[str]

@@ -28,6 +28,8 @@ _CHUNKED = "anyconsole chunks "
 
 
 class KeyringProblem(NamedTuple):
+    """Why the keyring cannot be used, and the fix."""
+
     kind: Literal["missing", "locked", "hung", "failed"]
     cause: str
     fix: str
@@ -56,6 +58,8 @@ HUNG = KeyringProblem(
 
 
 class KeyringUnusable(UsageError):
+    """Raised with a `KeyringProblem`."""
+
     def __init__(self, problem: KeyringProblem) -> None:
         super().__init__(str(problem))
         self.problem = problem

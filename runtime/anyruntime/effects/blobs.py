@@ -20,6 +20,8 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
 class Put(msgspec.Struct):
+    """The payload of `blob.put`."""
+
     data: bytes
     mime: str = "application/octet-stream"
 
@@ -32,6 +34,8 @@ class Join(msgspec.Struct):
 
 
 class Read(msgspec.Struct):
+    """The payload of `blob.read`."""
+
     hash: str
     offset: _Count = 0
     length: _Count | None = None

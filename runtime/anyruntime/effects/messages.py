@@ -26,10 +26,14 @@ _END: Object = {"kind": "end"}
 
 
 class StatusLine(msgspec.Struct):
+    """The payload of `bao.status`."""
+
     line: object = None
 
 
 class Drain(msgspec.Struct):
+    """The payload of `mailbox.drain`."""
+
     wait: bool = False
     stdin: bool = False
     """The program reads its standard input, so what is piped or typed to us counts as mail."""

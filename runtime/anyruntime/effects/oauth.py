@@ -28,6 +28,8 @@ _CONNECTING = "Ask for consent, unless the account has these scopes"
 
 
 class Which(msgspec.Struct):
+    """The account that an `oauth.*` call is about."""
+
     provider: str
     account: str | None = None
 
@@ -37,6 +39,8 @@ class Which(msgspec.Struct):
 
 
 class Connect(Which):
+    """The payload of `oauth.connect`."""
+
     scopes: list[str] | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     client_id: Annotated[str, msgspec.Meta(max_length=2000)] | None = None

@@ -37,6 +37,8 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
 class Read(msgspec.Struct):
+    """The payload of `fs.read`."""
+
     path: str
     offset: _Count | None = None
     limit: _Count | None = None
@@ -45,6 +47,8 @@ class Read(msgspec.Struct):
 
 
 class List(msgspec.Struct):
+    """The payload of `fs.list`."""
+
     path: str = "."
     glob: Annotated[str, msgspec.Meta(max_length=1000)] | None = None
     depth: Annotated[int, msgspec.Meta(ge=1)] | None = None

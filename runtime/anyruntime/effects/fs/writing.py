@@ -30,6 +30,8 @@ RECORDED_DIFF_CHARACTERS = 4096
 
 
 class Write(msgspec.Struct):
+    """The payload of `fs.write`."""
+
     path: str
     content: str | dict[str, Any]
     mkdirs: bool | None = None
@@ -45,6 +47,8 @@ class Write(msgspec.Struct):
 
 
 class Edit(msgspec.Struct):
+    """The payload of `fs.edit`."""
+
     path: str
     old: Annotated[str, msgspec.Meta(min_length=1)]
     new: str
@@ -52,6 +56,8 @@ class Edit(msgspec.Struct):
 
 
 class Prior(NamedTuple):
+    """A file as it is before a write."""
+
     hash: str
     status: os.stat_result
     content: bytes | None
@@ -59,6 +65,8 @@ class Prior(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """What a write will put in the file, and the call's output."""
+
     content: bytes | Path
     """A path stands for a blob that is too large to hold."""
     output: Object

@@ -47,6 +47,8 @@ _SILENCE = {"stdout": "", "stderr": "", "truncated": False}
 
 
 class Spawn(msgspec.Struct, forbid_unknown_fields=True):
+    """The payload of `sh.spawn`."""
+
     cmd: str
     cwd: str | None = None
     env: dict[str, str] | None = None
@@ -64,6 +66,8 @@ class Spawn(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Run(Spawn):
+    """The payload of `sh.run`."""
+
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
     stdin: str | dict[str, Any] | None = None
     exact: bool = False
@@ -84,10 +88,14 @@ class Which(msgspec.Struct):
 
 
 class Handle(msgspec.Struct):
+    """The payload of `sh.kill`."""
+
     handle: str
 
 
 class Poll(Handle):
+    """The payload of `sh.poll`."""
+
     wait_s: Annotated[float, msgspec.Meta(ge=0)] | None = None
 
 

@@ -19,6 +19,8 @@ MAX_MEMORY_MIB = 4096
 
 
 class Cage:
+    """One instance of the interpreter, with its own fuel, memory and clock."""
+
     def __init__(
         self, interpreter: Interpreter, *, seed: str, clock: float, fuel: int, memory_mib: int
     ) -> None:

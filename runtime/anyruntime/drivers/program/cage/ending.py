@@ -20,6 +20,8 @@ DENIED = {
 
 @dataclass(frozen=True)
 class Ending:
+    """How a program ended: its value or its error, and the fuel that it used."""
+
     value: Any
     error: dict[str, str] | None
     fuel_used: int

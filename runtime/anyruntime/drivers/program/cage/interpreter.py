@@ -20,6 +20,8 @@ BUILDS_KEPT = 4
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A compiled interpreter in the cache."""
+
     path: Path
     kernel_sha256: str
 
