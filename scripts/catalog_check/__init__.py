@@ -1,0 +1,1 @@
+"""Checks the shipped catalogs against their providers' own descriptions. Nothing is sent."""
