@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Other makers' agents run with no network but loopback.
 OFFLINE := bwrap --unshare-net --dev-bind / /
 
-.PHONY: demo test test-long test-agents kill-sweep mcp-parts services lint bench install-matrix screenshots reference
+.PHONY: demo test test-long test-agents kill-sweep mcp-parts services check-catalogs lint bench install-matrix screenshots reference
 
 demo: .venv/.runtime
 	$(BIN)/anyconsole demo
@@ -25,6 +25,10 @@ kill-sweep: .venv/.dev
 mcp-parts: .venv-mcp/.installed tests/support/mcp_parts/node_modules
 
 services: .venv-gitea/bin/gitea tests/support/specs/node_modules
+
+check-catalogs: .venv/.dev tests/support/specs/node_modules .venv-specs/.installed
+	$(BIN)/python -m scripts.catalog_check \
+		tests/support/specs/node_modules/@octokit/openapi/generated/api.github.com.json .venv-specs
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -85,6 +89,11 @@ tests/support/agents/node_modules: tests/support/agents/package.json
 
 .venv-gitea/bin/gitea:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-gitea" --channel conda-forge gitea=1.25
+
+.venv-specs/.installed: scripts/catalog_check/requirements.txt | $(BIN)/python
+	rm -rf $(@D)
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $(@D) --requirement $<
+	touch $@
 
 tests/support/specs/node_modules: tests/support/specs/package.json
 	npm install --no-package-lock --prefix $(@D) && touch $@

@@ -72,7 +72,9 @@ def findings(
 ) -> Iterator[tuple[str, str]]:
     """What a person must look at, each by the name that reviewed.toml would give it."""
     catalogs = Catalogs([catalog])
-    leaves = {operation: _leaf_for(catalogs, operation.method, operation.url) for operation in operations}
+    leaves = {
+        operation: _leaf_for(catalogs, operation.method, operation.url) for operation in operations
+    }
     for leaf in catalog.leaves.values():
         if leaf.spec.kind == "request" and not leaf.spec.recipe:
             own = [operation for operation in operations if leaves[operation] is leaf]
@@ -82,9 +84,9 @@ def findings(
         for url in operation.other_urls:
             if _leaf_for(catalogs, operation.method, url) is not leaf:
                 yield operation.id, f"it is another action at {url}"
-        if leaf is None and operation.method != "GET":
-            if like := next((named for named in writes if resembles(operation, named)), None):
-                yield operation.id, f"no command names it, and it resembles {like.id}"
+        is_unnamed = leaf is None and operation.method != "GET"
+        if is_unnamed and (like := next((it for it in writes if resembles(operation, it)), None)):
+            yield operation.id, f"no command names it, and it resembles {like.id}"
 
 
 def check(github: Path, packages: Path, shipped: Path = SHIPPED) -> Iterator[str]:

@@ -43,7 +43,9 @@ def github(description: Path) -> Iterator[Operation]:
         for verb in filter(item.__contains__, _VERBS):
             operation = item[verb]
             keys = {
-                (shared["parameters"][it["$ref"].rpartition("/")[2]] if "$ref" in it else it)["name"]
+                (shared["parameters"][it["$ref"].rpartition("/")[2]] if "$ref" in it else it)[
+                    "name"
+                ]
                 for it in operation.get("parameters", ())
             }
             for content in operation.get("requestBody", {}).get("content", {}).values():

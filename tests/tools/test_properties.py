@@ -57,7 +57,11 @@ def spelled(field, value):
 
 @pytest.mark.parametrize(
     ("tool", "leaf"),
-    [pytest.param(tool, leaf, id=leaf.action) for tool, leaf in LEAVES if leaf.routes],
+    [
+        pytest.param(tool, leaf, id=leaf.action)
+        for tool, leaf in LEAVES
+        if leaf.routes and not leaf.spec.recipe  # No raw request is a recipe.
+    ],
 )
 @settings(max_examples=8, derandomize=True, database=None, deadline=None)
 @given(data=st.data())
