@@ -75,12 +75,12 @@ def approve_command(id: str, edit: str | None, done: bool, resume: bool) -> None
     """Let a held call go ahead."""
     if edit and done:
         raise UsageError("--done sends nothing, so it cannot go with --edit.")
-    client = connect()
+    client, text = connect(), read_text(Path(edit)) if edit else None
     hold = client.holds.find(id)
     if done:
         _decide(client, hold, MarkDone(), "Marked as done", resume)
     else:
-        edited = client.holds.check_edit(hold, read_text(Path(edit))) if edit else None
+        edited = None if text is None else client.holds.check_edit(hold, text)
         _decide(client, hold, Approve(edited), "Approved", resume)
 
 

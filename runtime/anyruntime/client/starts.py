@@ -45,7 +45,9 @@ class OwnRun:
 
     def wait(self) -> Result:
         """Until the run has ended and is on record."""
-        self._thread.join()
+        # A signal that the kernel hands to another thread is heard only when this one wakes.
+        while self._thread.is_alive():
+            self._thread.join(0.1)
         if self._failure:
             raise self._failure
         assert self.result is not None

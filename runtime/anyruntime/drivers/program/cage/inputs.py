@@ -22,8 +22,9 @@ TOOLCHAIN = {"componentize_py": "componentize_py", "wasmtime": "wasmtime"}
 
 
 def kernel_files() -> list[Path]:
-    """The bundled programs lie a level deeper, and are loaded by effect."""
-    return sorted(file for pattern in ("*.py", "*/*.py") for file in GUEST.glob(pattern))
+    """Not the bundled programs, which are loaded by effect."""
+    files = (file for pattern in ("*.py", "*/*.py") for file in GUEST.glob(pattern))
+    return sorted(file for file in files if file.parent.name != "programs")
 
 
 def locate(module: str) -> Path:
