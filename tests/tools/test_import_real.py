@@ -167,7 +167,8 @@ def test_a_program_works_gitea_through_its_draft(gitea, home, monkeypatch):
 
 @pytest.mark.parametrize("step", [10, pytest.param(1, marks=pytest.mark.long)])
 def test_every_operation_of_github_is_sent_as_declared(tmp_path, step):
-    root = json.loads(specs.github().read_text())
+    # The validator would refuse a path parameter whose shared schema is marked read-only.
+    root = json.loads(specs.github().read_text().replace('"readOnly": true', '"readOnly": false'))
     drafted = Drafted(tmp_path, specs.github())
     (skipped,) = drafted.draft.skipped
     assert skipped.endswith("assets: it is on another server, https://uploads.github.com")
@@ -179,9 +180,8 @@ def test_every_operation_of_github_is_sent_as_declared(tmp_path, step):
             if it["in"] in ("path", "query")
         }
         media = next(iter(operation.get("requestBody", {}).get("content", {}).values()), None)
-        examples = [
-            followed(root, it)["value"] for it in (media or {}).get("examples", {}).values()
-        ]
+        shown = (followed(root, it) for it in (media or {}).get("examples", {}).values())
+        examples = [it["value"] for it in shown if "value" in it]
         for body in examples or [media and sample(root, media["schema"])]:
             sent = drafted.send(argv_for(leaf, parameters, values, body))
             assert sent.method == method

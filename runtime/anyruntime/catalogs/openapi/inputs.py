@@ -144,7 +144,8 @@ class Inputs:
         help = brief(description or shape.description)
         if shape.is_only("array") or (is_text and "array" in (shape.kinds or ())):
             flag["repeat"] = True
-            shape = shape_of(self._document, shape.item)
+            is_any_text = "string" in (shape.kinds or ())
+            shape = Shape() if is_any_text else shape_of(self._document, shape.item)
         kinds = set(shape.kinds or ())
         kinds -= {"integer"} if "number" in kinds else set()
         others = kinds - {"string"}
