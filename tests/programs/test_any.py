@@ -161,9 +161,9 @@ def test_rules_and_grants_bear_on_its_writes(home, server, mock):
         made = attempt(a.create_object, "Home", {})
         return [len(a.query_objects("Home")), attempt(a.delete_object, "Home", "obj1"), made]
     """)
-    count, _, made = home.value(source, grants=["data.read", "runtime.get"])
+    count, _, made = home.value(source, grants=["data.read", "runtime.get", "module.resolve"])
     assert count == 0 and "capability_denied" in made
-    count, deleted, _ = home.value(source, grants=["data.*", "runtime.get"])
+    count, deleted, _ = home.value(source, grants=["data.*", "runtime.get", "module.resolve"])
     assert count == 1 and "policy_denied" in deleted
 
 

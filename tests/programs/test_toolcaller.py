@@ -232,6 +232,14 @@ def test_the_prompt_offers_only_what_the_run_has(home, anthropic):
     assert "fs.edit" not in narrow and "github" not in narrow
 
 
+def test_the_prompt_names_the_any_client_once_its_server_is_set(home, anthropic, server):
+    answer(home, anthropic, "ok")
+    home.config(f'[any]\nbase_url = "{server.url}"')
+    answer(home, anthropic, "ok")
+    without, told = (request["system"][0]["text"] for request in anthropic.requests)
+    assert "any@v1" in told and "any@v1" not in without
+
+
 def test_a_note_is_one_small_write_and_outlasts_its_run(home):
     def call(expression):
         source = f"def main(): m = use('memory@v1'); return {expression}"

@@ -44,7 +44,9 @@ class Space:
         if key in _BUILT_IN or key in self._owners:
             return key
         keys = {id: own for id, (_, own) in self._owners.items()}
-        return _only([id for id in keys if keys[id] == key], "type or collection", key, keys.values())
+        return _only(
+            [id for id in keys if keys[id] == key], "type or collection", key, keys.values()
+        )
 
     def owner_key(self, id: str) -> str:
         return id if id in _BUILT_IN else self._owners.get(id, ("", id))[1]

@@ -11,7 +11,13 @@ from any_server import AnyError, Row, path, present, send
 from any_space import Space
 
 if TYPE_CHECKING:
-    from anyruntime.guest.spans import span
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    Method = TypeVar("Method")
+
+    def span(name: str, kind: str) -> Callable[[Method], Method]: ...
+
 
 _SPACE_FIELDS = ("id", "name", "description", "status", "ownRole", "spaceType", "createdAt")
 _DEFINITION_FIELDS = ("id", "xKey", "name", "hidden", "builtIn")
@@ -154,9 +160,15 @@ def query(spaceConfig: Any, object_id: str, dataset: str, **options: Any) -> lis
 
 
 @span("any.upsert_record", kind="mutator")
-def upsert_record(spaceConfig: Any, object_id: str, dataset: str, record_id: str, value: Row) -> Row:
+def upsert_record(
+    spaceConfig: Any, object_id: str, dataset: str, record_id: str, value: Row
+) -> Row:
     """Make or set one record of a dataset. The receipt may have `rejections`."""
-    record = {"id": record_id, "upsert": True, "ops": [{"type": "$set", "path": "", "value": value}]}
+    record = {
+        "id": record_id,
+        "upsert": True,
+        "ops": [{"type": "$set", "path": "", "value": value}],
+    }
     return _in_dataset(spaceConfig, object_id, dataset, "modify", records=[record])
 
 
