@@ -119,7 +119,11 @@ CAT, DOG = members("kind", kind={"const": "cat"}), members("kind", kind={"const"
             {"kind": "cat", "a": 1},
         ),
         (members(**{"@a.b[]": TEXT}), ["--a-b", "x"], {"@a.b[]": "x"}),
-        (members(a={"type": ["string", "null"]}, b=TEXTS), ["--no-a", "--no-b"], {"a": None, "b": []}),
+        (
+            members(a={"type": ["string", "null"]}, b=TEXTS),
+            ["--no-a", "--no-b"],
+            {"a": None, "b": []},
+        ),
         (
             members(a={"type": "array", "items": {"type": ["string", "integer"]}}),
             ["--a", "7", "--a", "007"],
@@ -285,7 +289,7 @@ def _doubling():
             "over 3,000,000 values",
         ),
         ("openapi: 3.0.0\npaths: &p {/a: *p}", "inside itself"),
-        ("a: " + "[" * 100_000, "more than 200 deep"),
+        ("a: " + "[" * 500, "more than 200 deep"),
         ("[" * 100_000, "nests too deeply"),
         ("a: !!python/object/apply:os.getpid []", "cannot be read as YAML"),
         (_doubling(), "steps to read"),

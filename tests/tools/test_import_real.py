@@ -13,6 +13,16 @@ from tests.support.gitea import Gitea
 from tests.tools.drafts import Drafted, validated
 
 SAMPLES = {"string": "a b&é", "integer": 7, "number": 1.5, "boolean": True, "file": "bytes"}
+# GitHub's examples for these break their own schemas, or give as text what may also be typed.
+ODD_EXAMPLES = """
+codespaces_create-or-update-secret-for-authenticated-user
+codespaces_create-with-pr-for-authenticated-user codespaces_publish-for-authenticated-user
+codespaces_set-repositories-for-secret-for-authenticated-user dependabot_create-or-update-org-secret
+gists_update migrations_update-import orgs_create-issue-field orgs_list-attestations-bulk
+projects_add-field-for-org projects_add-field-for-user repos_create-deployment
+security-advisories_update-repository-advisory users_create-public-ssh-key-for-authenticated-user
+users_create-ssh-signing-key-for-authenticated-user users_list-attestations-bulk
+"""
 
 
 def followed(root, node):
@@ -165,6 +175,7 @@ def test_a_program_works_gitea_through_its_draft(gitea, home, monkeypatch):
     assert 'Create an issue: ana/shop "Café is down"' in titles
 
 
+@pytest.mark.filterwarnings("ignore:.* parameter is deprecated")
 @pytest.mark.parametrize("step", [10, pytest.param(1, marks=pytest.mark.long)])
 def test_every_operation_of_github_is_sent_as_declared(tmp_path, step):
     # The validator would refuse a path parameter whose shared schema is marked read-only.
@@ -186,6 +197,9 @@ def test_every_operation_of_github_is_sent_as_declared(tmp_path, step):
             sent = drafted.send(argv_for(leaf, parameters, values, body))
             assert sent.method == method
             check_address(sent, "", template, values)
+            assert sent.found.parsed
+            if leaf.action.removeprefix("api.") in ODD_EXAMPLES.split():
+                continue
             if body and leaf.encoding == "json":
                 assert json.loads(sent.body) == body
             validated(root, template, sent)

@@ -44,14 +44,14 @@ class Document:
         self._file_of: dict[int, Path] = {}
         """For each reference in another file, by its identity, that file."""
         self._targets: dict[tuple[Path, str], Any] = {}
-        self._steps = 0
+        self.steps = 0
 
-    def spend(self, steps: int) -> None:
+    def spend(self, steps: int, last: int = MAX_STEPS) -> None:
         """References let a small document stand for a huge one."""
-        self._steps += steps
-        if self._steps > MAX_STEPS:
+        self.steps += steps
+        if self.steps > min(last, MAX_STEPS):
             raise UsageError(
-                f"{self.path} takes over {MAX_STEPS:,} steps to read with its references followed; "
+                f"{self.path} takes too many steps to read with its references followed; "
                 "import a copy that has only the paths that you need"
             )
 

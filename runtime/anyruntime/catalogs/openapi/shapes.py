@@ -8,6 +8,8 @@ from typing import Any
 from anyruntime.catalogs.openapi.document import Document, Table, is_reference, items, plain
 
 _MAX_DEPTH = 64
+_MAX_STEPS = 200_000
+"""For one schema."""
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
 _KINDS = frozenset({*_TYPES.values(), "array", "file"})
 
@@ -34,19 +36,23 @@ class Shape:
         return self.kinds == frozenset({kind})
 
 
-def shape_of(document: Document, node: Any, within: tuple[int, ...] = ()) -> Shape:
+def shape_of(document: Document, node: Any) -> Shape:
+    return _shape(document, node, (), document.steps + _MAX_STEPS)
+
+
+def _shape(document: Document, node: Any, within: tuple[int, ...], last_step: int) -> Shape:
     if not isinstance(node, dict) or id(node) in within or len(within) > _MAX_DEPTH:
         return Shape()
     within = (*within, id(node))
     parts = [document.target(node)] if is_reference(node) else []
-    shapes = [shape_of(document, part, within) for part in parts + items(node.get("allOf"))]
+    shapes = [_shape(document, part, within, last_step) for part in parts + items(node.get("allOf"))]
     conditional = [node.get("then"), node.get("else")] if "if" in node else []
     for variants in (items(node.get("oneOf")), items(node.get("anyOf")), conditional):
         if variants:
-            shapes.append(reduce(_either, (shape_of(document, it, within) for it in variants)))
+            shapes.append(reduce(_either, (_shape(document, it, within, last_step) for it in variants)))
     shape = reduce(_both, shapes, _own(node))
     sizes = (len(shape.properties), len(shape.required), len(shape.choices or ()))
-    document.spend((1 + len(shapes)) * (4 + sum(sizes) // 8))
+    document.spend((1 + len(shapes)) * (4 + sum(sizes) // 8), last_step)
     return shape
 
 
