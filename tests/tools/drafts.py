@@ -1,5 +1,6 @@
 """A drafted catalog at work, and an independent reading of what it sends."""
 
+import json
 import re
 from typing import NamedTuple
 
@@ -75,7 +76,9 @@ def validated(root, template, sent):
         headers=sent.headers.multi_items(),
         data=sent.body,
     ).get_request()
-    api = OpenAPI.from_dict(alone, Config(spec_validator_cls=None))
+    readers = {"application/merge-patch+json": json.loads}
+    config = Config(spec_validator_cls=None, extra_media_type_deserializers=readers)
+    api = OpenAPI.from_dict(alone, config)
     result = api.unmarshal_request(WerkzeugOpenAPIRequest(request))
     assert not result.errors, [(sent.url, it, it.__cause__) for it in result.errors]
     return result

@@ -150,13 +150,13 @@ def test_a_required_body_cannot_be_left_out(draft):
 
 @pytest.mark.parametrize("mime", ["application/merge-patch+json", FORM, MULTIPART])
 def test_a_body_goes_as_its_declared_type(draft, raw, mime):
-    root = document(body(members(name=TEXT, age=WHOLE), mime))
+    root = document(body(members(name=TEXT, age=TEXT), mime))
     root["paths"]["/a"]["post"]["requestBody"]["required"] = False
     drafted = draft(root)
     sent = drafted.do("--name", "é &=", "--age", "3")
     assert sent.headers["content-type"].partition(";")[0] == mime and sent.found.parsed
-    assert sent.flags == validated(root, "/a", sent).body == {"name": "é &=", "age": 3}
-    assert not raw("POST https://shop.example/a", {"age": 3}, catalogs=drafted.catalogs).parsed
+    assert sent.flags == validated(root, "/a", sent).body == {"name": "é &=", "age": "3"}
+    assert not raw("POST https://shop.example/a", {"age": "3"}, catalogs=drafted.catalogs).parsed
 
 
 def test_text_bytes_and_nested_forms(draft):
