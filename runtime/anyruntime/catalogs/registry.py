@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from msgspec.structs import replace
+
 from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog, build_catalog
 from anyruntime.catalogs.endpoints import endpoint_spec
@@ -51,6 +53,17 @@ def _endpoint(places: Places, tool: str, settings: ToolSettings, *, is_taken: bo
     return build_catalog(endpoint_spec(tool, url), places.config_file, settings)
 
 
+def _any_catalog(config: Config) -> Catalog | None:
+    """The any server has no public address, so its catalog is in use only once one is set."""
+    url = (config.any.base_url or "").rstrip("/").removesuffix("/v1") + "/v1"
+    try:
+        Base.parse(url)
+    except ValueError:
+        return None
+    path = SHIPPED.with_name("any.toml")
+    return build_catalog(replace(read_spec(path), base_url=url), path, config.tools.get("any"))
+
+
 class Catalogs:
     """Every catalog in use: the shipped ones and the user's."""
 
@@ -74,6 +87,8 @@ class Catalogs:
         for tool, settings in config.tools.items():
             if settings.graphql is not None:
                 found[tool] = _endpoint(places, tool, settings, is_taken=tool in found)
+        if "any" not in found and (server := _any_catalog(config)):
+            found["any"] = server
         for tool in config.tools.keys() - found.keys():
             raise UsageError(
                 f"{places.config_file}: [tools.{tool}] names no catalog; "

@@ -45,11 +45,15 @@ def _shape(document: Document, node: Any, within: tuple[int, ...], last_step: in
         return Shape()
     within = (*within, id(node))
     parts = [document.target(node)] if is_reference(node) else []
-    shapes = [_shape(document, part, within, last_step) for part in parts + items(node.get("allOf"))]
+    shapes = [
+        _shape(document, part, within, last_step) for part in parts + items(node.get("allOf"))
+    ]
     conditional = [node.get("then"), node.get("else")] if "if" in node else []
     for variants in (items(node.get("oneOf")), items(node.get("anyOf")), conditional):
         if variants:
-            shapes.append(reduce(_either, (_shape(document, it, within, last_step) for it in variants)))
+            shapes.append(
+                reduce(_either, (_shape(document, it, within, last_step) for it in variants))
+            )
     shape = reduce(_both, shapes, _own(node))
     sizes = (len(shape.properties), len(shape.required), len(shape.choices or ()))
     document.spend((1 + len(shapes)) * (4 + sum(sizes) // 8), last_step)

@@ -11,6 +11,7 @@ from anyruntime.catalogs import Invocation
 from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.endpoints import advice_on, looks_like_graphql
 from anyruntime.catalogs.inverses import caveat
+from anyruntime.effects.http.agent_secrets import refuse_agent_secrets
 from anyruntime.effects.http.model_routes import is_model_route
 from anyruntime.effects.http.request import Request
 from anyruntime.environment import Environment
@@ -31,6 +32,7 @@ _MAY_NAME_A_METHOD = re.compile(rb"method|(?:%|\\u00)[4-7]", re.IGNORECASE)
 def classify(environment: Environment, request: Request) -> Facts:
     blobs = Blobs(environment.places.blobs)
     body = request.content(blobs)
+    refuse_agent_secrets(request.url, body)
     invocation = environment.catalogs.match(
         request.method, request.url, dict(request.headers), body or None, body is not None
     )
@@ -61,8 +63,10 @@ def with_invocation(facts: Facts, invocation: Invocation) -> Facts:
     """A catalog's word on a request overrides what its verb suggests."""
     named = facts_of(invocation)
     capability = facts.capability
-    if capability != "net.http" and named.mutates:
-        capability = "data.write" if capability.startswith("data.") else "net.http"
+    if capability.startswith("data."):
+        capability = "data.write" if named.mutates else "data.read"
+    elif named.mutates:
+        capability = "net.http"
     preview = {**facts.preview, **named.preview}
     return replace(
         named, capability=capability, binding=facts.binding, preview=preview, address=facts.address

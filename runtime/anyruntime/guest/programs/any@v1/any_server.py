@@ -1,5 +1,6 @@
 """Requests to the any server, and its errors."""
 
+import json
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -42,13 +43,13 @@ def send(verb: str, route: str, body: Row | None = None, **params: Any) -> Row:
     options = present(json=body, params=present(**params) or None)
     reply = getattr(http, verb)(_base_url() + route, **options)
     if reply.status < 300:
-        answer: Row = reply.json() if reply.text.strip() else {}
+        answer: Row = json.loads(reply.content) if reply.content.strip() else {}
         return answer
     try:
-        error = reply.json()["error"]
+        error = json.loads(reply.content)["error"]
         code, message = error["code"], error["message"]
     except (ValueError, LookupError, TypeError):
-        code, message = "unknown", reply.text[:500]
+        code, message = "unknown", reply.content[:500].decode(errors="replace")
     raise AnyError(reply.status, code, message)
 
 

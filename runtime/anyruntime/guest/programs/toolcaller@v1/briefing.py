@@ -48,6 +48,10 @@ _TOOLS = """\
 - Prefer these services to raw HTTP; they sign in for you. Read tools.help(id), then \
 tools.help(id, "command"), then call tools.run(id, ["command", "--flag", "value"]).json()."""
 
+_ANY = """\
+- The user keeps notes, objects and chats in an any server. For those, prefer \
+space = use("anyconsole:any@v1"): read help(space), then start from space.list_spaces()."""
+
 _MCP = """\
 - These MCP servers are set up: {servers}. Read mcp.tools(server), then call \
 mcp.call(server, tool, **arguments), which returns a dict with .text and isError."""
@@ -96,8 +100,10 @@ def system_prompt() -> str:
     """It holds no time or id, so that a provider's cache serves one chat after another."""
     sections = [_CAGE]
     with suppress(EffectError):
-        services = [f"  - {tool['id']}: {tool['summary']}" for tool in tools.list()]
+        summaries = {tool["id"]: tool["summary"] for tool in tools.list()}
+        services = [f"  - {id}: {summary}" for id, summary in summaries.items()]
         sections += [_TOOLS, *services] if services else []
+        sections += [_ANY] if "any" in summaries else []
     wiring = effect("runtime.get", {"key": "shell"})
     if servers := wiring.get("mcp"):
         sections.append(_MCP.format(servers=", ".join(servers)))
