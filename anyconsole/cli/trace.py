@@ -66,16 +66,23 @@ def _tree(client: Client, trace: Trace, records: Iterable[Record]) -> Iterator[s
         yield line.text + "\n"
 
 
+_all_option = click.option(
+    "--all", "with_upkeep", is_flag=True, help="Show upkeep too: imports, clock, status and so on."
+)
+
+
 @trace_command.command("show")
 @click.argument("reference", metavar="RUN", shell_complete=run_ids)
 @click.option("--seq", type=click.IntRange(1, 2**63 - 1), metavar="N", help="Only record N, whole.")
+@_all_option
 @json_option
-def show(reference: str, seq: int | None, as_json: bool) -> None:
+def show(reference: str, seq: int | None, with_upkeep: bool, as_json: bool) -> None:
     """Print a run's tree, then its receipt."""
     client = connect()
     trace = client.traces.find(reference)
     if seq is None:
-        _write(_array(map(trace.as_json, trace)) if as_json else _tree(client, trace, trace))
+        records = trace.each("all" if with_upkeep or as_json else "story")
+        _write(_array(map(trace.as_json, records)) if as_json else _tree(client, trace, records))
     elif (record := trace.at(seq)) is None:
         last = trace.last()
         count = last.seq if last else 0
@@ -88,12 +95,13 @@ def show(reference: str, seq: int | None, as_json: bool) -> None:
 
 @trace_command.command("follow")
 @click.argument("reference", metavar="RUN", shell_complete=run_ids)
+@_all_option
 @click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
-def follow(reference: str, as_json: bool) -> None:
+def follow(reference: str, with_upkeep: bool, as_json: bool) -> None:
     """Print a run's records as they are made, until it ends."""
     client = connect()
     trace = client.traces.find(reference)
-    records = trace.follow()
+    records = trace.follow("all" if with_upkeep or as_json else "story")
     lines = (_json(trace.as_json(record)) + "\n" for record in records)
     _write(lines if as_json else _tree(client, trace, records), eagerly=True)
 

@@ -8,6 +8,7 @@ from anyconsole.cli.completion import run_ids
 from anyconsole.cli.connection import connect
 from anyconsole.cli.output import json_option, print_json, print_table, say, tell
 from anyconsole.views import figures, labels
+from anyconsole.views.copies import Folded, folded
 from anyruntime.model.errors import UsageError
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, parse
@@ -45,7 +46,7 @@ def ls_command(terms: tuple[str, ...], limit: int, as_json: bool) -> None:
 
 def _run_cells(run: RunSummary, held: set[str]) -> tuple[object, ...]:
     times = (figures.age(run.started_at), figures.duration(run.elapsed_ms))
-    totals = (f"{run.totals.effects:,}", f"{run.totals.writes:,}", figures.cost(run.totals))
+    totals = (f"{run.totals.effects:,}", f"{run.sent:,}", figures.cost(run.totals))
     state, program = labels.run_state(run, held), labels.program_name(run)
     return (run.id, state, program, *times, *totals, labels.run_title(run))
 
@@ -81,7 +82,7 @@ def stats_command(reference: str, as_json: bool) -> None:
         print_json(found)
         return
     about = (run.id, run.program, run.status, figures.duration(run.elapsed_ms))
-    say(" · ".join((*about, *figures.tally(run.totals))).replace("\n", " "))
+    say(" · ".join((*about, *figures.run_tally(run))).replace("\n", " "))
     if not (found["turns"] or found["run"]["model"] or found["total"]["in"]):
         say("It called no model.")
         return
@@ -120,13 +121,14 @@ def _turn_cells(turn: Object) -> tuple[str, ...]:
 def search_command(
     words: tuple[str, ...], reference: str | None, limit: int, as_json: bool
 ) -> None:
-    """Find the records that hold every word of TEXT, newest first."""
+    """Find the records that hold every word of TEXT: newest first, and copies last."""
     client = connect()
     client.runs.notice_crashes()
     only = None if reference is None else client.runs.find(reference)
     found = client.history.search(
         " ".join(words), run=only, limit=limit + 1 if limit else -1, progress=_show_progress
     )
+    hits = found[: limit or None]
     rows = [
         {
             "runId": run.id,
@@ -134,17 +136,24 @@ def search_command(
             "seq": record.seq,
             "name": record.name or record.kind,
             "snippet": snippet,
+            **({"copy": True} if run.is_copy(record) else {}),
         }
-        for run, record, snippet in found[: limit or None]
+        for run, record, snippet in hits
     ]
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(("RUN", "PROGRAM", "SEQ", "RECORD", "TEXT"), ([*row.values()] for row in rows))
+        print_table(("RUN", "PROGRAM", "SEQ", "RECORD", "TEXT"), map(_hit_cells, folded(hits)))
     else:
         say("No record matches.")
     if len(found) > len(rows):
         tell(f"These are the newest {limit:,}; --limit 0 lists all.")
+
+
+def _hit_cells(item: Folded) -> tuple[object, ...]:
+    run, record, snippet = item.hit
+    name = (record.name or record.kind) + (f" ({item.mark})" if item.mark else "")
+    return (run.id, run.program, record.seq, name, snippet)
 
 
 def _show_progress(done: int, total: int) -> None:

@@ -14,7 +14,7 @@ from anyconsole.cli.connection import connect
 from anyconsole.cli.launch import EXIT_CODES, outside_options
 from anyconsole.cli.output import tell
 from anyconsole.display import displayable
-from anyconsole.views import labels
+from anyconsole.views import labels, wording
 from anyconsole.views.cards import how_to_decide
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd, OnAsk
@@ -38,7 +38,7 @@ class Bystander(FrontEnd):
         if self.is_covered:
             self._ring(f"{question.facts.action} waits for you")
         else:
-            label = displayable(labels.call_label(question.effect, question.input))
+            label = displayable(str(wording.of_question(question)))
             self.notice(f"held: {label}\n  see it: anyconsole pending    {how_to_decide(hold)}")
 
     def notice(self, text: str) -> None:

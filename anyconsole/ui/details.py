@@ -6,8 +6,8 @@ from typing import Any
 
 from anyconsole.ui.widgets.nodes import Nodes
 from anyconsole.ui.widgets.outline import Node
-from anyconsole.views import figures, labels
-from anyconsole.views.cards import diff_lines
+from anyconsole.views import figures, labels, text_diffs, wording
+from anyconsole.views.cards import Line, diff_lines
 from anyruntime.client.conversation import Message, conversation
 from anyruntime.client.traces import Trace
 from anyruntime.model.record import Failure, Record
@@ -40,11 +40,20 @@ class RecordDetails(Nodes):
 
     def error(self, error: Failure) -> Iterator[Node]:
         text = error.traceback or str(error)
+        if error.differences:
+            lines = list(text_diffs.divergence(error))
+            yield self.section("Error", partial(self.toned, lines), value=text)
+            return
         style = self.palette.held if error.type == "Parked" else self.palette.error
         yield self.section("Error", partial(self.text, text, style), value=text)
 
+    def toned(self, lines: Iterable[Line]) -> Iterator[Node]:
+        return (Node([(line.body, self.palette.tones[line.tone])], hang=2) for line in lines)
+
     def _facts(self, record: Record, end: Record | None) -> Iterator[Node]:
         meta, palette = (end or record).meta, self.palette
+        if title := wording.title_on(record):
+            yield self.fact("write", title.text, palette.strong)
         if record.kind == "effect":
             traits = (meta.effect_class, meta.capability, meta.action)
             text = " · ".join(dict.fromkeys(str(trait) for trait in traits if trait))
@@ -107,6 +116,10 @@ class RecordDetails(Nodes):
                         yield self.section(stream, partial(self.text, text), value=text)
                 rest = {key: value for key, value in output.items() if not key.startswith("std")}
                 yield self._value("Result", rest)
+            case {"content": [{"type": "text", "text": str(text)}]} if record.name == "mcp.call":
+                yield self._value("Input", input)
+                yield self._value("Result", text)
+                yield self._value("Raw", output, is_open=False)
             case {"source": str(source)} if record.name == "module.resolve":
                 path = str(output.get("path", ""))
                 yield self.section("Source", partial(self.code, source), path, value=source)

@@ -16,6 +16,14 @@ from anyconsole.views.cards import Line
 Piece = tuple[str, Style]
 Pieces = list[Piece]
 
+PROSE = Style.from_meta({"prose": True})
+"""Added to the style of a piece whose joiners are to be drawn, and not escaped."""
+
+
+def _shown(text: str, style: Style) -> Piece:
+    has_joiner = "\u200c" in text or "\u200d" in text
+    return displayable(text, prose=has_joiner and "prose" in style.meta), style
+
 
 def width_of(pieces: Iterable[Piece]) -> int:
     return sum(cell_len(text) for text, _ in pieces)
@@ -23,7 +31,7 @@ def width_of(pieces: Iterable[Piece]) -> int:
 
 def fit(pieces: Iterable[Piece], width: int) -> Pieces:
     """Make displayable, then cut with an ellipsis or pad to `width`."""
-    shown = [(displayable(text[: width * 4 + 1]), style) for text, style in pieces]
+    shown = [_shown(text[: width * 4 + 1], style) for text, style in pieces]
     room = width - width_of(shown)
     if room >= 0:
         return [*shown, (" " * room, Style())]
@@ -79,7 +87,7 @@ def wrap_line(line: Line, width: int, palette: Palette) -> Iterator[Pieces]:
 
 
 def wrap_pieces(pieces: Pieces, width: int, hang: int = 0) -> Iterator[Pieces]:
-    pieces = [(displayable(text), style) for text, style in pieces]
+    pieces = [_shown(text, style) for text, style in pieces]
     whole = "".join(text for text, _ in pieces)
     if cell_len(whole) <= width:
         yield pieces

@@ -1,7 +1,11 @@
 """What a person is looking at and has changed so far, for one hold or one batch of them."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
+from anyconsole.display import displayable
+from anyconsole.views import wording
 from anyconsole.views.cards import Card, Line, describe_hold, reason_lines
 from anyruntime.client import Client
 from anyruntime.client.holds import Answer, Approve, Deny, Edit
@@ -70,9 +74,10 @@ class HoldReview:
         else:
             self.edits.pop(self.hold.id, None)
 
-    def card(self) -> Card:
+    def card(self, *, in_its_run: bool = False) -> Card:
+        describe = partial(describe_hold, raw=self.is_raw, in_its_run=in_its_run)
         if not self.is_batch:
-            card = describe_hold(self.as_shown(self.hold), raw=self.is_raw)
+            card = describe(self.as_shown(self.hold))
             heading = (
                 "Edited" if self.hold.id in self.edits else _HEADINGS[self.hold.question.reason]
             )
@@ -80,10 +85,13 @@ class HoldReview:
             return Card(f"{heading} · {card.title}", card.lines)
         lines, self.item_starts = reason_lines(self.hold), []
         for index, hold in enumerate(self.holds):
-            card = describe_hold(self.as_shown(hold), raw=self.is_raw, with_reason=False)
+            card = describe(self.as_shown(hold), with_reason=False)
             is_in = hold.id not in self.left_out
             label = f"{'▶' if index == self.cursor else ' '} [{'x' if is_in else ' '}]"
-            title = f"{index + 1}. {card.title}" + (" (edited)" if hold.id in self.edits else "")
+            question = self.as_shown(hold).question
+            words = wording.title_asked(question)
+            title = displayable(f"{words.text} · {question.facts.action}") if words else card.title
+            title = f"{index + 1}. {title}" + (" (edited)" if hold.id in self.edits else "")
             self.item_starts.append(len(lines) if index else 0)
             lines.append(
                 Line(title, "warning", label)

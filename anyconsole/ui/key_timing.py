@@ -21,6 +21,11 @@ class KeyTiming:
         self._earlier_key, self._earlier_at = self._key, self.pressed_at
         self._key, self.pressed_at = key, at
 
+    @property
+    def is_character(self) -> bool:
+        """Could the latest key be part of a text?"""
+        return self._key != "escape" and not self._key.startswith("ctrl+")
+
     def is_armed(self, shown_at: float, now: float) -> bool:
         """Would a key pressed `now` count?"""
         return now - max(shown_at, self.pressed_at) >= QUIET_SECONDS

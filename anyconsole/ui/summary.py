@@ -23,7 +23,7 @@ class SummaryPage(RecordDetails):
         status = labels.run_state(run, client.holds.pending_runs().values())
         mark, style = self.palette.status(status)
         state = f"{mark} {status} · {figures.duration(run.elapsed_ms)}"
-        yield self.fact("status", " · ".join([state, *figures.tally(totals)]), style)
+        yield self.fact("status", " · ".join([state, *figures.run_tally(run)]), style)
         if run.parent:
             yield self.fact(run.origin, f"of {run.parent}")
         last = trace.last()

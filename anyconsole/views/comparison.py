@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from anyconsole.display import displayable
-from anyconsole.views import labels
+from anyconsole.views import labels, text_diffs, wording
 from anyruntime.client.comparisons import Step, differences
 from anyruntime.client.traces import Trace
 from anyruntime.model.values import Object, dumps
 
 _FIELDS_SHOWN = 20
 _CONTEXT = 40
+_DIFF_LINES = 60
 _MARKS = {"added": "+", "dropped": "-", "changed": "~"}
 
 
@@ -54,12 +55,16 @@ def _summary(step: Step) -> str:
     sides = (("A", step.a), ("B", step.b))
     places = " ".join(f"{name}#{side.seq}" for name, side in sides if side)
     lead = {"end": f"end of {record.name}: ", "cell": "end: "}.get(record.kind, "")
-    label, earlier = labels.record_label(record), labels.record_label(step.a or record)
+    label, earlier = wording.row(record), wording.row(step.a or record)
     was = "" if earlier == label else f" (A: {earlier})"
     return displayable(f"  {_MARKS[step.change]} {places} {lead}{label}{was}")
 
 
 def _field_lines(field: Object) -> list[str]:
+    if diff := [f"      {line.body}" for line in text_diffs.line_diff(field)]:
+        if (more := len(diff) - _DIFF_LINES) > 0:
+            diff[_DIFF_LINES:] = [f"      and {more:,} more lines; --json has both texts"]
+        return [f"    {field['path']} (- A, + B)", *diff]
     texts = [dumps(field[side]) if side in field else "nothing" for side in ("expected", "actual")]
     # Long values are shown from just before the place where they part.
     parted = (at for at, (x, y) in enumerate(zip(*texts, strict=False)) if x != y)

@@ -3,6 +3,7 @@
 import time
 
 from anyruntime.model.record import Totals
+from anyruntime.model.runs import RunSummary
 
 
 def duration(ms: float) -> str:
@@ -73,3 +74,11 @@ def tally(totals: Totals, *, with_effects: bool = True) -> list[str]:
         "cost unknown" if cost(totals) == "unknown" else cost(totals),
     ]
     return [part for part in parts if part]
+
+
+def run_tally(run: RunSummary) -> list[str]:
+    """As `tally`, but a write that was not sent is counted apart."""
+    parts = tally(run.totals._replace(writes=run.sent))
+    if run.unsent:
+        parts.insert(2 if run.sent else 1, f"{run.unsent:,} not sent")
+    return parts

@@ -1,7 +1,7 @@
 """A run's tree as plain text, one displayable line a record."""
 
 from anyconsole.display import displayable
-from anyconsole.views import figures, labels
+from anyconsole.views import figures, labels, wording
 from anyruntime.client.traces import Trace
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
@@ -11,8 +11,14 @@ _DEEPEST_INDENT = 24
 
 def heading(run: RunSummary) -> str:
     origin = {"live": "", "import": "imported"}.get(run.origin, f"{run.origin} of {run.parent}")
-    parts = [run.id, run.program, run.status, origin, figures.duration(run.elapsed_ms)]
-    return displayable(" · ".join(filter(None, parts + figures.tally(run.totals))))
+    parts = [
+        run.id,
+        run.program,
+        labels.run_state(run, ()),
+        origin,
+        figures.duration(run.elapsed_ms),
+    ]
+    return displayable(" · ".join(filter(None, parts + figures.run_tally(run))))
 
 
 class Outline:
@@ -30,7 +36,7 @@ class Outline:
             self._assumed_at = record.seq
         lead = {"begin": "▾ ", "end": f"└ {record.name} ", "cell": "end: "}.get(record.kind, "")
         indent = "  " * min(record.depth, _DEEPEST_INDENT)
-        text = " · ".join(filter(None, [lead + labels.record_label(record), *notes]))
+        text = " · ".join(filter(None, [lead + wording.row(record), *notes]))
         return f"{f'#{record.seq}':>6} {indent}{displayable(text)}"
 
     @staticmethod

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 from anyconsole.display import displayable
-from anyconsole.views import figures, labels
+from anyconsole.views import figures, labels, wording
 from anyconsole.views.cards import Line, Tone, text_lines
-from anyruntime.client.traces import Section, Trace
+from anyruntime.client.traces import Entries, Section, Trace
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE
+
+_FEWEST_GROUPED = 3
+_NEVER_ALIKE = ("Run", "Start")
+"""Commands share a verb and nothing else, and their order is the story."""
 
 _TONES: dict[Section, Tone] = {
     "changed": "plain",
@@ -22,14 +26,8 @@ def receipt(trace: Trace, limit: int = 20) -> list[Line]:
     """At most `limit` entries of each kind, except that every uncertain write is listed."""
     run, found = trace.run, trace.writes_by_outcome(limit)
     lines: list[Line] = []
-    for section, tone in _TONES.items():
-        count, first = found.get(section, (0, []))
-        for record in first:
-            lines += _entry(section, _told(section, record), tone)
-        if count > len(first):
-            lines.append(
-                Line(f"and {count - len(first):,} more", "faint", "" if first else section)
-            )
+    for section in filter(found.__contains__, _TONES):
+        lines += _section(section, found[section])
     unsettled = [] if run.is_live else list(_unsettled(trace))
     if not (unsettled or found.keys() & {"changed", "unknown"}):
         lines.insert(0, Line("nothing yet" if run.is_live else "nothing", "faint", "changed"))
@@ -49,21 +47,57 @@ def _entry(label: str, text: str, tone: Tone) -> list[Line]:
     return text_lines(label, displayable(text), tone)
 
 
-def _told(section: Section, record: Record) -> str:
+def _section(section: Section, entries: Entries) -> Iterator[Line]:
+    """In the order of the run, except that alike writes stand with the first of them."""
+    groups: dict[str | int, list[Record]] = {}
+    for record in entries.first:
+        title = wording.title_on(record)
+        is_alone = not title or title.kind in _NEVER_ALIKE or section == "unknown"
+        groups.setdefault(title.kind if title and not is_alone else record.seq, []).append(record)
+    told, left = [], entries.total
+    for kind, records in groups.items():
+        count = max(entries.alike.get(str(kind), 0), len(records))
+        if count >= _FEWEST_GROUPED:
+            told.append((records[0].seq, list(_group(section, str(kind), records, count))))
+            left -= count
+            continue
+        for record in records:
+            text = f"#{record.seq} {wording.of_record(record)}{_how(section, record)}"
+            told.append((record.seq, _entry(section, text, _TONES[section])))
+            left -= 1
+    yield from (line for _, lines in sorted(told) for line in lines)
+    if left:
+        yield Line(f"and {left:,} more", "faint", "" if told else section)
+
+
+def _group(section: Section, kind: str, records: list[Record], count: int) -> Iterator[Line]:
+    hows = {_how(section, record) for record in records}
+    shared = hows.pop() if len(hows) == 1 and count == len(records) else ""
+    yield from _entry(section, f"{kind}, {count:,} times{shared}", _TONES[section])
+    for record in records:
+        subject = wording.of_record(record).subject
+        text = f"  #{record.seq} {subject}{'' if shared else _how(section, record)}"
+        yield from _entry("", text, _TONES[section])
+    if count > len(records):
+        yield Line(f"  and {count - len(records):,} more", "faint")
+
+
+def _how(section: Section, record: Record) -> str:
     approval = record.approval
-    call = labels.call_label(record.name, record.edited or record.brief_input)
     outcome, who = labels.outcome(record), labels.approver(approval, briefly=section == "changed")
     if section == "not sent":
         skipped = who if record.meta.step else "dry run"
         outcome, who = "", skipped if record.meta.dry_run else "answered by a mock"
-    elif section == "refused" and who:
+    elif (section == "refused" and who) or (
+        section == "changed" and outcome.startswith("2") and wording.title_on(record)
+    ):
         outcome = ""
-    return f"#{record.seq} {call}" + (outcome and f" → {outcome}") + (who and f" · {who}")
+    return (outcome and f" → {outcome}") + (who and f" · {who}")
 
 
 def _unsettled(trace: Trace) -> Iterator[Line]:
     for intent in trace.unsettled_writes():
-        call, who = labels.call_label(intent.effect, intent.input), labels.approver(intent.approval)
+        call, who = wording.of_intent(intent), labels.approver(intent.approval)
         text = f"{call} → the run ended while this was being sent" + (who and f" · {who}")
         yield from _entry("unknown", text, "warning")
 
@@ -71,7 +105,7 @@ def _unsettled(trace: Trace) -> Iterator[Line]:
 def _waiting(trace: Trace, limit: int) -> Iterator[Line]:
     pending = trace.pending_holds()
     for hold in pending[:limit]:
-        call = labels.call_label(hold.question.effect, hold.question.input)
+        call = wording.of_question(hold.question)
         yield from _entry("waiting", f"{call} · {hold.id}", "warning")
     if len(pending) > limit:
         yield Line(f"and {len(pending) - limit:,} more", "faint", "" if limit else "waiting")
@@ -82,7 +116,7 @@ def _approved(trace: Trace, limit: int) -> Iterator[Line]:
     unsent += [(step.question, f"#{step.seq} of the plan") for step in trace.unsent_steps()]
     state = "not yet sent" if trace.run.status in ("running", *RESUMABLE) else "never sent"
     for question, name in unsent[:limit]:
-        call = labels.call_label(question.effect, question.input)
+        call = wording.of_question(question)
         yield from _entry("approved", f"{call} → {state} · {name}", "warning")
     if len(unsent) > limit:
         yield Line(f"and {len(unsent) - limit:,} more", "faint", "" if limit else "approved")

@@ -59,8 +59,10 @@ class HoldKeys(Part):
         self._redraw()
 
     def _redraw(self) -> None:
-        if shown := self.prompt or self.review:
-            self.card.show(*shown.card(), self._subtitle())
+        if self.prompt:
+            self.card.show(*self.prompt.card(), self._subtitle())
+        elif self.review:
+            self.card.show(*self.review.card(in_its_run=not self._names_run), self._subtitle())
         else:
             self.card.display = False
         self._refit()
@@ -79,10 +81,7 @@ class HoldKeys(Part):
             return
         self._follow_twins()
         is_armed = self.session.key_timing.is_armed(self.card.shown_at, time.monotonic())
-        if prompt := self.prompt:
-            # A key is pasted without looking, so its field must be ready before that happens.
-            if prompt.wants_field and is_armed and not self._is_typing:
-                self.action_type_secret()
+        if self.prompt:
             self._redraw()
         palette, unseen = palette_of(self.card), self.card.body.unseen
         scroll = f"{self.keymap.shown('card_up')} {self.keymap.shown('card_down')}"
@@ -190,7 +189,7 @@ class HoldKeys(Part):
     def action_edit(self) -> None:
         if self.prompt:
             self.prompt.edit()
-            self.action_type_secret()
+            self._open_field(self.prompt)
         else:
             self._when_meant(lambda: self._open(PayloadEditor))
 
@@ -233,9 +232,27 @@ class HoldKeys(Part):
 
     def action_type_secret(self) -> None:
         if self.prompt:
-            self.prompt.wants_field = False
-            self.card.ask(self.prompt.placeholder, is_secret=self.prompt.is_secret)
-            self._refit()
+            self.prompt.ask_for_secret()
+            self._open_field(self.prompt)
+
+    def _open_field(self, prompt: PromptCard) -> None:
+        self.card.ask(prompt.placeholder, is_secret=prompt.is_secret)
+        self._refit()
+
+    def swallows(self, key_id: str) -> bool:
+        """Keys typed ahead must not open a secret's field, nor a key's letters act as commands."""
+        timing = self.session.key_timing
+        if not (self.prompt and self.prompt.expects_paste and timing.is_character):
+            return False
+        if self._is_typing:
+            return False
+        # The first letter of a key looks deliberate, and many keys start with an s.
+        return key_id in ("stop", "ask_to_stop") or not timing.was_armed(self.card.shown_at)
+
+    def pasted(self, text: str) -> None:
+        if self.prompt and self.prompt.expects_paste and not self.swallows("type_secret"):
+            self.action_type_secret()
+            self.card.field.insert_text_at_cursor(text.strip())
 
     def action_open_browser(self) -> None:
         if self.prompt:

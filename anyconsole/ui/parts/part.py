@@ -8,6 +8,13 @@ class Part:
         """Whether one of its own keys makes sense now."""
         return True
 
+    def swallows(self, key_id: str) -> bool:
+        """Whether the key that was just pressed is to do nothing, whoever's it is."""
+        return False
+
+    def pasted(self, text: str) -> None:
+        """Text was pasted while no field had the focus."""
+
     def step_back(self) -> bool:
         """Close what this part has open, and say whether there was anything."""
         return False

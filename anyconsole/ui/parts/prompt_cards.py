@@ -26,8 +26,7 @@ _MEMORY_ONLY = "Kept in memory, for this run only."
 class PromptCard:
     """A card that asks for something other than a judgment."""
 
-    wants_field = False
-    """Whether the card's field should open by itself."""
+    expects_paste = False
     is_secret = True
     placeholder = ""
 
@@ -45,6 +44,7 @@ class PromptCard:
     def accept(self) -> None: ...
     def cancel(self) -> None: ...
     def edit(self) -> None: ...
+    def ask_for_secret(self) -> None: ...
     def open_browser(self) -> None: ...
     def copy_url(self) -> None: ...
 
@@ -56,21 +56,20 @@ def _line(label: str, text: object, tone: Tone = "plain") -> list[Line]:
 class KeyCard(PromptCard):
     """Asks for an API key, and for the hosts that may receive it."""
 
-    wants_field = True
+    expects_paste = True
 
     def __init__(self, session: Session, hold: Hold, prompt: "SecretPrompt | None") -> None:
         super().__init__(session)
         self._hold, self._prompt = hold, prompt
         self._shown = hold.question.facts.preview
         self._hosts: list[str] = self._shown["hosts"]
-        self._ask_for_key()
+        self.ask_for_secret()
 
-    def _ask_for_key(self) -> None:
+    def ask_for_secret(self) -> None:
         self.is_secret, self.placeholder = True, "Paste the key. It is not shown."
 
     def edit(self) -> None:
         self.is_secret, self.placeholder = False, "The hosts that may receive it, as host[:port]"
-        self.wants_field = True
 
     def card(self) -> Card:
         prompt, note = self._prompt, self._hold.question.note
@@ -88,15 +87,14 @@ class KeyCard(PromptCard):
 
     def choices(self) -> dict[str, str]:
         hosts = {} if self._shown["hostsAreBound"] else {"edit": "change hosts"}
-        return {"type_secret": "type the key", **hosts, "deny": "go on without"}
+        return {"type_secret": "type or paste the key", **hosts, "deny": "go on without"}
 
     def submit(self, text: str) -> None:
         if not self.is_secret:
             from anyruntime.client.secrets import parse_hosts
 
-            self._ask_for_key()
+            self.ask_for_secret()
             self._hosts = parse_hosts(text) or self._hosts
-            self.wants_field = True
             return
 
         def save(client: Client) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import mimetypes
+from typing import Literal
 
 from anyconsole.ui.messages import (
     Copy,
@@ -14,7 +15,6 @@ from anyconsole.ui.widgets.question_line import QuestionLine
 from anyconsole.ui.widgets.trace_tree import TraceTree
 from anyconsole.views.curl import as_curl
 from anyruntime.client import Client
-from anyruntime.client.traces import Only
 from anyruntime.model.errors import UsageError
 from anyruntime.model.values import Object, blob_refs
 
@@ -54,7 +54,7 @@ class TraceKeys(Part):
 
     def action_cycle_filter(self) -> None:
         if self.tree.filter_name == "Writes only":
-            self.tree.show_only("Errors only", "errors")
+            self.tree.show_only("Errors only", self.tree.errors)
         elif self.tree.filter_name:
             self.tree.show_all()
         else:
@@ -65,9 +65,12 @@ class TraceKeys(Part):
             self.tree.show_all()
         return is_filtered
 
-    def _jump(self, only: Only, *, backwards: bool = False) -> None:
-        if not self.tree.jump(only, backwards=backwards):
-            self.session.say(f"This run has no {only}.")
+    def action_toggle_upkeep(self) -> None:
+        self.tree.toggle_upkeep()
+
+    def _jump(self, noun: Literal["writes", "errors"], *, backwards: bool = False) -> None:
+        if not self.tree.jump(self.tree.errors if noun == "errors" else noun, backwards=backwards):
+            self.session.say(f"This run has no {noun}.")
 
     def action_next_write(self) -> None:
         self._jump("writes")
@@ -115,8 +118,8 @@ class TraceKeys(Part):
             self.session.in_background(find, show)
 
     def _record(self) -> Object:
-        if self.tree.selected is None:
-            raise UsageError("no record is selected.")
+        if self.tree.selected is None or self.tree.is_at_card:
+            raise UsageError("no record is selected. Move the cursor to one.")
         return self.tree.trace.as_json(self.tree.selected)
 
     def _copy(self, text: str) -> None:

@@ -12,11 +12,10 @@ from anyconsole.ui.session import Session
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.composer import Composer
 from anyconsole.ui.widgets.conversation import Conversation
+from anyruntime.model.glimpses import Glimpse
 from anyruntime.model.holds import Hold
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
-
-WAITING_LINE = "Waiting for your message"
 
 _FEWEST_ROWS = 4
 _OTHER_ROWS = 11
@@ -44,13 +43,9 @@ class ChatScreen(RunScreen):
         caption(self._pane, "Conversation")
         self.call_after_refresh(self.caught_up)
 
-    @property
-    def _is_awaited(self) -> bool:
-        return self.run.is_live and self.run.status_line == WAITING_LINE
-
-    @property
-    def state(self) -> str:
-        return "waiting" if self._is_awaited else super().state
+    def show_glimpse(self, glimpse: Glimpse | None) -> None:
+        self.conversation.glimpse = glimpse
+        self.conversation.reload()
 
     def caught_up(self) -> None:
         super().caught_up()
@@ -60,7 +55,7 @@ class ChatScreen(RunScreen):
             self.set_focus(self.tree_view)
         self._invite()
         # A quick turn can begin and end between two polls, so each wait is known by its time.
-        if self._is_awaited and self.run.status_at != self._awaited_since:
+        if self.run.awaits_message and self.run.status_at != self._awaited_since:
             self._awaited_since = self.run.status_at
             if self.focused is self.tree_view:
                 self.set_focus(self.composer)
@@ -69,7 +64,7 @@ class ChatScreen(RunScreen):
         self._invite()
 
     def _invite(self) -> None:
-        purpose = "steer" if self.run.is_live and not self._is_awaited else "go on"
+        purpose = "steer" if self.run.is_live and not self.run.awaits_message else "go on"
         is_focused, key = self.focused is self.composer, self.keymap.shown("message")
         self.composer.placeholder = "Your message" if is_focused else f"{key} to {purpose}"
 

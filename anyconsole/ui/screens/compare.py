@@ -18,7 +18,7 @@ from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Node, Outline
 from anyconsole.ui.widgets.window import Listed, Window
-from anyconsole.views import figures, labels
+from anyconsole.views import figures, labels, text_diffs
 from anyruntime.client import Client
 from anyruntime.client.comparisons import Step, align, differences
 from anyruntime.model.record import Record
@@ -112,6 +112,9 @@ class CompareScreen(Page):
             trace, record = (a, step.a) if step.a else (b, step.b)
             yield from nodes.of(trace, record) if record else ()
         for difference in differences(a, b, step):
+            if diff := text_diffs.line_diff(difference):
+                yield nodes.section(difference["path"], partial(nodes.toned, diff), "- A, + B")
+                continue
             pairs = (("A", "expected"), ("B", "actual"))
             sides = {side: difference[key] for side, key in pairs if key in difference}
             yield nodes.section(difference["path"], partial(nodes.body, sides))

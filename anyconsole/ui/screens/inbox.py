@@ -17,7 +17,7 @@ from anyconsole.ui.screens.page import Page
 from anyconsole.ui.session import Session
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
-from anyconsole.views import figures, labels
+from anyconsole.views import figures, labels, wording
 from anyruntime.model.holds import Hold
 from anyruntime.model.runs import RunSummary
 
@@ -38,7 +38,7 @@ class WaitingList(Window[Waiting]):
 
     def draw(self, item: Waiting, width: int) -> Pieces:
         palette, first = self.palette, item.holds[0]
-        verb, subject = labels.call_parts(first.question.effect, first.question.input)
+        verb, subject = wording.of_question(first.question)
         more = f" and {len(item.holds) - 1} more" if len(item.holds) > 1 else ""
         state = "live" if item.run.is_live else item.run.status
         more = " approved, not sent" if first.answer else more

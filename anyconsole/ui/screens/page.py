@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widgets import Input
@@ -152,7 +153,12 @@ class Page(Screen[None], inherit_bindings=False):
         return handler
 
     def action_press(self, key_id: str) -> None:
-        self.handler_of(key_id)()
+        if not any(part.swallows(key_id) for part in self.parts):
+            self.handler_of(key_id)()
+
+    def on_paste(self, event: events.Paste) -> None:
+        for part in () if self.is_typing else self.parts:
+            part.pasted(event.text)
 
     @property
     def _window(self) -> Window[Any]:

@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
 from anyconsole.ui.drawing import Pieces, fit
+from anyconsole.ui.held_details import HeldDetails
 from anyconsole.ui.hold_review import next_up
 from anyconsole.ui.messages import (
     GoBack,
@@ -20,13 +21,15 @@ from anyconsole.ui.summary import SummaryPage
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.outline import Outline
 from anyconsole.ui.widgets.trace_tree import TraceTree
-from anyconsole.views import figures, labels
+from anyconsole.views import figures, labels, printed, wording
 from anyruntime.model.front_end import InputQuestion
+from anyruntime.model.glimpses import Glimpse
 from anyruntime.model.holds import Hold
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 
 _TREE_ROWS_KEPT = 3
+_GLIMPSE_ROWS = 5
 _FLOOD_RECORDS = 50
 _FLOOD_SECONDS = 0.4
 
@@ -41,7 +44,7 @@ class RunScreen(Page):
         super().__init__(session, self.tree_view)
         self.run, self.trace = run, self.tree_view.trace
         self.detail = Outline(id="detail")
-        self.hold_keys = HoldKeys(session, self.tree_view, self.fit_card)
+        self.hold_keys = HoldKeys(session, self.tree_view, self._card_changed)
         self.card = self.hold_keys.card
         self._run_keys = RunKeys(session, self.line, lambda: self.run)
         self.parts = [
@@ -50,10 +53,14 @@ class RunScreen(Page):
             TraceKeys(session, self.line, self.tree_view, self.detail),
         ]
         self.status_bar = Bar(id="status")
-        self.trace_pane = Vertical(self.tree_view, self.card, id="trace-pane")
+        self._glimpse_bar = Bar()
+        self._glimpse_bar.display = False
+        self._glimpse: Glimpse | None = None
+        self.trace_pane = Vertical(self.tree_view, self._glimpse_bar, self.card, id="trace-pane")
         self._start_at = start_at
         self._hold_ids: list[str] = []
         self._detailed: object = None
+        self._details_a_hold = False
         self._is_stale = False
         self._rest_until = 0.0
         self._second = 0
@@ -68,6 +75,7 @@ class RunScreen(Page):
         self.tree_view.catch_up(self.run)
         if self._start_at:
             self.tree_view.go_to(self._start_at)
+        self.call_after_refresh(self.show_detail)
 
     def poll(self, is_changed: bool) -> None:
         self._is_stale |= is_changed
@@ -84,9 +92,10 @@ class RunScreen(Page):
             self.tree_view.refresh()  # Open spans grow even while nothing is recorded.
         if hold_ids != self._hold_ids:
             self._hold_ids = hold_ids
-            self.tree_view.walk.hides_closing = bool(hold_ids)
+            self.tree_view.walk.hides_closing = self.tree_view.has_card = bool(hold_ids)
             self.show_holds(next_up(self.client.holds.pending(self.run.id)))
             self.tree_view.reload()
+            self.show_detail()
         self._follow_question()
         self.fit_card()
         self.status_bar.show(self._status_line())
@@ -110,9 +119,12 @@ class RunScreen(Page):
         earlier = self.tree_view.walk.latest
         self.run = found
         sending = self.trace.unsettled_writes()
-        self._sending = [labels.call_label(each.effect, each.input) for each in sending]
+        self._sending = [str(wording.of_intent(each)) for each in sending]
         if self.tree_view.catch_up(self.run):
             self.caught_up()
+        if (glimpse := self.trace.glimpse()) != self._glimpse:
+            self._glimpse = glimpse
+            self.show_glimpse(glimpse)
         latest = self.tree_view.walk.latest
         # Painting takes the interpreter lock from the run, so a flood is painted less often.
         if self.run.is_live and earlier and latest and latest.seq - earlier.seq > _FLOOD_RECORDS:
@@ -123,12 +135,19 @@ class RunScreen(Page):
     def show_holds(self, shown: list[Hold]) -> None:
         self.hold_keys.show_holds(shown)
 
+    def show_glimpse(self, glimpse: Glimpse | None) -> None:
+        """Under the tree, whose next record it will be."""
+        bar, palette = self._glimpse_bar, self.palette
+        lines = printed.last_lines(glimpse.text, _GLIMPSE_ROWS) if glimpse else []
+        bar.show(*(([(" ┊ ", palette.accent), (line, palette.faint)], []) for line in lines))
+        bar.display, bar.styles.height = bool(lines), len(lines)
+
     def caught_up(self) -> None:
         self.show_detail()
 
     @property
     def state(self) -> str:
-        is_waiting = self._hold_ids or self._question
+        is_waiting = self._hold_ids or self._question or self.run.awaits_message
         return "waiting" if self.run.is_live and is_waiting else self.run.status
 
     def heading(self) -> tuple[Pieces, Pieces]:
@@ -143,8 +162,9 @@ class RunScreen(Page):
     def _status_line(self) -> tuple[Pieces, Pieces]:
         palette, run, last = self.palette, self.run, self.tree_view.walk.latest
         result = self.session.own_runs.result(run.id)
-        error = result and result.error and labels.error_text(result.error)
-        error = error or (str(last.error) if last and last.kind == "cell" and last.error else "")
+        error = wording.failure(last.error) if last and last.kind == "cell" and last.error else ""
+        if result and result.error and not (last and last.error and last.error.differences):
+            error = " ".join(labels.error_text(result.error).split())
         line = (f" {run.current_status_line}", palette.plain)
         if error and not run.is_live and not self._hold_ids:
             line = (f" {error}", palette.status(run.status)[1])
@@ -162,6 +182,10 @@ class RunScreen(Page):
             min(self.size.width // 2, len(self._sending[0]) + 15),
         )
 
+    def _card_changed(self) -> None:
+        self.fit_card()
+        self.show_detail()
+
     def fit_card(self) -> None:
         """Put the card right under the newest record, indented as its row will be."""
         self.set_class(self.card.display, "held")
@@ -175,13 +199,15 @@ class RunScreen(Page):
         indent = self.tree_view.number_width + 2 + len(self.tree_view.indent_of(depth))
         indent = min(indent, max(0, width - 78))
         self.card.styles.margin = (0, 0, 0, indent)
-        rows = self.card.fit(width - indent, height - _TREE_ROWS_KEPT)
-        self.tree_view.styles.height = max(
-            1, len(self.tree_view.source.before(None, height - rows))
-        )
+        is_squeezed = self.focused is self.detail and not self.is_wide
+        rows = self.card.fit(width - indent, height - (1 if is_squeezed else _TREE_ROWS_KEPT))
+        above = len(self.tree_view.source.before(None, max(1, height - rows)))
+        self.tree_view.styles.height = max(1, above)
 
     def on_descendant_focus(self) -> None:
         self.fit_card()
+        if self.focused is self.tree_view and self.tree_view.is_at_card:
+            self.show_detail()
 
     def on_window_moved(self, message: TraceTree.Moved) -> None:
         if message.window is self.tree_view:
@@ -192,17 +218,24 @@ class RunScreen(Page):
 
     def show_detail(self, *, whole_run: bool = False) -> None:
         record, palette = self.tree_view.selected, self.palette
+        review = self.hold_keys.review if self.tree_view.is_at_card and not whole_run else None
+        held = review.as_shown(review.hold) if review else None
         whole_run = whole_run or record is None or record.kind == "cell"
-        shown = (self.run if whole_run else record, palette)
-        # Someone who is reading a record must not have it swapped as the run goes on.
-        if shown == self._detailed or (self.focused is self.detail and self.tree_view.is_following):
+        shown = (held or (self.run if whole_run else record), palette)
+        # Someone who is reading a record must not have it swapped as the run goes on. A held call
+        # is another matter: the details must never show one while the keys decide the next.
+        is_reading = self.focused is self.detail and self.tree_view.is_following
+        if shown == self._detailed or (is_reading and not self._details_a_hold):
             return
-        self._detailed = shown
-        if whole_run or record is None:
+        self._detailed, self._details_a_hold = shown, held is not None
+        if held:
+            caption(self.detail, f"Held call · {held.id}")
+            self.detail.show(HeldDetails(palette).of(held))
+        elif whole_run or record is None:
             caption(self.detail, "Summary")
             self.detail.show(SummaryPage(palette).of_run(self.client, self.run))
         else:
-            caption(self.detail, f"#{record.seq} {record.name or record.kind}")
+            caption(self.detail, f"#{record.seq} {_name_of(record)}")
             self.detail.show(SummaryPage(palette).of(self.trace, record))
 
     def restyle(self) -> None:
@@ -237,3 +270,9 @@ class RunScreen(Page):
             self.line.ask(
                 f"Fork at #{record.seq}: Enter for the recorded source, or name a file", fork
             )
+
+
+def _name_of(record: Record) -> str:
+    """An outside call goes by its action, since one effect carries them all."""
+    is_outside = record.name in ("agent.call", "mcp.call")
+    return (is_outside and record.meta.action) or record.name or record.kind

@@ -3,7 +3,7 @@
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
-from anyconsole.ui.drawing import Pieces
+from anyconsole.ui import drawing
 from anyconsole.ui.messages import (
     CompareRuns,
     OpenRun,
@@ -42,7 +42,8 @@ class RunsScreen(Page):
         self.list.empty_text = _HOW_TO_START
         self.preview = Outline(id="detail")
         self._headings = Bar()
-        self._pane = Vertical(self._headings, self.list, id="list-pane")
+        self._complaint_bar = Bar()
+        self._pane = Vertical(self._complaint_bar, self._headings, self.list, id="list-pane")
         self._filter_text = ""
         self._complaint = ""
         self._count = 0
@@ -53,6 +54,8 @@ class RunsScreen(Page):
         yield Container(self._pane, self.preview, id="panes")
 
     def on_mount(self) -> None:
+        if self._start_at and self._start_at.origin == "replay":
+            self.list.listing.folds_replays = False
         if self._start_at and self.list.listing.before(self._start_at, 1):
             self.list.is_pinned_to_top = False
             self.list.select(self._start_at)
@@ -68,11 +71,21 @@ class RunsScreen(Page):
         self.preview.display = self._headings.display = has_runs
         self._headings.show((self.list.headings(self.list.size.width), []))
         count = figures.counted(self._count, "run").replace(f"{_COUNTED:,}", f"{_COUNTED:,}+")
+        if any(map(self.list.listing.replays_in, self.list.rows)):
+            count = f"{self.keymap.shown('toggle_replays')} shows replays · {count}"
         caption(self._pane, f"Runs · {self._filter_text}" if self._filter_text else "Runs", count)
+        self._show_complaint()
         super().poll(is_changed)
 
-    def heading(self) -> tuple[Pieces, Pieces]:
-        return [(self._complaint, self.palette.error)], []
+    def _show_complaint(self) -> None:
+        bar, said = self._complaint_bar, [(f" {self._complaint}", self.palette.error)]
+        lines = list(drawing.wrap_pieces(said, max(20, self._pane.size.width), 1))
+        bar.show(*((line, []) for line in lines))
+        bar.display, bar.styles.height = bool(self._complaint), len(lines)
+
+    def action_toggle_replays(self) -> None:
+        self.list.listing.folds_replays = not self.list.listing.folds_replays
+        self.poll(True)
 
     def on_window_moved(self, message: RunList.Moved) -> None:
         if message.window is self.list:

@@ -13,38 +13,39 @@ from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels
+from anyconsole.views.copies import Folded, folded
 from anyruntime.client import Client
 from anyruntime.client.history import Hit
 
 _MOST_HITS = 500
 
 
-class Hits(Window[Hit]):
+class Hits(Window[Folded]):
     """One line for each record that matches."""
 
     empty_text = ("Words, an address, a path or a URL: whatever a record might hold.",)
 
-    def draw(self, item: Hit, width: int) -> Pieces:
-        palette, run = self.palette, item.run
+    def draw(self, item: Folded, width: int) -> Pieces:
+        palette, (run, record, snippet) = self.palette, item.hit
         where = drawing.fit(
             [
                 (run.id.removeprefix("run_")[:6], palette.faint),
                 (f" {labels.program_name(run)}", palette.strong),
-                (f" #{item.record.seq}", palette.faint),
+                (f" #{record.seq}", palette.faint),
             ],
             22,
         )
-        pieces = record_rows.record_pieces(item.record, palette)
+        pieces = record_rows.record_pieces(record, palette)
         # On a narrow screen the words that matched matter more than the record's subject.
         room = width // 3 if width > 110 else 10
-        name = pieces[: 2 if item.record.kind == "begin" else 1]
+        name = pieces[: 2 if record.kind == "begin" else 1]
         pieces = drawing.fit(
-            record_rows.narrowed(item.record, pieces, room) if room > 10 else name, room
+            record_rows.narrowed(record, pieces, room) if room > 10 else name, room
         )
-        left = [*where, (" ", palette.faint), *pieces, (f" {item.snippet}", palette.plain)]
-        return drawing.spread(
-            left, [(f" {figures.short_age(run.started_at)}", palette.faint)], width
-        )
+        left = [*where, (" ", palette.faint), *pieces, (f" {snippet}", palette.plain)]
+        mark = [(f" {item.mark}", palette.accent)] if item.mark else []
+        age = (f" {figures.short_age(run.started_at)}", palette.faint)
+        return drawing.spread(left, [*mark, age], width)
 
 
 class SearchScreen(Page):
@@ -91,9 +92,10 @@ class SearchScreen(Page):
 
         def show(hits: list[Hit]) -> None:
             if text == self._text:
-                self.hits.source, self.hits.empty_text = Listed(hits), ("No record holds that.",)
+                shown = folded(hits)
+                self.hits.source, self.hits.empty_text = Listed(shown), ("No record holds that.",)
                 self.hits.to_first()
-                count = figures.counted(len(hits), "record")
+                count = figures.counted(len(shown), "record")
                 caption(
                     self.hits,
                     f"Search · {text}",
@@ -106,5 +108,5 @@ class SearchScreen(Page):
         self.action_open_item()
 
     def action_open_item(self) -> None:
-        if hit := self.hits.selected:
-            self.session.post(OpenRun(hit.run, hit.record))
+        if item := self.hits.selected:
+            self.session.post(OpenRun(item.hit.run, item.hit.record))

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from rich.style import Style
 
-from anyconsole.ui.drawing import Pieces, beside, fit, width_of, wrap_pieces
+from anyconsole.ui.drawing import PROSE, Pieces, beside, fit, width_of, wrap_pieces
 from anyconsole.ui.theming import Palette
 from anyconsole.ui.widgets.nodes import highlighted
 
@@ -74,6 +74,9 @@ class _Renderer:
             elif node.children:
                 yield from self._inline(node, style + _EMPHASIS.get(node.type, Style()))
             else:
-                yield node.content, self.palette.read if node.type == "code_inline" else style
+                yield (
+                    node.content,
+                    self.palette.read if node.type == "code_inline" else style + PROSE,
+                )
             if address := node.attrs.get("href") or node.attrs.get("src"):
                 yield f" ({address})", self.palette.faint

@@ -4,12 +4,11 @@ from rich.style import Style
 
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.theming import Palette
-from anyconsole.views import figures, labels
+from anyconsole.views import figures, labels, wording
 from anyruntime.model.record import Record, Totals
+from anyruntime.model.upkeep import UPKEEP
 
-_BACKGROUND_EFFECTS = frozenset(
-    {"kernel.boot", "runtime.get", "module.resolve", "bao.status", "mailbox.drain", "time.now"}
-)
+_SPEAKERS = {"user": "you", "assistant": "agent", "notice": "notice"}
 
 
 def record_pieces(record: Record, palette: Palette) -> Pieces:
@@ -21,8 +20,8 @@ def record_pieces(record: Record, palette: Palette) -> Pieces:
     if record.kind != "effect":
         status = record.status or ("error" if record.error else "ok")
         mark, style = palette.status(status)
-        return [(f"{mark} {labels.record_label(record)}", style)]
-    verb, subject = labels.call_parts(record.name, record.brief_input)
+        return [(f"{mark} {wording.row(record)}", style)]
+    verb, subject = wording.of_record(record)
     mark, style = _mark(record, palette)
     subject_style = palette.faint if style is palette.faint else palette.plain
     return [(f"{mark} {verb} ", style), (subject, subject_style)]
@@ -34,6 +33,7 @@ def narrowed(record: Record, pieces: Pieces, width: int) -> Pieces:
     room = width - len(verb)
     if (
         not record.name.startswith(("http.", "fs."))
+        or (record.name.startswith("http.") and wording.title_on(record))
         or record.kind != "effect"
         or len(subject) <= room
     ):
@@ -54,17 +54,17 @@ def _mark(record: Record, palette: Palette) -> tuple[str, Style]:
         return "◆", palette.mutate
     if record.error:
         return "✗", palette.error
-    is_background = record.name in _BACKGROUND_EFFECTS or record.name.startswith(
-        ("trace.", "blob.")
-    )
-    return ("·", palette.faint) if is_background else ("○", palette.read)
+    is_upkeep = record.name in UPKEEP and wording.of_record(record).verb == record.name
+    return ("·", palette.faint) if is_upkeep else ("○", palette.read)
 
 
 def effect_notes(record: Record, palette: Palette) -> Pieces:
     """What stands to the right of an effect: who allowed it, what it cost and how it went."""
     notes: Pieces = []
     approval = record.approval
-    if approval and approval.by == "rule" and record.name not in _BACKGROUND_EFFECTS:
+    if record.is_write and record.meta.mocked and record.meta.mock is None:
+        notes.append((" served", palette.faint))
+    elif approval and approval.by == "rule" and record.name not in UPKEEP:
         notes.append((f" {labels.approver(approval, briefly=True)}", palette.faint))
     elif approval and approval.decision == "allow" and approval.by == "user":
         notes.append((" edited" if approval.edited else " approved", palette.faint))
@@ -84,10 +84,13 @@ def effect_notes(record: Record, palette: Palette) -> Pieces:
 
 
 def span_title(record: Record, palette: Palette, mark: str) -> Pieces:
-    subject = labels.span_subject(record.brief_input)
+    name, subject = record.name, labels.span_subject(record.brief_input)
+    match name, record.brief_input:
+        case "chat.message", {"role": str(role), "text": str(text)} if role in _SPEAKERS:
+            name, subject = _SPEAKERS[role], " ".join(text.split())
     return [
         (f"{mark} ", palette.accent),
-        (record.name, palette.strong),
+        (name, palette.strong),
         (f" {subject}", palette.faint),
     ]
 

@@ -18,6 +18,7 @@ class RunList(Window[RunSummary]):
     def __init__(self, session: Session) -> None:
         self._session = session
         self.listing = session.client.runs.listing()
+        self.listing.folds_replays = True
         super().__init__(self.listing, id="runs")
         self.marked: list[RunSummary] = []
         self.is_pinned_to_top = True
@@ -61,17 +62,20 @@ class RunList(Window[RunSummary]):
         mark, style = palette.status(state)
         is_marked = any(marked.id == run.id for marked in self.marked)
         title = (run.is_live and run.current_status_line) or labels.run_title(run)
+        replays = self.listing.replays_in(run)
+        folded = f"+{figures.counted(replays, 'replay')} " if replays else ""
+        name_style = palette.faint if run.origin == "replay" else palette.strong
         cells = {
             "status": [(f"{mark} {state}", style)],
             "program": [
                 ("= " if is_marked else "", palette.held),
-                (labels.program_name(run), palette.strong),
+                (labels.program_name(run), name_style),
             ],
-            "title": [(title, palette.plain)],
+            "title": [(folded, palette.faint), (title, palette.plain)],
             "started": [(figures.short_age(run.started_at), palette.faint)],
             "duration": [(figures.duration(run.elapsed_ms), palette.faint)],
             "effects": [(f"{totals.effects:,}", palette.faint)],
-            "writes": [(f"{totals.writes:,}" if totals.writes else "", palette.mutate)],
+            "writes": [(f"{run.sent:,}" if run.sent else "", palette.mutate)],
             "cost": [("unknown" if totals.unpriced else figures.cost(totals), palette.plain)],
         }
         return _columns(cells, width)

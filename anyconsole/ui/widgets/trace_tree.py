@@ -28,9 +28,27 @@ class TraceTree(Window[Record]):
         self.run = run
         self.is_following = True
         self.filter_name = ""
+        self.has_card = False
         self._seen_up_to = 0
         self._first_assumed: int | None = None
         self._writes_scanned = 0
+
+    @property
+    def is_at_card(self) -> bool:
+        """A held call is the newest step of the run, so following it ends there."""
+        return self.has_card and self.is_following and not self.filter_name
+
+    @property
+    def shows_cursor(self) -> bool:
+        return not self.is_at_card
+
+    @property
+    def errors(self) -> Only:
+        return "errors" if self.walk.shows_upkeep else "story errors"
+
+    def toggle_upkeep(self) -> None:
+        self.walk.shows_upkeep = not self.walk.shows_upkeep
+        self.reload()
 
     def catch_up(self, run: RunSummary) -> bool:
         """Take in new records, and say whether they or the run's state changed anything."""
@@ -65,15 +83,19 @@ class TraceTree(Window[Record]):
         self._caption_again()
 
     def move(self, by: int) -> None:
-        super().move(by)
-        self._stop_following()
+        earlier = self.selected
+        super().move(by + (self.is_at_card and by < 0))
+        if self.has_card and by > 0 and self.selected == earlier:
+            self.to_last()
+        else:
+            self._stop_following()
 
     def to_first(self) -> None:
         super().to_first()
         self._stop_following()
 
     def to_last(self) -> None:
-        self.is_following = True
+        self._follow(True)
         super().to_last()
         self._seen_up_to = self.walk.latest.seq if self.walk.latest else 0
         self._caption_again()
@@ -85,13 +107,21 @@ class TraceTree(Window[Record]):
             self.to_last()
 
     def _stop_following(self) -> None:
-        self.is_following = False
+        self._follow(False)
         self._caption_again()
+
+    def _follow(self, is_following: bool) -> None:
+        if self.has_card and is_following != self.is_following:
+            self.post_message(self.Moved(self))
+            self.refresh()
+        self.is_following = is_following
 
     def _caption_again(self) -> None:
         latest = self.walk.latest.seq if self.walk.latest else 0
         parts = [f"#{self.selected.seq:,} of {latest:,}"] if self.selected else []
-        if self.run.is_live:
+        if self.is_at_card:
+            parts = ["at the held call"]
+        elif self.run.is_live:
             unseen = latest - self._seen_up_to
             parts.append(
                 "following"
@@ -100,7 +130,11 @@ class TraceTree(Window[Record]):
                 if unseen
                 else "paused"
             )
-        tally = " · ".join(figures.tally(self.run.totals))
+        tally = " · ".join(figures.run_tally(self.run))
+        if not self.filter_name:
+            key = self._session.keymap.shown("toggle_upkeep")
+            self.empty_text = (f"Nothing but upkeep yet. {key} shows it.",) * bool(latest)
+            parts.insert(0, f"{key} {'hides' if self.walk.shows_upkeep else 'shows'} upkeep")
         if isinstance(self.parent, Widget):
             caption(self.parent, self.filter_name or tally, " · ".join(parts))
 
@@ -125,7 +159,7 @@ class TraceTree(Window[Record]):
         """Go to the next record of these, wrapping around at the end."""
         matching = Filtered(self.trace, only)
         step = matching.before if backwards else matching.after
-        found = step(self.selected, 1) or step(None, 1)
+        found = step(None if self.is_at_card else self.selected, 1) or step(None, 1)
         if found:
             self.go_to(found[0])
         return bool(found)

@@ -5,16 +5,26 @@ from anyruntime.model.record import Record, Totals
 
 
 class TreeWalk:
-    """The source of a tree's lines: every record that no fold hides."""
+    """The source of a tree's lines: every record that is neither folded away nor hidden upkeep."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
+        self.shows_upkeep = False
         self.folds_by_default = False
         self._toggled: set[int] = set()
         self.hides_closing = False
         """While a hold is open, its card takes the place of the run's last record."""
         self.latest: Record | None = None
         self._ends: dict[int, Record] = {}
+
+    @property
+    def _only(self) -> Only:
+        return "all" if self.shows_upkeep else "story"
+
+    def is_hidden_upkeep(self, record: Record) -> bool:
+        if self.shows_upkeep or record.kind != "effect":
+            return False
+        return not self.trace.between(record.seq - 1, record.seq + 1, 1, "story")
 
     def catch_up(self) -> bool:
         """Look for new records, and say whether there are any."""
@@ -38,6 +48,7 @@ class TreeWalk:
         """Unfold down to `record`, and return the row that shows it."""
         if record.kind == "end" and not self._is_shown(record):
             record = self.trace.at(record.pair or 0) or record
+        self.shows_upkeep |= self.is_hidden_upkeep(record)
         for seq in self._enclosing(record):
             self.set_folded(seq, False)
         return record
@@ -73,7 +84,8 @@ class TreeWalk:
     def current(self, item: Record) -> Record | None:
         record = self.trace.at(item.seq)
         record = record and self._stand_in(record)
-        return record if record and self._is_shown(record) else None
+        is_shown = record and self._is_shown(record) and not self.is_hidden_upkeep(record)
+        return record if is_shown else None
 
     def after(self, item: Record | None, count: int) -> list[Record]:
         found: list[Record] = []
@@ -83,7 +95,7 @@ class TreeWalk:
                 if item.pair is None:
                     break
                 seq = item.pair
-            page = self.trace.after(seq, count - len(found) + 4)
+            page = self.trace.after(seq, count - len(found) + 4, self._only)
             for item in page:
                 if self._is_shown(item):
                     found.append(item)
@@ -95,12 +107,12 @@ class TreeWalk:
 
     def before(self, item: Record | None, count: int) -> list[Record]:
         found: list[Record] = []
-        if item is None and (last := self.trace.last()):
-            item = self._stand_in(last)
+        if item is None and (last := self.trace.before(None, 1, self._only)):
+            item = self._stand_in(last[0])
             found += [item] if self._is_shown(item) else []
         while item and len(found) < count:
             limit = count - len(found) + 4
-            page = self.trace.before(item.seq, limit)
+            page = self.trace.before(item.seq, limit, self._only)
             for item in page:
                 if item.kind == "end" and item.pair and self.is_folded(item.pair):
                     item = self.trace.at(item.pair)

@@ -16,7 +16,7 @@ from anyruntime.store.paging import Only
 from anyruntime.store.receipts import Entries, Section
 from anyruntime.store.records import Records
 
-__all__ = ["Only", "Section", "Trace", "Traces"]
+__all__ = ["Entries", "Only", "Section", "Trace", "Traces"]
 
 _PAGE = 256
 _POLL_SECONDS = 0.1

@@ -45,6 +45,8 @@ def title_of(facts: Facts, input: Any) -> Title:
         _, server, tool = facts.action.split(".", 2)
         return _of_tool(server, tool, facts.flags)
     fields = dict(input) if isinstance(input, dict) else {}
+    if "cmd" in facts.preview:
+        fields["cmd"] = facts.preview["cmd"]
     if "url" in facts.preview:
         return _of_request(facts.preview["method"], facts.preview["url"])
     if facts.action in _FILE_VERBS and (named := facts.flags.get("path")):

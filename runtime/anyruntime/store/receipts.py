@@ -11,10 +11,12 @@ Section = Literal["changed", "failed", "refused", "not sent", "unknown", "served
 
 
 class Entries(NamedTuple):
-    """The first records of one section of a receipt, and how many it has in all."""
+    """Some records of one section of a receipt, and how many it has in all."""
 
     total: int
     first: list[Record]
+    alike: dict[str, int]
+    """How many there are of each kind of title, where `first` is not all of them."""
 
 
 def _flag(name: str) -> str:
@@ -31,6 +33,7 @@ _REFUSED = f"json_extract(envelope, '$.error.type') IN {tuple(sorted(REFUSALS))}
 _WRITTEN = f"is_write AND NOT (is_error AND coalesce({_REFUSED}, 0))"
 # Reads can be refused too.
 _REFUSED_HERE = f"is_error AND kind = 'effect' AND {_REFUSED} AND NOT {_flag('mocked')}"
+_KIND = "coalesce(json_extract(envelope, '$.meta.titleKind'), name)"
 
 
 def _derived_outcome(envelope: str, output: str | None) -> Outcome:
@@ -55,8 +58,27 @@ def sections(records: Records, limit: int) -> dict[Section, Entries]:
         where = (
             _REFUSED_HERE if section == "refused" else f"{_WRITTEN} AND {_SECTION} = '{section}'"
         )
-        most = count if section == "unknown" else min(count, limit)
-        entries[section] = Entries(
-            count, records.select(f"{where} AND seq >= ?", first, limit=most)
-        )
+        if section == "served":
+            entries[section] = Entries(count, [], {})
+        elif section == "unknown" or count <= limit:
+            listed = records.select(f"{where} AND seq >= ?", first, limit=count)
+            entries[section] = Entries(count, listed, {})
+        else:
+            entries[section] = _some_of_each_kind(records, where, count, limit)
     return entries
+
+
+def _some_of_each_kind(records: Records, where: str, total: int, limit: int) -> Entries:
+    """So that a hundred labels cannot crowd out the one deletion."""
+    index = "errors" if where == _REFUSED_HERE else "writes"
+    kinds = records.store.execute(
+        f"SELECT {_KIND}, count(*), min(seq) FROM records INDEXED BY {index} "
+        f"WHERE run = ? AND {where} GROUP BY 1 ORDER BY 2, 3 LIMIT ?",
+        (records.run_no, limit),
+    ).fetchall()
+    listed: list[Record] = []
+    for done, (kind, count, first) in enumerate(kinds):
+        share = min(count, (limit - len(listed)) // (len(kinds) - done))
+        listed += records.select(f"{where} AND {_KIND} = ? AND seq >= ?", kind, first, limit=share)
+    listed.sort(key=lambda record: record.seq)
+    return Entries(total, listed, {kind: count for kind, count, _ in kinds})
