@@ -60,9 +60,20 @@ def _run_of(home: Home, records: int) -> Costs:
         f"for n in range({records // 100}):\n"
         "    with span('step', input={'n': n}):\n"
         "        for _ in range(98):\n"
-        "            effect('time.now')"
+        "            print('a line')"
     )
-    return _costs(("open", "last"), "time.now", "k")
+    return _costs(("open", "last"), "a line", "k")
+
+
+def _upkeep_of(home: Home, records: int) -> Costs:
+    """A hundred rows to show, with all the upkeep spread between them."""
+    home.value(
+        "for n in range(100):\n"
+        "    print('a line')\n"
+        f"    for _ in range({records // 100}):\n"
+        "        effect('time.now')"
+    )
+    return _costs(("open", "last"), "a line", "k")
 
 
 def _list_of(home: Home, count: int) -> Costs:
@@ -110,7 +121,8 @@ def _flood(home: Home) -> Iterator[Line]:
     measure = "Effects with the console attached, over headless"
     yield at_least(0.7, took["headless"] / took["attached"], measure, result)
     with Terminal("run", home.write("endless.py", clock_readings(10**9))) as terminal:
-        terminal.seconds_until("time.now")
+        terminal.seconds_until("shows upkeep")
+        terminal.seconds_until("time.now", ".")
         terminal.rest(0.5)
         # The first key stops the tree following, after which only a key repaints the cursor.
         terminal.seconds_until(CURSOR, "g")
@@ -143,6 +155,7 @@ def _hold_after_a_large_trace(home: Home, server: Server) -> Iterator[Line]:
 
 def measure(bench: Bench) -> Iterator[Line]:
     yield from _scaling(bench, "records", _run_of, 1_000, 1_000_000)
+    yield from _scaling(bench, "hidden rows", _upkeep_of, 1_000, 1_000_000)
     yield from _scaling(bench, "runs", _list_of, 50, 50_000)
     with bench.home() as home:
         yield from _flood(home)

@@ -24,6 +24,7 @@ async def save(ui: Driver, name: str) -> None:
         await ui.read()
     ui.app.clear_notifications()
     await ui.pilot.pause(0.3)
+    assert tempfile.gettempdir() not in ui.text, ui.text
     picture = ui.app.export_screenshot(title="anyconsole")
     # Looking at a picture should fetch nothing.
     picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
@@ -39,9 +40,7 @@ async def demo(home: Home) -> None:
             await ui.see("Allow a pattern")
             await ui.press("ctrl+s")
             await ui.see("Held · tracker.issues_comment")
-            await ui.press("W")
             await save(ui, "approval")
-            await ui.press("f")
             await ui.decide("y")
             await ui.see("Held · tracker.issues_update")
             await ui.read()
@@ -83,7 +82,7 @@ async def runs(home: Home) -> None:
     home.replay(home.store.execute("SELECT id FROM runs ORDER BY no").fetchone()[0])
     async with console(home.places, size=NARROW) as ui:
         ui.app.choose_theme("paper")
-        await ui.see("3 runs")
+        await ui.see("2 runs", "+1 replay")
         await ui.press("j")
         await save(ui, "runs")
 
@@ -119,7 +118,6 @@ async def wrap(home: Home) -> None:
         async with console(home.places, run_id=run.id, size=(96, 24)) as ui:
             await ui.see("Held · fs.edit")
             await save(ui, "wrap")
-            assert tempfile.gettempdir() not in ui.text, ui.text
         claude.terminate()
         claude.wait()
 

@@ -124,6 +124,7 @@ class Page(Screen[None], inherit_bindings=False):
             enter = [(" enter", palette.key), (" done ", palette.faint)]
             return enter + self.hint("back", "leave the field")
         offered = (key for key in self.keys if key.footer and self._takes(key.id))
+        offered = (key for key in offered if self.is_worth_a_hint(key.id))
         idle = {
             "back": self.KIND == "runs",
             "inbox": self.KIND == "inbox" or not (self.session.pending or self.session.approved),
@@ -133,6 +134,10 @@ class Page(Screen[None], inherit_bindings=False):
         while len(hints) > 2 and sum(map(width_of, hints)) > self.size.width:
             del hints[-3]
         return [piece for hint in hints for piece in hint]
+
+    def is_worth_a_hint(self, key_id: str) -> bool:
+        """Of a key that is offered. The footer has room for few."""
+        return True
 
     def offers(self, key_id: str) -> bool:
         """Whether the key makes sense now."""

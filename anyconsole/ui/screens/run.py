@@ -61,6 +61,7 @@ class RunScreen(Page):
         self._hold_ids: list[str] = []
         self._detailed: object = None
         self._details_a_hold = False
+        self._last_held = ""
         self._is_stale = False
         self._rest_until = 0.0
         self._second = 0
@@ -225,10 +226,12 @@ class RunScreen(Page):
         # Someone who is reading a record must not have it swapped as the run goes on. A held call
         # is another matter: the details must never show one while the keys decide the next.
         is_reading = self.focused is self.detail and self.tree_view.is_following
-        if shown == self._detailed or (is_reading and not self._details_a_hold):
+        is_new_hold = held is not None and held.id != self._last_held
+        if shown == self._detailed or (is_reading and not (is_new_hold or self._details_a_hold)):
             return
         self._detailed, self._details_a_hold = shown, held is not None
         if held:
+            self._last_held = held.id
             caption(self.detail, f"Held call · {held.id}")
             self.detail.show(HeldDetails(palette).of(held))
         elif whole_run or record is None:
@@ -252,6 +255,11 @@ class RunScreen(Page):
             return
         self.add_class("zoomed")
         self.set_focus(self.detail)
+
+    def is_worth_a_hint(self, key_id: str) -> bool:
+        if key_id == "next_error":
+            return self.run.status == "error"
+        return not self.run.is_live if key_id == "summary" else True
 
     def offers(self, key_id: str) -> bool:
         if key_id == "follow":
