@@ -75,7 +75,7 @@ class HoldReview:
             self.edits.pop(self.hold.id, None)
 
     def card(self, *, in_its_run: bool = False) -> Card:
-        describe = partial(describe_hold, raw=self.is_raw)
+        describe = partial(describe_hold, raw=self.is_raw, in_its_run=in_its_run)
         if not self.is_batch:
             card = describe(self.as_shown(self.hold))
             heading = (

@@ -121,6 +121,8 @@ def test_shipped_themes_meet_wcag_contrast(name):
 async def test_no_color_leaves_no_hue_and_every_mark(running, server, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with running(f"http.get('{server.url}')\nhttp.post('{server.url}')") as ui:
+        await ui.see("Held")
+        await ui.press("k")
         await ui.see("○ GET", "Held", "▌")
         colors = {s.style.color for strip in ui.strips for s in strip if s.style and s.style.color}
         assert all(len(set(color.get_truecolor())) == 1 for color in colors)

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from anyconsole.ui.screens.run import RunScreen
+from anyconsole.ui import key_timing
 from tests.support import control
 from tests.support.console import console
 from tests.support.server import DROP
@@ -51,7 +52,7 @@ async def test_a_denial_and_its_reason_reach_the_program(home, server, running):
 
 async def test_typing_as_a_hold_arrives_approves_nothing(home, server, running):
     async with running("mailbox.drain(wait=True)" + posts(server, "/send")) as ui:
-        await ui.see("module.resolve")
+        await ui.see("Nothing but upkeep")
         await ui.press("/")
         control.send(home.store, home.find(), "go")
         await ui.see("Held", "esc, then")
@@ -156,7 +157,7 @@ async def test_hostile_text_is_shown_literally_and_sent_unchanged(server, runnin
     async with running(source, size=(200, 45)) as ui:
         await ui.see(f"body     {shown}", f"why      {shown}", f"▾ {shown}", f"› {shown}")
         assert ui.text.splitlines()[1].strip() == shown
-        await ui.press("k")
+        await ui.press(".", "k", "k")
         await ui.see(f"#6 {shown}")
         await ui.press("k", "k")
         await ui.see("Response 200", f"   {shown}")
@@ -301,9 +302,11 @@ async def test_the_inbox_holds_every_runs_cards(home, server):
 async def test_a_card_that_is_out_of_sight_takes_no_decision(home, server, running):
     async with running(posts(server, "/send")) as ui:
         await ui.see("Held")
-        await ui.press("enter")
-        await ui.lose("Held")
-        await ui.decide("y")
+        await ui.read()
+        await ui.press("?")
+        await ui.lose("y approve")
+        await ui.pilot.pause(key_timing.QUIET_SECONDS)
+        await ui.press("y")
         await ui.settle()
         assert len(home.pending()) == 1
 

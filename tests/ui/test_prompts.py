@@ -27,6 +27,7 @@ async def test_a_missing_key_is_typed_unseen_and_the_run_goes_on(
     server.routes["/echo"] = lambda hit: hit.headers["Authorization"]
     async with running(fetch(server, [server.host])) as ui:
         await ui.see("Key needed", f"goes to  {server.host}", "In your keyring")
+        await ui.decide("p")
         await type_in(ui, CANARY)
         await ui.see("✓ ok", "› Bearer ***")
     assert server.hits[0].headers["Authorization"] == f"Bearer {CANARY}"
@@ -36,10 +37,12 @@ async def test_a_missing_key_is_typed_unseen_and_the_run_goes_on(
 
 async def test_the_programs_hosts_are_only_a_proposal(server, running):
     async with running(fetch(server, ["elsewhere.example"])) as ui:
-        await ui.see("elsewhere.example", "No keyring was found", "Paste the key")
-        await ui.press("escape", "e")
+        await ui.see("elsewhere.example", "No keyring was found", "type or paste the key")
+        await ui.decide("e")
         await type_in(ui, server.host)
-        await ui.see(f"goes to  {server.host}", "Paste the key")
+        await ui.see(f"goes to  {server.host}")
+        await ui.decide("p")
+        await ui.see("Paste the key")
         await type_in(ui, CANARY)
         await ui.see("✓ ok")
     assert len(server.hits) == 1

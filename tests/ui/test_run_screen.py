@@ -132,6 +132,8 @@ async def test_replay_and_fork_from_a_row(home, server, past):
 async def test_following_pauses_and_counts_what_is_new(home, running):
     source = "while not any(m['kind'] == 'break' for m in mailbox.drain(wait=True)): print('got')"
     async with running(source) as ui:
+        await ui.see("Nothing but upkeep")
+        await ui.press(".")
         await ui.see("module.resolve", "following")
         await ui.press("k")
         await ui.type("mhello")
@@ -155,7 +157,7 @@ async def test_the_stop_key_ends_an_endless_loop(home, running):
 async def test_the_mouse_selects_and_folds(past):
     async with past() as ui:
         await ui.see("▾ outer")
-        await ui.pilot.click("#tree", offset=(10, 3), times=2)
+        await ui.pilot.click("#tree", offset=(10, 0), times=2)
         await ui.be_at("▸ outer")
 
 
@@ -168,8 +170,8 @@ async def test_a_large_deep_trace_loads_on_demand_and_ends_in_its_card(home, ser
     http.post("{server.url}/send")
     """
     async with running(source, size=WIDE) as ui:
-        await ui.see("Held", "level 199", "#3,204 of 3,204")
-        await ui.press("g", "j", "j", "j")
+        await ui.see("Held", "level 199", "held after #3,204")
+        await ui.press("g")
         await ui.see("▸ Contents 10.0 MB")
         control.deny(home.store, home.pending()[0])
         await ui.see("✗ error")
@@ -194,6 +196,7 @@ def test_walking_the_tree_in_steps_drops_no_row_whatever_is_folded(home):
     rows = list(trace)
     for _ in range(20):
         walk = TreeWalk(trace)
+        walk.shows_upkeep = chance.random() < 0.5
         folded = [row for row in rows if row.kind == "begin" and chance.random() < 0.1]
         for span in folded:
             walk.set_folded(span.seq, True)
@@ -201,6 +204,7 @@ def test_walking_the_tree_in_steps_drops_no_row_whatever_is_folded(home):
             row.seq
             for row in rows
             if not any(span.seq < row.seq <= span.pair for span in folded)
+            and (row.kind != "effect" or walk.shows_upkeep)
             and (row.kind != "end" or (row.error and row.error.type == "E"))
         ]
         down, up = [], []

@@ -25,6 +25,8 @@ async def test_runs_filter_as_you_type_and_sort(home):
             await ui.press("o")
         await ui.be_at("busy")
         await ui.press("O", "G", "enter")
+        await ui.see("24 effects", ". shows upkeep")
+        await ui.press(".")
         await ui.see("24 effects", "time.now")
 
 

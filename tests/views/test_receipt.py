@@ -58,7 +58,7 @@ def test_show_marks_assumptions_and_getters_that_write(home, server):
         now()
     """
     home.run(source, dry_run=True)
-    tree, summary = home.cli("trace", "show", "last").stdout.split("\n\n")
+    tree, summary = home.cli("trace", "show", "last", "--all").stdout.split("\n\n")
     lines = tree.split("\n")[1:]
     assert len(lines) == len(home.records()) and "\x1b" not in tree
     assert "a getter that writes" in lines[4] and "not sent" in summary

@@ -120,7 +120,7 @@ class TraceTree(Window[Record]):
         latest = self.walk.latest.seq if self.walk.latest else 0
         parts = [f"#{self.selected.seq:,} of {latest:,}"] if self.selected else []
         if self.is_at_card:
-            parts = ["at the held call"]
+            parts = [f"held after #{latest:,}"]
         elif self.run.is_live:
             unseen = latest - self._seen_up_to
             parts.append(
