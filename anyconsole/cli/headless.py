@@ -9,7 +9,7 @@ from anyconsole import alerts
 from anyconsole.cli.output import print_json, tell
 from anyconsole.cli.progress import BuildProgress
 from anyconsole.display import displayable
-from anyconsole.views import labels
+from anyconsole.views import labels, text_diffs, wording
 from anyconsole.views.cards import how_to_decide
 from anyruntime.client import Client
 from anyruntime.client.starts import OwnRun, Start
@@ -17,7 +17,7 @@ from anyruntime.client.system import has_input, on_termination
 from anyruntime.client.traces import Trace
 from anyruntime.model.front_end import FrontEnd, InputQuestion, OnAsk
 from anyruntime.model.holds import PROMPTS, Hold
-from anyruntime.model.record import Record
+from anyruntime.model.record import Failure, Record
 from anyruntime.model.result import Result
 
 
@@ -62,17 +62,19 @@ class Terminal(FrontEnd):
         question = hold.question
         if question.reason in PROMPTS:
             return
-        lines = [f"held: {displayable(labels.call_label(question.effect, question.input))}"]
+        lines = [f"held: {displayable(str(wording.of_question(question)))}"]
         lines += [f"  {hold.note}"] if hold.note else []
         lines += [f"  see it: anyconsole pending    {how_to_decide(hold)}"]
         self._tell("\n".join(lines))
 
     def recorded(self, record: Record) -> None:
         input, meta = record.brief_input, record.meta
-        label = labels.call_label(record.name, input)
+        label = str(wording.of_record(record))
+        if record.name == "oauth.refresh" and not record.error:
+            return
         if record.error:
             verdict = "unknown" if meta.uncertain else "failed"
-            line = f"{verdict}: {label} ({labels.compact(str(record.error))})"
+            line = f"{verdict}: {label} ({wording.failure(record.error)})"
         elif record.name == "bao.status":
             if not (status := labels.call_parts("", input)[1]):
                 return
@@ -122,6 +124,9 @@ def epilogue(result: Result, own: OwnRun) -> str:
     # A chat's frames are those of bundled code, which its user did not write.
     traceback = "" if labels.is_chat(own.run) else error.get("traceback") or ""
     text = traceback.rstrip() or labels.error_text(error)
+    if error.get("differences"):
+        failure = Failure(error["type"], error["message"], differences=error["differences"])
+        text = "\n".join(line.body for line in text_diffs.divergence(failure))
     options, mode = own.start.options, own.start.mode
     can_resume = mode != "replay" and not (options.dry_run or options.demo)
     if can_resume and result.status in ("parked", "interrupted"):

@@ -98,6 +98,7 @@ def _show(it: Inspection) -> None:
         ("side effect", _yes_or_no(it.side_effect)),
         ("runnable", _yes_or_no(it.runnable)),
         ("parsed", _yes_or_no(it.parsed)),
+        *([("because", it.why_unparsed)] if it.why_unparsed else []),
         ("help", _yes_or_no(it.help)),
         *(("" if index else "flags", flag) for index, flag in enumerate(flags or ["none"])),
         ("class", it.effect_class),

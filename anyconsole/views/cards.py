@@ -5,11 +5,14 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+from msgspec.structs import replace
+
 from anyconsole.display import displayable
-from anyconsole.views import bodies, figures
+from anyconsole.views import bodies, figures, wording
 from anyruntime.client.payloads import read_mail
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Hold, Question
@@ -92,11 +95,13 @@ def how_to_decide(hold: Hold) -> str:
     )
 
 
-def describe_hold(hold: Hold, *, raw: bool = False, with_reason: bool = True) -> Card:
+def describe_hold(
+    hold: Hold, *, raw: bool = False, with_reason: bool = True, in_its_run: bool = False
+) -> Card:
     """What the call carries comes last, where a card that overflows still shows its end."""
     question = hold.question
     facts = question.facts
-    lines = reason_lines(hold) if with_reason else []
+    lines = [*_title_lines(question), *reason_lines(hold)] if with_reason else []
     if answer := hold.answer:
         edited = " with an edit, which goes in place of this" * (answer.edited is not None)
         text = f"Approved {figures.age(answer.at)}{edited}, and not yet sent."
@@ -108,9 +113,32 @@ def describe_hold(hold: Hold, *, raw: bool = False, with_reason: bool = True) ->
         lines += json_lines("payload", question.input)
         lines += json_lines("bound to", facts.binding) if facts.binding else []
     else:
-        lines += _meaning(question)
+        lines += _meaning(_from_the_workspace(question) if in_its_run else question)
     summary = str(facts.preview.get("summary") or "").partition("\n")[0]
     return Card(displayable(f"{facts.action} · {summary}" if summary else facts.action), lines)
+
+
+def _title_lines(question: Question) -> list[Line]:
+    """A command's title would only repeat the command."""
+    title = wording.title_asked(question)
+    is_command = question.facts.action in ("sh.run", "sh.spawn")
+    return (
+        text_lines("write", displayable(title.text), "strong") if title and not is_command else []
+    )
+
+
+def _from_the_workspace(question: Question) -> Question:
+    """With the resolved path of a file in the workspace starting at the workspace's own name."""
+    facts = question.facts
+    if facts.file is None or "diff" not in facts.preview:
+        return question
+    root = facts.file.workspace.rstrip("/") + "/"
+    short = {
+        name: f"…/{PurePath(root).name}/{path.removeprefix(root)}"
+        for name in ("path", "to")
+        if isinstance(path := facts.binding.get(name), str) and path.startswith(root)
+    }
+    return replace(question, facts=replace(facts, binding=facts.binding | short))
 
 
 def _meaning(question: Question) -> list[Line]:

@@ -13,6 +13,8 @@ from anyruntime.model.values import Object, dumps, is_blob_ref
 
 _LONGEST = 300
 _LONGEST_WORD = 60
+_LONGEST_OBJECT = 120
+_REPR = re.compile(r"[\w.<>]+\(\w+=")
 _SUBJECT_FIELDS = ("cmd", "path", "line", "spec", "key", "name", "provider", "handle", "seconds")
 _TOOL_SUBJECT_FIELDS = (
     *("command", "file_path", "notebook_path", "pattern", "path", "url", "query"),
@@ -41,7 +43,7 @@ def call_parts(name: str, input: Any) -> tuple[str, str]:
     if name.startswith("fs.") and "to" in fields:
         return name, f"{compact(fields.get('path'))} to {compact(fields['to'])}"
     if name == "mcp.call" and {"server", "tool"} <= fields.keys():
-        arguments = compact(fields["arguments"]) if fields.get("arguments") else ""
+        arguments = compact(_named_values(fields.get("arguments") or {}))
         return f"mcp.{compact(fields['server'])}.{compact(fields['tool'])}", arguments
     if name == "agent.call" and isinstance(fields.get("input"), dict):
         return compact(fields.get("tool")), _tool_subject(fields)
@@ -49,6 +51,12 @@ def call_parts(name: str, input: Any) -> tuple[str, str]:
         return name, ""
     subject = next((fields[field] for field in _SUBJECT_FIELDS if field in fields), input)
     return name, "" if subject in ({}, None) else compact(subject)
+
+
+def _named_values(arguments: Any) -> str:
+    if not isinstance(arguments, dict):
+        return compact(arguments)
+    return " ".join(f"{name}={compact(value, _LONGEST_WORD)}" for name, value in arguments.items())
 
 
 def _tool_subject(use: Object) -> str:
@@ -77,7 +85,14 @@ def span_subject(input: Any) -> str:
     }
     # A message is its text; elsewhere a long argument would only crowd out the short ones.
     longest = _LONGEST + 1 if "text" in shown else 40
-    return " ".join(f"{key}={text}" for key, text in shown.items() if len(text) <= longest)
+    short = [f"{key}={text}" for key, text in shown.items() if len(text) <= longest]
+    # An object is recorded as its repr, which is long, and often the only argument.
+    objects = [
+        f"{key}={compact(text, _LONGEST_OBJECT)}"
+        for key, text in shown.items()
+        if len(text) > longest and _REPR.match(text)
+    ]
+    return " ".join(short + objects)
 
 
 def outcome(record: Record) -> str:
@@ -158,7 +173,8 @@ def run_title(run: RunSummary) -> str:
 
 
 def run_state(run: RunSummary, runs_with_holds: Container[str]) -> str:
-    return "waiting" if run.is_live and run.id in runs_with_holds else run.status
+    is_waiting = run.awaits_message or (run.is_live and run.id in runs_with_holds)
+    return "waiting" if is_waiting else run.status
 
 
 def is_chat(run: RunSummary) -> bool:

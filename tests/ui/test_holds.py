@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from anyconsole.ui.screens.run import RunScreen
 from anyconsole.ui import key_timing
+from anyconsole.ui.screens.run import RunScreen
 from tests.support import control
 from tests.support.console import console
 from tests.support.server import DROP

@@ -38,7 +38,9 @@ async def test_a_reply_and_a_command_show_as_they_come_without_the_key(home, ser
     home.write("key.txt", f"step one\n{KEY[:15]}")
     command = f"cat key.txt; until [ -e go ]; do sleep 0.05; done; echo {KEY[15:]}; echo fin''ished"
     provider = Anthropic(server)
-    reply = dripping(provider, f"{PERSIAN} {CODER} a\u200db ", KEY[:15], more, KEY[15:], " The end.")
+    reply = dripping(
+        provider, f"{PERSIAN} {CODER} a\u200db ", KEY[:15], more, KEY[15:], " The end."
+    )
     provider.script(Turn("", f"sh({command!r})"), reply)
     chat = home.start("chat", "go", "--shell", *provider.flags, env={"ANTHROPIC_API_KEY": KEY})
     eventually(lambda: provider.requests)

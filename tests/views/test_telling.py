@@ -78,7 +78,9 @@ def test_a_store_of_the_first_release_has_its_story_and_its_counts(home):
     home.places.data.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(home.places.store)) as old:
         old.executescript((ROOT / "tests/trace/releases/0.1.0/store.sql").read_text())
-        old.execute("UPDATE records SET envelope = json_set(envelope, '$.meta.mocked', json('true'))")
+        old.execute(
+            "UPDATE records SET envelope = json_set(envelope, '$.meta.mocked', json('true'))"
+        )
         old.commit()
     client = Client(home.places)
     listed = client.runs.listing().after(None, -1)

@@ -1,12 +1,15 @@
 """What a call is and what the gate would do with it, with nothing sent or executed."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Literal
 
 from anyruntime.call import Call
+from anyruntime.client.unparsed import why_unparsed
 from anyruntime.config import load_config
 from anyruntime.effects import find_effect
 from anyruntime.effects.rule_checks import check_rules
@@ -41,6 +44,7 @@ class Inspection:
     """The rule that decides; None when reads pass and writes ask."""
     hint: str | None = None
     """What else bears on the verdict, such as a setting that would change it."""
+    why_unparsed: str | None = None
 
     def as_json(self) -> Object:
         return {
@@ -54,6 +58,7 @@ class Inspection:
             "capability": self.capability,
             "decision": self.decision,
             "rule": self.rule,
+            **({"whyUnparsed": self.why_unparsed} if self.why_unparsed else {}),
             **({"hint": self.hint} if self.hint else {}),
         }
 
@@ -79,10 +84,14 @@ def inspect_effect(
     check_rules(rules, environment)
     facts = _describe(environment, name, payload)
     side_effect, runnable, asks_help = facts.mutates, True, False
+    describe = partial(_describe, environment, name)
+    why = None if facts.parsed else why_unparsed(name, payload, describe)
     if name == "tool.run":
         invocation = environment.catalogs.resolve(payload["tool"], payload["argv"])
         runnable, asks_help = invocation.runnable, invocation.help
         side_effect = invocation.side_effect
+        complaints = re.findall(r"(?m)^Error: (.*)", invocation.usage or "")
+        why = complaints[0] if why and complaints else why
     decision, rule, *_ = Judge(rules, ()).verdict(facts)
     return Inspection(
         action=facts.action,
@@ -95,6 +104,7 @@ def inspect_effect(
         capability=facts.capability,
         decision=decision,
         rule=rule.label if rule else None,
+        why_unparsed=why,
         hint=facts.preview.get("hint"),
     )
 
