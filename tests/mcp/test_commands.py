@@ -33,7 +33,7 @@ def test_requests_that_are_piped_in_are_answered_before_it_exits(home, notes):
     )
     assert done.returncode == 0
     assert text_of(json.loads(done.stdout.splitlines()[1])) == "{}"
-    assert done.stderr.startswith("write: mcp.notes.save")
+    assert done.stderr.startswith("write: Save (notes)")
 
     run = home.find()
     assert (run.program, run.driver, run.status) == ("mcp:notes", "mcp", "ok")

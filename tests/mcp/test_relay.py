@@ -46,7 +46,11 @@ def test_a_read_passes_while_writes_wait_for_their_answers(home, notes, relay, m
     assert text_of(client.call("look", text="x")) == '{"text": "x"}'
     holds = home.pending()
     assert holds[0].question.facts.action == "mcp.notes.save"
-    assert card(holds[0]) == 'about    What save does.\nwith     text: "a"'
+    assert card(holds[0]).split("\n") == [
+        "write    Save (notes): a",
+        "about    What save does.",
+        'with     text: "a"',
+    ]
 
     edited = {"server": "notes", "tool": "save", "arguments": {"text": "C"}}
     with pytest.raises(UsageError, match="one server"):

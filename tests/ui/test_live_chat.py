@@ -31,7 +31,8 @@ def dripping(provider, *pieces):
     return Reply(body, headers={"Content-Type": "text/event-stream"})
 
 
-async def test_a_reply_and_a_command_show_as_they_come_without_the_key(home, server):
+async def test_a_reply_and_a_command_show_as_they_come_without_the_key(home, server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     more = threading.Event()
     home.allow("sh.run")
     home.write("AGENTS.md", "\ufeffIndent with tabs.\r\n")
@@ -42,7 +43,12 @@ async def test_a_reply_and_a_command_show_as_they_come_without_the_key(home, ser
         provider, f"{PERSIAN} {CODER} a\u200db ", KEY[:15], more, KEY[15:], " The end."
     )
     provider.script(Turn("", f"sh({command!r})"), reply)
-    chat = home.start("chat", "go", "--shell", *provider.flags, env={"ANTHROPIC_API_KEY": KEY})
+    chat = home.start(
+        "chat",
+        "go",
+        "--shell",
+        *provider.flags,
+    )
     eventually(lambda: provider.requests)
     async with console(home.places, run_id=home.find().id, size=WIDE) as ui:
         assert KEY[:15] not in await ui.see("┊ step one")

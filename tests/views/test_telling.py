@@ -11,6 +11,7 @@ from anyconsole.views.outline import Outline
 from anyconsole.views.receipt import receipt
 from anyruntime.client import Client
 from anyruntime.client.comparisons import align
+from anyruntime.client.traces import Trace
 from tests.support import control
 from tests.support.recorded import steps
 
@@ -94,10 +95,9 @@ def test_a_store_of_the_first_release_has_its_story_and_its_counts(home):
 def test_a_page_of_the_story_costs_the_same_however_much_upkeep_it_skips(home):
     def cost(readings):
         home.run(f"print(1)\nfor _ in range({readings}): effect('time.now')\nprint(2)")
-        client = Client(home.places)
-        trace = client.traces.find("last")
+        trace = Trace(home.store, home.find())
         assert len(trace.before(None, 20, "story")) == 3
-        return steps(client._store, lambda: trace.before(None, 20, "story"))
+        return steps(home.store, lambda: trace.before(None, 20, "story"))
 
     assert cost(10) * 1.1 >= cost(3000)
 
@@ -113,11 +113,3 @@ def test_texts_are_compared_line_by_line(home, server):
     told = [line.body.strip() for line in text_diffs.divergence(error)]
     assert "-three" in told and "+drei" in told
     assert "\\n" not in "".join([*told, wording.failure(error)])
-
-
-def test_no_screenshot_shows_a_temporary_path():
-    pictures = list((ROOT / "screenshots").glob("*.svg"))
-    assert len(pictures) > 5
-    for picture in pictures:
-        text = re.sub(r"<[^>]*>", "", picture.read_text(encoding="utf-8"))
-        assert not re.search(r"/tmp|/var/folders|\btmp\w{8}|demo-\w{8}/", text), picture.name

@@ -247,12 +247,16 @@ class RunScreen(Page):
     def action_summary(self) -> None:
         self.set_focus(self.tree_view)
         self.show_detail(whole_run=True)
-        self.action_zoom()
+        self._enter_detail()
 
     def action_zoom(self) -> None:
         if self.focused is self.detail:
             self.detail.set_folded(None)
-            return
+        else:
+            self.show_detail()  # Word of the cursor's last move may still be on its way.
+            self._enter_detail()
+
+    def _enter_detail(self) -> None:
         self.add_class("zoomed")
         self.set_focus(self.detail)
 
