@@ -52,7 +52,7 @@ def _section(section: Section, entries: Entries) -> Iterator[Line]:
     groups: dict[str | int, list[Record]] = {}
     for record in entries.first:
         title = wording.title_on(record)
-        is_alone = not title or title.kind in _NEVER_ALIKE or section == "unknown"
+        is_alone = not title or title.kind in _NEVER_ALIKE or section in ("failed", "unknown")
         groups.setdefault(title.kind if title and not is_alone else record.seq, []).append(record)
     told, left = [], entries.total
     for kind, records in groups.items():
