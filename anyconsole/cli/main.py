@@ -6,6 +6,7 @@ import sys
 import click
 
 from anyconsole.cli.output import tell
+from anyconsole.display import displayable
 from anyruntime.client import StoreError
 from anyruntime.client.system import suspending_safely
 from anyruntime.model.errors import EffectError, UsageError
@@ -47,6 +48,8 @@ class LazyCommands(click.Group):
         return list(_MODULE_OF)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name.endswith(".py") and not ctx.resilient_parsing:
+            ctx.fail(f"To run a script, write: anyconsole run {displayable(cmd_name)}")
         if cmd_name not in _MODULE_OF:
             return None
         module = importlib.import_module(f"anyconsole.cli.{_MODULE_OF[cmd_name]}")

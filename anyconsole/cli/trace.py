@@ -145,9 +145,9 @@ def export(reference: str, output: Path | None, otlp: str | None, bodies: bool) 
     if otlp is not None:
         _send(client, run, otlp, bodies)
     elif output and str(output) != "-":
-        _save(output, client.history.export(run))
+        _save(output, client.history.export(run, tell))
     else:
-        lines = client.history.export(run)
+        lines = client.history.export(run, tell)
         _write(lines)
         lines.close()
 

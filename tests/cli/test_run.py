@@ -143,3 +143,4 @@ def test_an_ended_run_can_be_resumed(home, server, ending):
 def test_a_scripts_own_option_is_shown_its_place(home):
     done = home.cli("run", home.write("agent.py", ""), "--limit", "3")
     assert done.returncode == 2 and "anyconsole run agent.py -- --limit" in done.stderr
+    assert "write: anyconsole run agent.py" in home.cli("agent.py").stderr
