@@ -1,8 +1,10 @@
 """What each release wrote must go on opening: an export, and its store as an SQL dump.
 
-Each store has two runs of one program: one finished, one parked at its second write.
+Each store begins with two runs of one program: one finished, one parked at its second write. From
+0.2.0, a dry run of it follows, and a run that replaced a file. scripts/record_release.py makes them.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -12,10 +14,23 @@ import pytest
 
 import anyruntime
 from anyruntime.store.runs import select_runs
+from tests.support.steps import rule
 
-each_release = pytest.mark.parametrize(
-    "release", sorted((Path(__file__).parent / "releases").iterdir()), ids=lambda path: path.name
-)
+RELEASES = sorted((Path(__file__).parent / "releases").iterdir())
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def restore(release, home):
+    """Returns its runs, oldest first."""
+    dump = (release / "store.sql").read_text(encoding="utf-8")
+    with closing(sqlite3.connect(home.places.store)) as connection:
+        connection.executescript(dump.replace("/example", str(home.workspace)))
+    shutil.copytree(release / "blobs", home.places.blobs)
+    return select_runs(home.store)[::-1]
+
+
+def approve(request):
+    return True
 
 
 @each_release
@@ -26,11 +41,43 @@ def test_its_export_replays(release):
 
 @each_release
 def test_its_store_replays_and_resumes(release, home):
-    with closing(sqlite3.connect(home.places.store)) as connection:
-        connection.executescript((release / "store.sql").read_text(encoding="utf-8"))
-    shutil.copytree(release / "blobs", home.places.blobs)
-    parked, finished = select_runs(home.store)
+    finished, parked, *_ = restore(release, home)
     assert anyruntime.replay(finished.id).value == {"n": 1, "size": 10}
     assert [hold.question.input["key"] for hold in home.pending()] == ["second"]
-    assert anyruntime.resume(parked.id, approve=lambda request: True).value == {"n": 2, "size": 10}
+    assert anyruntime.resume(parked.id, approve=approve).value == {"n": 2, "size": 10}
     assert len(home.effects("config.set", parked.id)) == 2
+
+
+@each_release
+def test_todays_commands_read_its_store(release, home):
+    finished, parked, *_ = runs = restore(release, home)
+    [hold] = home.pending()
+
+    def said(*words):
+        done = home.cli(*words)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    listed, shown = said("trace", "ls"), said("trace", "show", finished.id)
+    assert all(run.id in listed for run in runs) and "parked" in listed
+    assert "héllo" in shown and "notes.save" in shown
+    assert hold.id in said("pending")
+    writes = json.loads(said("writes", "--json", "--action", "config.set"))
+    assert [(write["run"], write["outcome"]) for write in writes] == [
+        *((parked.id, "pending"), (parked.id, "changed")),
+        *((finished.id, "changed"), (finished.id, "changed")),
+    ]
+    tried = said("policy", "try", home.write("rules.toml", rule("config.set", "allow")))
+    assert "newly allow" in tried and finished.id in tried and parked.id in tried
+    undone = json.loads(said("undo", finished.id))["value"]
+    assert (undone["undone"], len(undone["skipped"])) == ([], 2)
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)
+def test_its_plan_applies_and_its_file_is_put_back(release, home):
+    _, _, dry, edit = restore(release, home)
+    home.write("notes.py", home.effects("module.resolve", dry.id)[0]["output"]["source"])
+    assert anyruntime.apply(dry.id).value == {"n": 3, "size": 10}
+    note = home.write("note.txt", "after")
+    assert anyruntime.undo(edit.id, approve=approve).value["skipped"] == []
+    assert note.read_text() == "before"
