@@ -12,10 +12,10 @@ from anyruntime.model.errors import UsageError
 from anyruntime.posix import sync_file
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = limits.USER_FILE_BYTES) -> str:
     try:
-        if path.stat().st_size > limits.USER_FILE_BYTES:
-            size = limits.USER_FILE_BYTES // limits.MIB
+        if path.stat().st_size > most_bytes:
+            size = most_bytes // limits.MIB
             raise UsageError(f"{path} is over {size} MiB; check that it is the file that you meant")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:

@@ -2,10 +2,18 @@
 
 import gzip
 import json
+import os
 import resource
+import subprocess
+from contextlib import suppress
 
 import pytest
 
+from tests.mcp.notes import Notes
+from tests.mcp.scenes import Peer, command_of, text_of
+from tests.support.agents.stand_in import StandIn, answer_of
+from tests.support.home import eventually, has_host_traceback
+from tests.support.packages import script_block
 from tests.support.server import Reply
 from tests.support.steps import program
 
@@ -116,6 +124,8 @@ def test_limits_that_a_program_meets(outcome, name):
     [
         ("run", "HUGE"),
         ("run", "agent.py", "--policy", "HUGE"),
+        ("run", "agent.py", "--requirements", "HUGE"),
+        ("policy", "try", "HUGE"),
         ("trace", "import", "HUGE"),
         ("tools", "lint", "HUGE"),
         ("tools", "import", "HUGE"),
@@ -124,7 +134,85 @@ def test_limits_that_a_program_meets(outcome, name):
     ids=lambda words: " ".join(words),
 )
 def test_a_huge_file_is_refused_unread(home, capped, words):
+    home.write("agent.py", "")
     with (home.workspace / "HUGE").open("wb") as file:
         file.truncate(8 * 2**30)
     code, output, errors = capped(*words)
     assert code in (1, 2) and "MiB" in output + errors
+
+
+PACKAGE_LISTS = {
+    "names": ("", "".join(f"a{n}\n" for n in range(100_000)), "1000 packages at most"),
+    "blank lines": ("", "\n" * 5 * MIB, "MiB"),
+    "includes": ("", "".join(f"-r {n}.txt\n" for n in range(20_000)), "1000 files at most"),
+    "one line": ("", "a" + " " * MIB + "b", "is refused"),
+    "block": (script_block(*(f"a{n}" for n in range(100_000))), "", "1000 packages at most"),
+    "block starts": ("# /// script\n" * 300_000 + "# ///\n", "", "is not TOML"),
+}
+
+
+@pytest.mark.parametrize("name", PACKAGE_LISTS)
+def test_limits_of_a_package_list(home, capped, name):
+    source, listed, complaint = PACKAGE_LISTS[name]
+    (home.workspace / "agent.py").write_text(source)
+    (home.workspace / "list.txt").write_text(listed)
+    code, _, errors = capped("run", "agent.py", "--requirements", "list.txt")
+    assert code == 2 and complaint in errors
+
+
+def test_a_plan_of_three_hundred_steps(home, server, capped):
+    body = """
+        for n in range(150):
+            http.post(U + "/same")
+            with open("log.txt", "a") as log: log.write(f"{n} ")
+    """
+    plan = home.run(program(body, U=server.url), dry_run=True, files=True).run_id
+    skips = [f"--skip={record['seq']}" for record in home.effects("http")[::2]]
+    code, _, errors = capped("apply", plan, "--yes", *skips)
+    assert (code, len(server.writes)) == (0, 75), errors[-2000:]
+    assert (home.workspace / "log.txt").read_text().split() == [*map(str, range(150))]
+
+
+@pytest.fixture
+def relay(home, tmp_path):
+    """The relay's process, and its client."""
+    home.allow("mcp.notes.look", "mcp.notes.raw")
+    words = ("mcp", "notes", "--", *command_of(Notes(tmp_path)))
+    process = home.start(*words, stdin=subprocess.PIPE, preexec_fn=_cap)
+    answers = os.fdopen(os.dup(process.stdout.fileno()), "rb")
+    return process, Peer(os.fdopen(os.dup(process.stdin.fileno()), "wb", 0), answers).greet()
+
+
+def test_limits_of_mcp_lines(home, relay):
+    process, client = relay
+    text = 'é\\"' + "," * 2 * MIB
+    assert json.loads(text_of(client.call("look", text=text))) == {"text": text}
+    assert "over 32 MiB" in client.call("look", text="a" * 33 * MIB)["error"]["message"]
+    client.write(f'{{"id":"many","method":"ping","params":[{"{}," * 10 * MIB}0]}}\n')
+    assert "1,000,000 values" in client.answer("many")["error"]["message"]
+    many = '{"id":$ID,"result":[' + '"a",' * MIB + "0]}"
+    assert "1,000,000 values" in text_of(client.call("raw", text=many))
+    held = [client.start_call("save", text=str(n)) for n in range(257)]
+    assert "256 calls wait" in text_of(client.answer(held[-1]))
+    with suppress(BrokenPipeError):
+        for _ in range(3000):
+            client.write(b"a" * MIB)
+    assert process.wait() == 1 and not has_host_traceback(process.stderr.read())
+    assert "no end of line" in home.records()[-1]["error"]["message"] and not home.pending()
+
+
+def test_limits_of_hook_events(home):
+    agent = StandIn(home, preexec_fn=_cap)
+    read = agent.ask("Read", {"file_path": "a"})
+    assert answer_of(read)["permissionDecision"] == "allow"
+    agent.send("PostToolUse", **read.use, tool_response="é" * MIB)
+    write = agent.ask("Write", {"file_path": "a", "content": "a line\n" * 20_000})
+    eventually(home.pending)
+    deep = agent.event("PreToolUse", **read.use).replace('"a"', "[" * 10**5 + "]" * 10**5)
+    many = agent.event("PreToolUse", **read.use).replace('"a"', f"[{'{},' * 20 * MIB}0]")
+    for event, why in ((deep, "200 levels"), (many, "000 values"), (" " * 99 * MIB, "64 MiB")):
+        hook = agent.start_hook(event.encode())
+        assert why in hook.communicate()[1].decode() and hook.returncode == 2
+    assert not has_host_traceback(agent.end())
+    assert answer_of(write)["permissionDecision"] == "deny"
+    assert [call["error"] is None for call in home.effects("agent")] == [True, False]

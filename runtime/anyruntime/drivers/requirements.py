@@ -1,13 +1,16 @@
 """Reading what a program declares. Only names and versions pass: a path or a URL can run code."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
 
 from anyruntime.files import read_text
+from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
 
 MAX_REQUIREMENTS = 1000
+MAX_FILES = 1000
 MAX_REQUIREMENT_CHARACTERS = 1000
 
 _BLOCK_START, _BLOCK_END = "# /// script", "# ///"
@@ -40,15 +43,16 @@ def _blocks(source: str, name: str) -> list[str]:
     for line in lines:
         if line != _BLOCK_START:
             continue
-        comments = []
+        comments, is_closed = [], False
         for comment in lines:
-            if comment == _BLOCK_START and _BLOCK_END in comments:
+            if comment == _BLOCK_START and is_closed:
                 raise UsageError(f"{name} has two `{_BLOCK_START}` blocks; keep one.")
             if not comment.startswith("#"):
                 break
             comments.append(comment)
+            is_closed = is_closed or comment == _BLOCK_END
         # PEP 723 has a block that is never closed count as a plain comment.
-        if _BLOCK_END in comments:
+        if is_closed:
             end = len(comments) - comments[::-1].index(_BLOCK_END) - 1
             blocks.append("\n".join(comment[1:] for comment in comments[:end]))
     return blocks
@@ -57,14 +61,17 @@ def _blocks(source: str, name: str) -> list[str]:
 def in_file(path: Path) -> list[str]:
     """The requirements of a requirements.txt, and of the files that it includes."""
     found: list[str] = []
-    files = [path]
+    files, seen = [path], {os.path.realpath(path)}
     for file in files:
-        for written in read_text(file).replace("\\\n", " ").split("\n"):
+        for written in read_text(file, limits.SOURCE_BYTES).replace("\\\n", " ").split("\n"):
             line = _HASH.sub("", _COMMENT.sub("", written)).strip()
             if include := _INCLUDE.fullmatch(line):
                 included = file.parent / include[1]
-                if not any(included.resolve() == each.resolve() for each in files):
+                if (real := os.path.realpath(included)) not in seen:
+                    seen.add(real)
                     files.append(included)
+                if len(files) > MAX_FILES:
+                    raise UsageError(f"{path} can include {MAX_FILES} files at most.")
             elif line:
                 found.append(checked(line, str(file)))
             check_count(found)

@@ -51,6 +51,16 @@ def parse(text: str, nesting: int = limits.NESTING) -> Any:
     return value
 
 
+def check_value_count(text: str) -> None:
+    """Raises ValueError. Once parsed, a text of small values takes thirty times its size."""
+    most = limits.MESSAGE_VALUES
+    if sum(map(text.count, ",[{")) > most:
+        # A value and its key have four quotes at most, so what is left unsplit is past the limit.
+        pieces = text.replace("\\\\", "").replace('\\"', "").split('"', 4 * most)
+        if sum(map("".join(pieces[::2]).count, ",[{")) > most:
+            raise ValueError(f"it has over {most:,} values")
+
+
 def _is_deeper(value: Any, nesting: int) -> bool:
     level = [value]
     for _ in range(nesting + 1):

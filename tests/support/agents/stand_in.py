@@ -33,10 +33,10 @@ def on_path(home, name="claude", source=SOURCE):
 class StandIn:
     """Runs the real hook, by the command that the agent was given."""
 
-    def __init__(self, home, *options, env=None):
+    def __init__(self, home, *options, env=None, **popen):
         self.home, self._ids = home, count(1)
         variables = {**on_path(home), **(env or {})}
-        self.wrap = home.start("wrap", "claude", *options, stdin=subprocess.PIPE, env=variables)
+        self.wrap = home.start("wrap", "claude", *options, stdin=subprocess.PIPE, env=variables, **popen)
         line = self.wrap.stdout.readline()
         assert line, self.wrap.stderr.read()
         self.pid, self.settings, self.argv, self.variables = json.loads(line)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from anyruntime.model import limits
-from anyruntime.model.values import parse
+from anyruntime.model.values import check_value_count, parse
 
 _Name = Annotated[str, msgspec.Meta(max_length=limits.NAME_CHARACTERS)]
 # JavaScript escapes half of a character that it has cut in two, and writes U+FFFD in its place.
@@ -41,4 +41,5 @@ class Event(msgspec.Struct):
 def read_event(data: bytes) -> Event:
     """Raises ValueError."""
     text = _HALVES.sub(lambda found: "\ufffd" if found[1] else found[0], data.decode())
+    check_value_count(text)
     return msgspec.convert(parse(text), Event)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
-from anyruntime.model.values import Object, dumps, parse
+from anyruntime.model.values import Object, check_value_count, dumps, parse
 
 Id = str | int | float
 
@@ -118,6 +118,7 @@ def from_client(line: bytes) -> Message | Unreadable:
     """Strict, so that no server can read in it a call other than the one that was judged."""
     try:
         text = line.decode("utf-8-sig")
+        check_value_count(text)
         message = _message(parse(text), text)
         for name in (*message.fields, *(message.params if message.method == "tools/call" else ())):
             if name not in _FIELDS and name.casefold() in _FIELDS:
@@ -131,6 +132,7 @@ def from_server(line: bytes) -> Message | Unreadable:
     """Lenient: JavaScript that cuts a string leaves half a surrogate, and Python writes NaN."""
     text = line.decode("utf-8-sig", errors="replace")
     try:
+        check_value_count(text)
         with suppress(ValueError):
             return _message(parse(text), text)
         repaired = json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
