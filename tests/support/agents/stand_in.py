@@ -36,7 +36,9 @@ class StandIn:
     def __init__(self, home, *options, env=None, **popen):
         self.home, self._ids = home, count(1)
         variables = {**on_path(home), **(env or {})}
-        self.wrap = home.start("wrap", "claude", *options, stdin=subprocess.PIPE, env=variables, **popen)
+        self.wrap = home.start(
+            "wrap", "claude", *options, stdin=subprocess.PIPE, env=variables, **popen
+        )
         line = self.wrap.stdout.readline()
         assert line, self.wrap.stderr.read()
         self.pid, self.settings, self.argv, self.variables = json.loads(line)
