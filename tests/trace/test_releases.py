@@ -1,7 +1,8 @@
 """What each release wrote must go on opening: an export, and its store as an SQL dump.
 
 Each store begins with two runs of one program: one finished, one parked at its second write. From
-0.2.0, a dry run of it follows, and a run that replaced a file. scripts/record_release.py makes them.
+0.2.0, a dry run of it follows, and a run that replaced a file.
+scripts/record_release.py makes them.
 """
 
 import json
