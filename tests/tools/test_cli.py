@@ -96,7 +96,7 @@ def test_import_drafts_a_working_catalog_of_writes(tools, tmp_path, load):
     ("text", "cause"),
     [
         ("openapi: 3.0.0", "--base-url"),
-        ("openapi: [", "cannot be read as YAML"),
+        ("openapi: [", "cannot be read as JSON or YAML"),
         ("[]", "not an OpenAPI"),
         ('{"openapi": 3}', "--base-url"),
     ],

@@ -48,7 +48,8 @@ def read_tree(path: Path) -> Any:
                 "paths that you need"
             )
     text = read_text(path)
-    is_json = text.lstrip().startswith(("{", "[")) and path.suffix.lower() not in (".yaml", ".yml")
+    suffix = path.suffix.lower()
+    is_json = text.lstrip().startswith(("{", "[")) and suffix not in (".yaml", ".yml")
     try:
         if is_json:
             return json.loads(text)
@@ -58,7 +59,7 @@ def read_tree(path: Path) -> Any:
         raise UsageError(f"{path} nests too deeply to be an API description") from error
     except (ValueError, KeyError, AttributeError, yaml.YAMLError) as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        kind = "JSON" if is_json else "YAML"
+        kind = "JSON" if is_json else "JSON or YAML" if suffix == ".json" else "YAML"
         raise UsageError(f"{path} cannot be read as {kind}: {cause}") from error
 
 
