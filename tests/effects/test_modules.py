@@ -74,3 +74,24 @@ def test_a_source_that_cannot_be_read_is_a_typed_error(home, content):
     assert home.value(program("return attempt(use, 'odd@v1')")) == "ValueError"
     with pytest.raises(UsageError, match="cannot read"):
         home.execute(starts.fresh(home.store, "odd@v1.py"))
+
+
+@pytest.mark.parametrize("files", [False, True])
+def test_sys_path_reaches_the_folders_below_the_program_and_no_others(home, files):
+    home.write("app/my-lib/helper.py", "from kit import part\nNAME = part.NAME")
+    home.write("app/src/kit/part.py", "NAME = 'part'")
+    home.write("above.py", "")
+    source = """
+        import os, sys
+        from pathlib import Path
+        sys.path.insert(0, os.path.join(os.path.dirname(os.path.abspath(__file__)), "my-lib"))
+        sys.path += [str(Path(__file__).parent / "src"), str(Path(__file__).parent / "..")]
+        import helper
+        print(helper.NAME)
+        import above
+    """
+    home.write("app/run.py", source)
+    result = home.execute(starts.fresh(home.store, "app/run.py", files=files))
+    assert home.person.prints == ["part"], result.error
+    assert "sys.path has ..," in result.error["message"]
+    assert home.replay().error == result.error

@@ -20,7 +20,7 @@ from anyruntime.model.values import Object
 BUNDLED = Path(__file__).parent.parent / "guest" / "programs"
 
 SPEC = re.compile(r"(?:(?P<alias>[\w.-]+):)?(?P<name>\w[\w.-]*@v\d+)")
-_SIBLING = re.compile(r"\./(?P<path>\w+(?:/\w+)*)")
+_SIBLING = re.compile(r"\./(?P<path>(?:\w[\w.-]*/)*\w+)")
 _BUNDLED_ALIAS = "anyconsole"
 
 

@@ -111,6 +111,8 @@ class BlobWriter(io.BytesIO):
 
 
 class TextBlobWriter(io.TextIOWrapper):
+    """A text file that becomes a blob."""
+
     def __init__(self, mime: str) -> None:
         self._writer = BlobWriter(mime)
         super().__init__(self._writer, encoding="utf-8", newline="")

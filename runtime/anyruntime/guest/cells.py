@@ -18,11 +18,15 @@ reserved: set[str] = set()
 
 
 class ReservedNameError(Exception):
+    """A cell bound one of the runtime's own names."""
+
     __module__ = "builtins"
 
 
 @dataclass
 class _Kept:
+    """What a cell printed, and its last value."""
+
     prints: list[Any] = field(default_factory=list)
     last: Any = None
 

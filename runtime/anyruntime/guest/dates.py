@@ -11,6 +11,8 @@ _native = dict(vars(datetime))
 
 
 class _Date:
+    """The methods of `date` that read the clock."""
+
     @classmethod
     def today(cls: Any) -> Any:
         return cls.fromtimestamp(now())
@@ -22,6 +24,8 @@ class _Date:
 
 
 class _Datetime:
+    """The methods of `datetime` that read the clock."""
+
     @classmethod
     def now(cls: Any, tz: tzinfo | None = None) -> Any:
         return cls.fromtimestamp(now(), tz)

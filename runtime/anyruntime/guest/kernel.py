@@ -21,6 +21,8 @@ from anyruntime.guest.launch import launch
 
 
 class WitWorld:
+    """The cage's entry point, under the name that componentize-py looks for."""
+
     def run(self, start: str) -> str:
         """Returns `+` and the program's value, or `-` and its error, as JSON."""
         try:

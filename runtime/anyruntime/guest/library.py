@@ -56,6 +56,8 @@ def _source_of(module: str) -> str | None:
 
 
 class _Importer:
+    """Imports the library from memory."""
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import posixpath
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ _siblings: dict[tuple[str, str], ModuleType] = {}
 
 @dataclass(frozen=True)
 class Source:
+    """A module's text, as `module.resolve` gave it."""
+
     object_id: str
     marker: Any
     path: str
@@ -65,6 +68,7 @@ class Importer:
     def __init__(self, object_id: str | None) -> None:
         self._object_id = object_id
         self._modules: dict[str, ModuleType] = {}
+        self._folder: str | None = None
 
     def new_module(self, name: str, source: Source | None = None) -> ModuleType:
         def use(spec: str) -> ModuleType:
@@ -76,6 +80,8 @@ class Importer:
         vars(module)["__builtins__"] = scope
         if source:
             module.__file__ = launch.locate(source.object_id, source.path)
+            file = posixpath.normpath(posixpath.join(launch.cwd, module.__file__))
+            self._folder = self._folder or posixpath.dirname(file)
         # pickle, dataclasses and typing find a class's module by its name.
         script_is_running = name == "__main__" and hasattr(sys.modules[name], "__file__")
         if not (script_is_running or library.provides(name.partition(".")[0])):
@@ -144,11 +150,16 @@ class Importer:
         return module
 
     def _find(self, name: str) -> Source:
-        try:
-            return Source.resolve("./" + name.replace(".", "/"), self._object_id)
-        except EffectError as error:
-            if error.type != "KeyError":
-                raise
+        added = self._added_to_path()
+        outside = [folder for folder in added if folder.partition("/")[0] == ".."]
+        for folder in ("", *(f"{each}/" for each in added if each not in outside)):
+            try:
+                return Source.resolve(f"./{folder}{name.replace('.', '/')}", self._object_id)
+            except EffectError as error:
+                if error.type != "KeyError":
+                    raise
+        if outside:
+            raise undeclared.out_of_reach(name, outside[0])
         if launch.is_like_python:
             raise undeclared.error(name)
         raise ModuleNotFoundError(
@@ -156,6 +167,15 @@ class Importer:
             "markdownify and the files beside it",
             name=name,
         )
+
+    def _added_to_path(self) -> list[str]:
+        """The other folders that the program has put on `sys.path`, relative to its own."""
+        if not (launch.is_like_python and self._folder):
+            return []
+        entries = (each for each in sys.path if isinstance(each, str))
+        added = (each for each in entries if not each.startswith(package_files.SITE))
+        folders = dict.fromkeys(posixpath.relpath(each or ".", self._folder) for each in added)
+        return [folder for folder in folders if folder != "."]
 
     def _load(self, name: str, source: Source) -> ModuleType:
         # Two programs in one folder share their siblings.

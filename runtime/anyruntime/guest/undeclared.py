@@ -35,3 +35,11 @@ def error(module: str, instead: str = "") -> ModuleNotFoundError:
         f'# /// script\n# dependencies = ["{package}"]\n# ///' + (instead and f"\nOr {instead}."),
         name=module,
     )
+
+
+def out_of_reach(module: str, folder: str) -> ModuleNotFoundError:
+    return ModuleNotFoundError(
+        f"No module named {module!r}. sys.path has {folder}, but a program imports only from its "
+        "own folder and those below it: move the program up, or declare the package with --with.",
+        name=module,
+    )

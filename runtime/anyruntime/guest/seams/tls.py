@@ -10,10 +10,14 @@ OPENSSL_VERSION_NUMBER = 0x30000000
 
 
 class SSLError(OSError):
+    """Stands for `ssl.SSLError`."""
+
     __module__ = "ssl"
 
 
 class SSLCertVerificationError(SSLError, ValueError):
+    """Stands for `ssl.SSLCertVerificationError`."""
+
     __module__ = "ssl"
 
 
@@ -28,6 +32,8 @@ TLSVersion = enum.IntEnum(
 
 
 class VerifyMode(enum.IntEnum):
+    """Stands for `ssl.VerifyMode`."""
+
     CERT_NONE = 0
     CERT_OPTIONAL = 1
     CERT_REQUIRED = 2
