@@ -61,7 +61,9 @@ async def demo(home: Home) -> None:
 async def chat(home: Home) -> None:
     """The model's words are scripted. Everything that they cause is real."""
     home.write("total.py", "def total(prices):\n    return sum(prices[1:])\n")
-    home.write("check.py", "from total import total\n\nassert total([1, 2]) == 3\n")
+    check = "from total import total\n\nprint('1 + 2 gives', total([1, 2]))\n"
+    check += "exit(total([1, 2]) != 3)\n"
+    home.write("check.py", check)
     home.policy(
         '[[rule]]\naction = "sh.run"\ndecision = "allow"\nwhen.argv.eq = ["python3", "check.py"]'
     )

@@ -19,6 +19,7 @@ from anyruntime.model.front_end import FrontEnd, InputQuestion, OnAsk
 from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Failure, Record
 from anyruntime.model.result import Result
+from anyruntime.model.upkeep import UPKEEP
 
 
 class Terminal(FrontEnd):
@@ -70,7 +71,7 @@ class Terminal(FrontEnd):
     def recorded(self, record: Record) -> None:
         input, meta = record.brief_input, record.meta
         label = str(wording.of_record(record))
-        if record.name == "oauth.refresh" and not record.error:
+        if _is_quiet(record):
             return
         if record.error:
             verdict = "unknown" if meta.uncertain else "failed"
@@ -86,6 +87,13 @@ class Terminal(FrontEnd):
             verdict = (meta.complaint and record.outcome) or "write"
             line = f"{verdict}: {done} ({labels.approver(record.approval)})"
         self._tell(displayable(line))
+
+
+def _is_quiet(record: Record) -> bool:
+    """Upkeep that is no news. If a failed import ends the run, the run's own error says so."""
+    if record.name == "oauth.refresh":
+        return not record.error
+    return record.name in UPKEEP and bool(record.error) and not record.is_refused
 
 
 def run_headless(client: Client, start: Start, on_ask: OnAsk) -> Result:

@@ -6,13 +6,15 @@ from functools import partial
 
 from anyconsole.ui.details import RecordDetails
 from anyconsole.ui.widgets.outline import Node
-from anyconsole.views import figures, labels
+from anyconsole.views import figures, labels, wording
 from anyconsole.views.receipt import receipt
 from anyruntime.client import Client
 from anyruntime.client.traces import Trace
 from anyruntime.model.runs import RunSummary
 
 _SURVEYED_AT_ONCE = 5_000
+_GIST = 130
+"""So much of an error leaves the receipt in sight on a small screen."""
 
 
 class SummaryPage(RecordDetails):
@@ -28,10 +30,13 @@ class SummaryPage(RecordDetails):
             yield self.fact(run.origin, f"of {run.parent}")
         last = trace.last()
         closing = last if last and last.is_closing and not run.is_live else None
-        if closing and closing.error and run.status != "parked":
-            yield from self.error(closing.error)
+        error = closing.error if closing and run.status != "parked" else None
+        if error:
+            yield self.fact("error", labels.compact(wording.failure(error), _GIST), style)
         is_small = totals.writes + totals.denied + totals.errors < _SURVEYED_AT_ONCE
         yield self.section("Receipt", lambda: self.lines(receipt(trace)), is_open=is_small)
+        if error and (error.traceback or error.differences or len(str(error)) > _GIST):
+            yield from self.error(error)
         if closing and closing.brief_output is not None:
             yield self.section(
                 "Value",

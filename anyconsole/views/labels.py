@@ -100,6 +100,8 @@ def outcome(record: Record) -> str:
     if error := record.error:
         if record.meta.uncertain:
             return "outcome unknown"
+        if (record.name, error.type) == ("module.resolve", "KeyError"):
+            return "not found"
         return "denied" if error.type == "approval_denied" else error.type
     if record.meta.assumed:
         return "not sent" if record.meta.dry_run else "marked done"

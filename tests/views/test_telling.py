@@ -11,6 +11,7 @@ from anyconsole.views.outline import Outline
 from anyconsole.views.receipt import receipt
 from anyruntime.client import Client
 from anyruntime.client.comparisons import align
+from anyruntime.client.inspection import inspect, inspect_effect
 from anyruntime.client.traces import Trace
 from tests.support import control
 from tests.support.recorded import steps
@@ -113,3 +114,24 @@ def test_texts_are_compared_line_by_line(home, server):
     told = [line.body.strip() for line in text_diffs.divergence(error)]
     assert "-three" in told and "+drei" in told
     assert "\\n" not in "".join([*told, wording.failure(error)])
+
+
+def test_no_screenshot_shows_a_temporary_path():
+    pictures = list((ROOT / "screenshots").glob("*.svg"))
+    assert len(pictures) > 5
+    for picture in pictures:
+        text = re.sub(r"<[^>]*>", "", picture.read_text(encoding="utf-8"))
+        assert not re.search(r"/tmp|/var/folders|\btmp\w{8}|demo-\w{8}/", text), picture.name
+
+
+def test_inspect_says_why_a_call_is_unparsed(home):
+    url = "https://api.github.com/repos/o/r/issues/7/labels"
+    odd = {"url": url, "body": '{"labels": ["bug"], "colour": 1}'}
+    odd["headers"] = {"content-type": "application/json"}
+    assert "`colour` in the body" in inspect_effect("http.post", odd).why_unparsed
+    plain = {**odd, "body": '{"labels": ["bug"]}'}
+    assert inspect_effect("http.post", plain).why_unparsed is None
+    with_query = inspect_effect("http.post", {**plain, "url": f"{url}?x=1"})
+    assert "`x` in the query" in with_query.why_unparsed
+    assert "--nope" in inspect("github", ["issues", "list", "--nope"]).why_unparsed
+    assert "because      it is more than one program" in home.cli("inspect", "--sh", "a | b").stdout
