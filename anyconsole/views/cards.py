@@ -82,7 +82,8 @@ def reason_lines(hold: Hold) -> list[Line]:
     """The spans around a call say why the program makes it."""
     spans = hold.question.spans
     path = " › ".join(spans if len(spans) <= 6 else [*spans[:2], "…", *spans[-3:]])
-    return text_lines("why", displayable(path), "faint") if spans not in ([], ["cell"]) else []
+    says_nothing = spans in ([], ["cell"], ["prompt"])
+    return [] if says_nothing else text_lines("why", displayable(path), "faint")
 
 
 def how_to_decide(hold: Hold) -> str:

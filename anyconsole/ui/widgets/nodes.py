@@ -48,7 +48,8 @@ class Nodes:
     def lines(self, lines: Iterable[Line]) -> Iterator[Node]:
         for line in lines:
             gutter = (line.gutter, self.palette.faint)
-            yield Node([gutter, (line.body, self.palette.tones[line.tone])], hang=len(line.gutter))
+            hang = len(line.gutter) + 2 * (len(line.body) - len(line.body.lstrip()))
+            yield Node([gutter, (line.body, self.palette.tones[line.tone])], hang=hang)
 
     def text(self, text: str, style: Style | None = None) -> Iterator[Node]:
         for line in text.removesuffix("\n").split("\n"):

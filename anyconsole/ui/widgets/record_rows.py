@@ -1,5 +1,7 @@
 """How one record looks on one line. Marks differ in shape, so that colour only underlines."""
 
+import re
+
 from rich.style import Style
 
 from anyconsole.ui.drawing import Pieces
@@ -76,7 +78,8 @@ def effect_notes(record: Record, palette: Palette) -> Pieces:
             (" cost unknown" if price is None else f" {figures.dollars(price)}", palette.faint)
         )
     if outcome := labels.outcome(record):
-        style = palette.error if record.is_error else palette.ok
+        has_failed = record.is_error or re.fullmatch(r"exit (?!0$).*", outcome)
+        style = palette.error if has_failed else palette.ok
         style = palette.denied if record.is_refused else style
         is_doubtful = record.outcome == "unknown" or record.meta.assumed
         notes.append((f" {outcome}", palette.held if is_doubtful else style))
