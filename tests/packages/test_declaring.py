@@ -25,6 +25,7 @@ def add_origin(house, name):
     [
         *("./local", "/tmp", "-e .", "--index-url=http://127.0.0.1:1", "a @ file:///tmp/a"),
         *("git+ssh:a", "a.whl", "a-1.0.tar.gz", "a.ZIP[x]", "a\n-e .", "a b", "", "a==", "é"),
+        *("requirements.txt", "dev-requirements.in", "pyproject.toml", "a,b"),
         *("a; os_name == '${HOME}'", "a" * 2000, "a;" + "(" * 900, "a\ud800"),
     ],
     ids=lambda text: ascii(text[:20]),

@@ -19,6 +19,7 @@ _HASH = re.compile(r"\s--hash[= ]\S+")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*([^\0]+)")
 # To uv, a name with such an ending is a file.
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.\w+)\Z", re.IGNORECASE)
+_LIST_OF_PACKAGES = re.compile(r".*requirements.*\.(txt|in)|pyproject\.toml")
 
 
 def in_script(source: str, name: str) -> list[str]:
@@ -93,6 +94,9 @@ def checked(text: str, where: str) -> str:
             f"{refused} Declare names and versions only; "
             "the index comes from your own uv or pip settings."
         )
+    # The index may well have a stranger's package of that name.
+    if _LIST_OF_PACKAGES.fullmatch(text.strip()):
+        raise UsageError(f"{refused} It names a file; --requirements takes a requirements.txt.")
     try:
         is_plain = len(text) <= MAX_REQUIREMENT_CHARACTERS and text.replace("\t", " ").isprintable()
         requirement = Requirement(text) if is_plain and not set(text) & set("$#\\/") else None
@@ -100,7 +104,7 @@ def checked(text: str, where: str) -> str:
         requirement = None
     if requirement is None or requirement.url or _ARCHIVE.search(requirement.name):
         raise UsageError(
-            f"{refused} Give a package's name and its versions, as in requests>=2.32; "
+            f"{refused} Give one package's name and its versions, as in requests>=2.32; "
             "never a path or a URL."
         )
     return str(requirement)
