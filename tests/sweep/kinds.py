@@ -16,9 +16,9 @@ from tests.mcp.scenes import Peer, command_of, over_http, table, text_of
 from tests.support import control
 from tests.support.home import Person
 from tests.support.packages import PURE, SDKS
-from tests.support.server import Reply
+from tests.support.server import DROP, Reply
 from tests.support.steps import program, rule
-from tests.sweep.scene import Scene, marks_in, see, seen
+from tests.sweep.scene import Scene, is_whole, marks_in, see, seen
 
 
 class Program(Scene):
@@ -198,7 +198,8 @@ class Relay(Scene):
 
     def prepare(self, home):
         self.notes = Notes(home.workspace)
-        self.server.routes["/mcp"] = over_http(self.notes)
+        answer = over_http(self.notes)
+        self.server.routes["/mcp"] = lambda hit: answer(hit) if is_whole(hit) else DROP
         # The lock tells when a server on stdio has ended, and so can log no more.
         stdio = {"command": ["flock", str(home.write("alive", "")), *command_of(self.notes)]}
         way = stdio if self.chance.random() < 0.3 else {"url": f"{self.server.url}/mcp"}

@@ -29,6 +29,11 @@ def marks_in(value):
     return set(re.findall(r"mark\d+", value if isinstance(value, str) else json.dumps(value)))
 
 
+def is_whole(hit):
+    """No service acts on a request that was cut short."""
+    return len(hit.body) == int(hit.headers.get("Content-Length", 0))
+
+
 def see(text):
     with SEEN.open("a") as seen:
         seen.write(json.dumps(text) + "\n")
@@ -71,12 +76,8 @@ class Scene:
         assert result.status == "ok", result.error
 
     def arrived(self):
-        """How often each write has reached the world. A request cut short is no write."""
-        whole = (
-            hit.path + " " + hit.body.decode()
-            for hit in self.server.writes
-            if len(hit.body) == int(hit.headers.get("Content-Length", 0))
-        )
+        """How often each write has reached the world."""
+        whole = (f"{hit.path} {hit.body.decode()}" for hit in self.server.writes if is_whole(hit))
         logs = [word for log in Path().glob("*.log") for word in log.read_text().split()]
         return Counter([mark for text in whole for mark in marks_in(text)] + logs)
 
