@@ -101,7 +101,7 @@ def check(github: Path, packages: Path, shipped: Path = SHIPPED) -> Iterator[str
         path, operations = shipped / f"{tool}.toml", list(dict.fromkeys(described))
         found = dict(findings(build_catalog(read_spec(path), path), operations, resembles))
         passed = {name for group in reviewed.get(tool, ()) for name in group["names"]}
-        print(f"{tool}: {len(operations):,} operations, {len(passed)} reviewed by hand")
+        print(f"{tool}: {len(operations):,} operations, {len(passed)} listed in reviewed.toml")
         yield from (f"{tool}: {name}: {why}" for name, why in found.items() if name not in passed)
         yield from (f"{tool}: {name}: stale in {REVIEWED.name}" for name in passed - found.keys())
 
