@@ -23,6 +23,7 @@ from anyruntime.client import Client
 from anyruntime.client.comparisons import Step, align, differences
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
+from anyruntime.model.upkeep import UPKEEP
 
 _MARKS = {"same": " ", "changed": "≠", "added": "+", "dropped": "-"}
 
@@ -70,7 +71,7 @@ class CompareScreen(Page):
 
         def aligned(client: Client) -> list[Step]:
             steps = align(client.traces.of(a), client.traces.of(b))
-            return [s for s in steps if s.change != "same" or not (s.a and s.a.kind == "end")]
+            return [step for step in steps if step.change != "same" or _is_worth_a_row(step.a)]
 
         self.session.in_background(aligned, self._show)
 
@@ -137,3 +138,10 @@ class CompareScreen(Page):
             self.detail.set_folded(None)
         elif step := self.steps.selected:
             self.session.post(OpenRun(self.runs[bool(step.b)], step.b or step.a))
+
+
+def _is_worth_a_row(record: Record | None) -> bool:
+    """Of a step that both runs share."""
+    if record is None or record.kind == "end":
+        return False
+    return record.kind != "effect" or record.name not in UPKEEP
