@@ -48,6 +48,7 @@ def test_a_read_passes_while_writes_wait_for_their_answers(home, notes, relay, m
     assert holds[0].question.facts.action == "mcp.notes.save"
     assert card(holds[0]).split("\n") == [
         "write    Save (notes): a",
+        "undo     This cannot be undone.",
         "about    What save does.",
         'with     text: "a"',
     ]
