@@ -263,7 +263,10 @@ class RunScreen(Page):
     def is_worth_a_hint(self, key_id: str) -> bool:
         if key_id == "next_error":
             return self.run.status == "error"
-        return not self.run.is_live if key_id == "summary" else True
+        if key_id == "summary":
+            record = self.tree_view.selected
+            return not (self.run.is_live or (record and record.is_closing))
+        return True
 
     def offers(self, key_id: str) -> bool:
         if key_id == "follow":
