@@ -87,6 +87,8 @@ GROUPS: dict[str, tuple[Key, ...]] = {
     "In the inbox": (Key("resume", "R", "Resume the run of an approved write", "resume"),),
     "In a plan": (
         Key("approve", "y", "Apply the steps that are ticked"),
+        Key("next_item", "J", "Next step"),
+        Key("previous_item", "K", "Previous step"),
         Key("toggle_item", "t", "Leave the step out, or take it back"),
         Key("toggle_raw", "v", "Switch between meaning and raw payload"),
         Key("card_down", "]", "Scroll the card down"),

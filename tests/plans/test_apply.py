@@ -52,7 +52,11 @@ def test_the_command_lists_then_applies_what_is_kept(home, server, client):
         (b, "deny", "plan"),
         (c, "allow", "plan"),
     ]
+    applied = client.runs.find("last")
+    assert [write.title[-2:] for write in client.writes.listing()] == ["/c", "/a"]
     assert home.replay().value == [200, 202, 200]
+    skipped = anyruntime.undo(applied.id).value["skipped"]
+    assert skipped[1]["why"] == "it was left out of the plan, and never sent"
 
     again = anyruntime.apply(run.id)
     assert again.status == "parked" and "used up" in home.pending()[0].question.note

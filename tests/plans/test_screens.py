@@ -14,7 +14,7 @@ async def test_a_plan_is_reviewed_trimmed_and_approved_once(home, server):
         await ui.see("L plan")
         await ui.press("L", "y")
         await ui.see("Plan · 3 of 3 writes", f"{server.url}/a", "may differ", "rests on assumed")
-        await ui.press("j", "t")
+        await ui.press("j", "J", "J", "K", "t")
         await ui.see("Plan · 2 of 3 writes", f"{server.url}/b", "left out", "y apply 2")
         await ui.decide("enter")
         assert home.find().id == dry.run_id

@@ -203,7 +203,11 @@ def test_help_choices_and_a_title(draft):
     drafted = draft(document(operation, "/shops/{shop}"))
     assert "--state [open|sold]  Its state." in drafted.usage("--help")
     assert "'nope' is not one of open, sold" in drafted.usage("--shop", "s", "--state", "nope")
-    assert drafted.do("--shop", "s").found.wording == 'Create an order[: {shop}][ "{name}"]'
+    wording = drafted.do("--shop", "s").found.wording
+    assert wording == 'Create an order[: {shop}][ "{name}"][ → {state}]'
+    labels = {"type": "array", "items": {"type": "integer"}}
+    drafted = draft(document({"summary": "Add labels", **body(members(labels=labels))}))
+    assert drafted.do().found.wording == 'Add labels[ "{labels}"]'
 
 
 def test_each_key_goes_where_its_scheme_says(draft):

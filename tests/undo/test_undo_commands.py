@@ -143,3 +143,39 @@ tools.run("slack", ["chat", "post-message", "--channel", "#general", "--text", "
     ]
     assert server.writes[4].json() == {"channel": "C1", "ts": "1.2"}
     assert home.replay(result.run_id).value == result.value
+
+
+def test_an_inverse_goes_as_whoever_made_the_write(home, server, undo, monkeypatch):
+    keys = "".join(
+        f'[credentials."local.key.{who}"]\nhosts = ["{server.host}"]\nenv = "KEY_{who}"\n'
+        for who in ("ana", "bob")
+    )
+    home.config(f'{keys}[tools.github]\nbase_url = "{server.url}"\ncredential = "local.key.ana"')
+    for who in ("ana", "bob"):
+        monkeypatch.setenv(f"KEY_{who}", f"key-of-{who}")
+    server.routes[f"{ISSUE}/comments"] = lambda hit: {"id": hit.json()["body"], "body": "hi"}
+    for number in range(6):
+        server.routes[f"/repos/o/r/issues/comments/{number}"] = {"id": number, "body": "hi"}
+    source = f"""
+import os
+ana, bob = ("Bearer " + os.environ[name] for name in ("KEY_ana", "KEY_bob"))
+for number, headers in enumerate([
+    {{"Authorization": ana}},
+    {{"Authorization": bob}},
+    {{"Authorization": ana, "Sudo": "cy", "Idempotency-Key": "once"}},
+    {{"Authorization": "Bearer typed-into-the-script"}},
+    {{"Authorization": bob, "Cookie": "session=of-someone-else"}},
+    {{"Private-Token": "typed-into-the-script"}},
+]):
+    http.post("{server.url}{ISSUE}/comments", json={{"body": str(number)}}, headers=headers)
+"""
+    run = home.run(source, control.approve).run_id
+    caveats = [undo_caveat(hold.question) for hold in home.person.asked]
+    assert caveats == [""] * 3 + ["This cannot be undone."] * 3
+    assert ["another account" in why for why in whys(undo(run))] == [True] * 3
+    names = ("authorization", "sudo", "idempotency-key")
+    assert [(hit.path[-1], *map(hit.headers.get, names)) for hit in server.writes[6:]] == [
+        ("2", "Bearer key-of-ana", "cy", None),
+        ("1", "Bearer key-of-bob", None, None),
+        ("0", "Bearer key-of-ana", None, None),
+    ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from anyruntime.posix import login_name
 from tests.support import control
 from tests.support.home import eventually
+from tests.support.server import Reply
 
 
 def test_only_real_writes_are_listed_with_who_decided(home, server, client):
@@ -55,6 +56,14 @@ def test_only_real_writes_are_listed_with_who_decided(home, server, client):
     assert list(client.writes.listing(action="*.p[!u]*")) == [every[0], every[2]]
     assert list(client.writes.listing(run=home.find(run))) == every[1:]
     assert list(client.writes.listing(since=every[0].at)) == every[:1]
+
+
+def test_a_write_that_failed_says_why(home, server, client):
+    server.routes["/gone"] = Reply(status=404)
+    server.routes["/moved"] = Reply(status=308, headers={"Location": "/new"})
+    home.run(f'for path in ("gone", "moved"): http.put("{server.url}/" + path)', control.approve)
+    found = [(write.outcome, write.complaint) for write in client.writes.listing()]
+    assert found == [("changed", None), ("failed", "308 redirected"), ("failed", "404")]
 
 
 def test_a_write_that_was_cut_off_is_listed_as_unknown(home, server, client):

@@ -21,6 +21,7 @@ from anyruntime.model.plans import Plan, Step
 from anyruntime.model.titles import title_of
 
 _BORDER = 2
+_STEP_KEYS = ("next_item", "previous_item", "toggle_item", "toggle_raw", "card_down", "card_up")
 
 
 class StepList(Window[Step]):
@@ -140,8 +141,7 @@ class PlanScreen(Page):
     def offers(self, key_id: str) -> bool:
         if key_id == "approve":
             return self._kept > 0 and bool(self.card.region)
-        is_for_a_step = key_id in ("toggle_item", "toggle_raw", "card_down", "card_up")
-        return self.list.selected is not None if is_for_a_step else super().offers(key_id)
+        return self.list.selected is not None if key_id in _STEP_KEYS else super().offers(key_id)
 
     def action_approve(self) -> None:
         when_meant(self.session, self.card, self._apply)
@@ -150,6 +150,12 @@ class PlanScreen(Page):
         start = self.client.plans.apply(self._plan.run, self.list.left_out, **self._settings)
         self.session.post(GoBack())
         self.session.post(StartRun(start))
+
+    def action_next_item(self) -> None:
+        self.list.move(1)
+
+    def action_previous_item(self) -> None:
+        self.list.move(-1)
 
     def action_toggle_item(self) -> None:
         if step := self.list.selected:

@@ -19,7 +19,7 @@ from anyruntime.gate.gate import Gate
 from anyruntime.model.errors import EffectError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.outcome import is_bad_news, outcome_without_output
-from anyruntime.model.record import Failure, Outcome, Record
+from anyruntime.model.record import CredentialUse, Failure, Outcome, Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import dumps, loads
 from anyruntime.store import intents
@@ -205,6 +205,9 @@ class Pipeline:
         if call.is_write:
             meta.outcome = self._outcome(call)
             meta.title, meta.title_kind = self.gate.title(call)
+            if ref := facts.preview.get("stand_in"):
+                # The input masks the header that held it, and an undo must act as the same account.
+                meta.credential = CredentialUse(ref)
         return Record(
             kind="effect",
             name=call.effect.name,

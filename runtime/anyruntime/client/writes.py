@@ -72,7 +72,7 @@ class Writes(Subject):
             self._store,
             UNDO_PROGRAM,
             args={"run": run.id, "seqs": sorted(set(seqs))},
-            title=f"Undo {run.id} ({run.program})",
+            title=f"reverts {run.program} ({run.id})",
             workspace=options.workspace,
             files=True,
             demo=options.demo,

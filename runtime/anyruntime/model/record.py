@@ -85,7 +85,7 @@ class BatchPlace(msgspec.Struct, frozen=True):
 
 
 class CredentialUse(msgspec.Struct, frozen=True):
-    """The account that a call of the host's own was made for."""
+    """The account that a call of the host's own was made for, or that a write's stand-in named."""
 
     ref: str
 

@@ -137,6 +137,7 @@ SELECT started_at + coalesce(json_extract({record}.envelope, '$.meta.t'), 0) / 1
     {record}.seq, coalesce(json_extract({record}.envelope, '$.meta.action'), {record}.name)
 FROM {tables} WHERE no = {record}.run AND {record}.is_write AND origin IN ('live', 'fork')
     AND NOT coalesce(json_extract(options, '$.dry_run'), 0)
+    AND NOT coalesce(json_extract({record}.envelope, '$.meta.dryRun'), 0)
     AND NOT coalesce(json_extract({record}.envelope, '$.meta.mocked'), 0)
     AND json_extract({record}.envelope, '$.error.type') IS NOT 'mock_unmatched'"""
 _ACCOUNTING = (

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from anyruntime.model.holds import PROMPTS, Hold
-from anyruntime.model.record import Approval
+from anyruntime.model.record import Approval, Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.titles import title_of, title_of_intent, title_of_record
 from anyruntime.model.writes import Standing, Write
@@ -83,11 +83,21 @@ def _recorded(
             (at, run_no, seq),
             *(run_id, program, seq, action),
             *(title_of_record(record).text, record.outcome or "unknown", record.approval),
-            record.meta.complaint,
+            _complaint(record),
         )
         for at, run_no, seq, action, run_id, program in rows
         if (record := Records(store, run_no).row(seq))
     ]
+
+
+def _complaint(record: Record) -> str | None:
+    """Why it did not succeed, in the service's words or else by its status."""
+    if record.meta.complaint or record.outcome not in ("failed", "unknown"):
+        return record.meta.complaint
+    match record.brief_output:
+        case {"status": int(status)}:
+            return f"{status} redirected" if 300 <= status < 400 else str(status)
+    return None
 
 
 def _unsettled(store: Store) -> Iterator[Write]:

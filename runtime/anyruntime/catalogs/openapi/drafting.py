@@ -136,7 +136,14 @@ class _Drafter:
         if command["side_effect"]:
             given = {**inputs.flags["query"], **inputs.flags["body"]}
             texts = [
-                it for it, flag in given.items() if flag["type"] == "string" or "or_text" in flag
+                it
+                for it, flag in given.items()
+                if not flag.get("whole")
+                and (
+                    flag["type"] == "string"
+                    or "or_text" in flag
+                    or (flag.get("repeat") and flag["type"] != "file")
+                )
             ]
             command["title"] = title(summary, name.replace("-", " "), path, texts)
         if inputs.media_type:
@@ -191,3 +198,8 @@ def _spelled(value: Any) -> str:
         return f"{{ {pairs} }}" if pairs else "{}"
     # JSON's spelling of numbers, booleans, printable strings and lists of them is also TOML's.
     return json.dumps(value, ensure_ascii=False)
+
+
+def _reads_as_words(flag: Table) -> bool:
+    is_list = flag.get("repeat") and flag["type"] != "file"
+    return not flag.get("whole") and bool(flag["type"] == "string" or "or_text" in flag or is_list)

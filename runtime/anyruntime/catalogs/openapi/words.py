@@ -10,7 +10,11 @@ _LONGEST_LINE = 2000
 _LONGEST_HELP = 240
 _LONGEST_TITLE = 60
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()]*\)")
-_NAMING_FLAGS = ("title", "subject", "name", "tag-name", "username")
+_NAMING_FLAGS = (
+    *("title", "subject", "name", "tag-name", "username"),
+    *("labels", "tags", "assignees", "reviewers", "message", "text", "body"),
+)
+_STATE_FLAGS = ("state", "status")
 _THIRD_PERSON = re.compile(
     r"^(Add|Cancel|Change|Check|Create|Delete|Edit|Find|Get|List|Mark|Merge|Move|Place|Remove"
     r"|Replace|Return|Send|Set|Start|Stop|Update|Upload)s\b"
@@ -46,7 +50,7 @@ def unused(name: str, taken: Container[str]) -> str:
 
 def title(summary: str, name: str, path: Mapping[str, str], texts: Container[str]) -> str:
     """Such as `Create an issue[: {owner}/{repo}][ "{title}"]`. `path` gives each path flag's
-    type, and `texts` are the other flags that take text."""
+    type, and `texts` are the other flags that take text, or a list."""
     clause = re.split(r"[.,;:]\s|\s\(|\s-\s", re.sub(r"[{}\[\]`]", "", summary))[0].strip(". ")
     words = textwrap.shorten(clause, _LONGEST_TITLE, placeholder="…")
     if not words[:1].isalpha():
@@ -55,4 +59,5 @@ def title(summary: str, name: str, path: Mapping[str, str], texts: Container[str
     if path:
         slots = (f"{' #' if kind == 'integer' else '/'}{{{it}}}" for it, kind in path.items())
         words += f"[: {''.join(slots).lstrip('/ ')}]"
-    return words + next((f'[ "{{{flag}}}"]' for flag in _NAMING_FLAGS if flag in texts), "")
+    words += next((f'[ "{{{flag}}}"]' for flag in _NAMING_FLAGS if flag in texts), "")
+    return words + next((f"[ → {{{flag}}}]" for flag in _STATE_FLAGS if flag in texts), "")

@@ -26,6 +26,10 @@ def stand_ins_of(url: httpx.URL, headers: httpx.Headers) -> list[StandIn]:
     return list(dict.fromkeys(stand_ins_in("\n".join(places))))
 
 
+def holds_stand_in(header_value: str) -> bool:
+    return bool(PATTERN.search(_in_basic(header_value) or header_value))
+
+
 def has_marker(url: httpx.URL) -> bool:
     return bool(MARKER.search((url.userinfo + url.raw_path).decode()))
 

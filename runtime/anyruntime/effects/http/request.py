@@ -12,7 +12,7 @@ import msgspec
 
 from anyruntime.auth.misplaced import PASSWORD_IN_URL, SECRET_HEADERS
 from anyruntime.auth.stand_ins import PREFIX, StandIn
-from anyruntime.effects.http.placing import stand_ins_of
+from anyruntime.effects.http.placing import holds_stand_in, stand_ins_of
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.masks import MASK
@@ -130,6 +130,19 @@ class Request:
         return ", ".join(sorted({each.ref for each in named} | {s.ref for s in self.stand_ins}))
 
     @property
+    def secret_headers(self) -> list[str]:
+        """The values of those that the record masks."""
+        return [self.headers[name] for name in SECRET_HEADERS if name in self.headers]
+
+    @property
+    def sole_stand_in(self) -> str | None:
+        """The ref of its one stand-in, if that key alone says whose request it is."""
+        if len(self.stand_ins) != 1 or self.stand_ins[0].tag:
+            return None
+        has_other_key = not all(map(holds_stand_in, self.secret_headers))
+        return None if has_other_key else self.stand_ins[0].ref
+
+    @property
     def blob_body(self) -> Object | None:
         body = self.payload.body
         return body if self.payload.json is None and isinstance(body, dict) else None
@@ -171,8 +184,7 @@ class Request:
 
     def literal_secrets(self) -> list[str]:
         """What the record masks, so that an echo does not bring it back."""
-        values = [self.headers[name] for name in SECRET_HEADERS if name in self.headers]
-        secrets = [value.split(" ", 1)[-1] for value in values] + [self.url.password]
+        secrets = [value.split(" ", 1)[-1] for value in self.secret_headers] + [self.url.password]
         # Local servers take a placeholder such as "ollama", which replies may well mention.
         return [secret for secret in secrets if len(secret) >= 8 and PREFIX not in secret]
 

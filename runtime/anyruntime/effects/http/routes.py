@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from anyruntime.auth.misplaced import is_like_a_key
 from anyruntime.catalogs import Invocation
 from anyruntime.catalogs.call import Call
+from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.endpoints import advice_on, looks_like_graphql
 from anyruntime.catalogs.inverses import caveat
+from anyruntime.catalogs.leaf import Leaf
 from anyruntime.effects.http.agent_secrets import refuse_agent_secrets
 from anyruntime.effects.http.model_routes import is_model_route
 from anyruntime.effects.http.request import Request
@@ -18,6 +20,7 @@ from anyruntime.environment import Environment
 from anyruntime.hosts import DEFAULT_PORTS, origin_of
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Address, Facts, Flag
+from anyruntime.model.undo import NO_WAY_BACK
 from anyruntime.model.values import Object
 from anyruntime.store.blobs import Blobs
 
@@ -46,9 +49,21 @@ def classify(environment: Environment, request: Request) -> Facts:
         is_parsed = facts.parsed and invocation.parsed
         return replace(facts, mutates=True, parsed=is_parsed, also=facts.also + others)
     if invocation.parsed and (found := environment.catalogs.command_of(invocation.action)):
-        undo = caveat(found[1], invocation.flags)
+        can_undo = _account_is_known(request, *found)
+        undo = caveat(found[1], invocation.flags) if can_undo else NO_WAY_BACK
         facts = replace(facts, preview={**facts.preview, "undo": undo})
+    if invocation.side_effect and (ref := request.sole_stand_in):
+        facts = replace(facts, preview={**facts.preview, "stand_in": ref})
     return with_invocation(facts, invocation)
+
+
+def _account_is_known(request: Request, catalog: Catalog, leaf: Leaf) -> bool:
+    """An inverse is sent as the account that made the write, or not at all."""
+    if request.payload.credential:
+        return True
+    if catalog.credential_ref and leaf.spec.credential is not False:
+        return bool(request.sole_stand_in)
+    return not (request.secret_headers or request.stand_ins or request.url.userinfo)
 
 
 def _noting_graphql(facts: Facts, request: Request, body: bytes | None) -> Facts:

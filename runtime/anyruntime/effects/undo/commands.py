@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from anyruntime.auth.misplaced import SECRET_HEADERS
 from anyruntime.catalogs.inverses import ITEM, changed_flags, flag_that_reverses, uncovered_flags
 from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.schema import UndoSpec
+from anyruntime.effects.undo.authors import as_its_author
 from anyruntime.effects.undo.evidence import (
     MISSING,
     Exchange,
@@ -102,14 +102,9 @@ class CommandUndo:
             raise Skip(
                 f"its inverse cannot be made: {(resolved.usage or '').partition(chr(10))[0]}"
             )
-        if write.record.name != "tool.run" and (credential := write.payload.get("credential")):
-            request = resolved.request | {"credential": credential, "redirects": 0}
-            return Send(f"http.{resolved.method.lower()}", request)
-        had_own_key = any(
-            name.lower() in SECRET_HEADERS for name in write.payload.get("headers") or ()
-        )
-        if had_own_key and not write.catalog.credential_ref:
-            raise Skip(f"it was sent with the program's own key; give [tools.{tool}] a credential")
+        request = as_its_author(write, resolved.request)
+        if request != resolved.request:
+            return Send(f"http.{resolved.method.lower()}", request | {"redirects": 0})
         return Send(
             "tool.run", {"tool": tool, "argv": argv} | ({"account": account} if account else {})
         )

@@ -27,6 +27,7 @@ _NOT_CHANGED: dict[Outcome | None, str] = {
     "unknown": "its outcome is unknown",
     "assumed": "it was marked done, so there is no answer on record",
 }
+_LEFT_OUT = "it was left out of the plan, and never sent"
 
 
 class Undoing:
@@ -65,7 +66,7 @@ class Undoing:
         for write in self._records.writes():
             if not write.meta.mocked and (not wanted or write.seq in wanted):
                 action, title = write.meta.action or write.name, title_of_record(write).text
-                why = _NOT_CHANGED.get(write.outcome)
+                why = _LEFT_OUT if write.meta.dry_run else _NOT_CHANGED.get(write.outcome)
                 found.append({"seq": write.seq, "action": action, "title": title, "why": why})
         for intent in () if wanted else intents.open_intents(self._store, self._undone.no).values():
             title, why = title_of_intent(intent).text, _NOT_CHANGED["unknown"]
