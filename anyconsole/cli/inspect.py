@@ -108,6 +108,8 @@ def _show(it: Inspection) -> None:
     ]
     for label, text in rows:
         say(f"{label:<13}{displayable(text)}")
+    for line in ["", *it.usage.splitlines()] if it.usage else ():
+        say(displayable(line))
 
 
 def _yes_or_no(fact: bool) -> str:

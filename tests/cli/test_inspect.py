@@ -66,6 +66,12 @@ def test_both_doors_give_one_verdict_and_nothing_is_sent(home, server):
     assert not server.hits
 
 
+def test_help_lists_a_commands_flags(home):
+    shown = home.cli("inspect", "--", "github", "issues", "label", "--help").stdout
+    assert "\nUsage: github issues label" in shown and "--label" in shown
+    assert "label" in inspect("github", ["issues"]).usage
+
+
 def test_a_command_is_shown_and_not_run(home):
     shown = home.cli("inspect", "--sh", "touch x\u202e").stdout
     assert 'argv = ["touch", "x' in shown

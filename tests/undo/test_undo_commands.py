@@ -75,6 +75,16 @@ issue("update", "--state", "closed")
     assert undo(run).value["undone"] == [] and "bug" in names(github)
 
 
+def test_an_inverse_left_out_of_a_plan_has_undone_nothing(home, client, github, undo):
+    source = 'issue("get"); issue("label", "--label", "bug"); issue("update", "--state", "closed")'
+    run = home.run(PRELUDE + source, control.approve).run_id
+    plan = home.find(undo(run, dry_run=True).run_id)
+    result = home.execute(client.plans.apply(plan, [client.plans.of(plan).steps[0].seq]), None)
+    assert whys(result) == ["its inverse was left out of the plan"]
+    assert github["state"] == "closed" and "bug" not in names(github)
+    assert len(undo(run).value["undone"]) == 1 and github["state"] == "open"
+
+
 def test_it_never_guesses(home, server, github, undo):
     server.routes[f"{ISSUE}/comments"] = Reply(status=422)
     source = """

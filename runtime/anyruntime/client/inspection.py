@@ -45,6 +45,8 @@ class Inspection:
     hint: str | None = None
     """What else bears on the verdict, such as a setting that would change it."""
     why_unparsed: str | None = None
+    usage: str | None = None
+    """The text that a command returns, if that is all that it does."""
 
     def as_json(self) -> Object:
         return {
@@ -84,12 +86,14 @@ def inspect_effect(
     check_rules(rules, environment)
     facts = _describe(environment, name, payload)
     side_effect, runnable, asks_help = facts.mutates, True, False
+    usage = None
     describe = partial(_describe, environment, name)
     why = None if facts.parsed else why_unparsed(name, payload, describe)
     if name == "tool.run":
         invocation = environment.catalogs.resolve(payload["tool"], payload["argv"])
         runnable, asks_help = invocation.runnable, invocation.help
         side_effect = invocation.side_effect
+        usage = invocation.usage if asks_help or not runnable else None
         complaints = re.findall(r"(?m)^Error: (.*)", invocation.usage or "")
         why = complaints[0] if why and complaints else why
     decision, rule, *_ = Judge(rules, ()).verdict(facts)
@@ -105,6 +109,7 @@ def inspect_effect(
         decision=decision,
         rule=rule.label if rule else None,
         why_unparsed=why,
+        usage=usage,
         hint=facts.preview.get("hint"),
     )
 

@@ -134,7 +134,11 @@ class Undoing:
 
     def latest_outcome(self) -> Outcome | None:
         own = Records(self._store, self._run.no)
-        return next((it.outcome for it in own.select("is_write", limit=1, backwards=True)), None)
+        for write in own.select("is_write", limit=1, backwards=True):
+            # A step that is left out of a plan is answered with a made-up success.
+            is_left_out = write.meta.dry_run and not self._environment.options.dry_run
+            return "refused" if is_left_out else write.outcome
+        return None
 
     def close(self) -> None:
         self._lock.release()

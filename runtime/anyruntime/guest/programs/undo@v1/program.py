@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 _NAME_CHARACTERS = 120
 _FAILURES = {
     "failed": "its service refused the inverse",
+    "refused": "its inverse was left out of the plan",
     "unknown": "the outcome of its inverse is unknown",
 }
 
