@@ -22,7 +22,7 @@ def agent(home, server):
 
 def test_the_example_writes_once_and_only_after_y(agent, server):
     with Tmux(agent) as terminal:
-        for text in ("y approve", "▾ read the list", "○ GET"):
+        for text in ("y approve", "▾ read the list", "○ GET", "Sending a reminder"):
             screen = terminal.wait_for(text)
         assert screen.splitlines()[1].strip() == "Sending a reminder about Renew it"
         assert "(1) waiting" in terminal.fact("pane_title")
