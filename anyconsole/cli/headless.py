@@ -10,15 +10,14 @@ from anyconsole.cli.output import print_json, tell
 from anyconsole.cli.progress import BuildProgress
 from anyconsole.display import displayable
 from anyconsole.views import labels, text_diffs, wording
-from anyconsole.views.cards import how_to_decide
 from anyruntime.client import Client
 from anyruntime.client.starts import OwnRun, Start
 from anyruntime.client.system import has_input, on_termination
-from anyruntime.client.traces import Trace
 from anyruntime.model.front_end import FrontEnd, InputQuestion, OnAsk
 from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Failure, Record
 from anyruntime.model.result import Result
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.upkeep import UPKEEP
 
 
@@ -60,6 +59,8 @@ class Terminal(FrontEnd):
             return b""
 
     def held(self, hold: Hold) -> None:
+        from anyconsole.views.cards import how_to_decide
+
         question = hold.question
         if question.reason in PROMPTS:
             return
@@ -104,7 +105,7 @@ def run_headless(client: Client, start: Start, on_ask: OnAsk) -> Result:
         own.begin()
         result = own.wait()
     is_parked_chat = result.status == "parked" and labels.is_chat(own.run)
-    if is_parked_chat and (said := _last_words(client.traces.of(own.run))):
+    if is_parked_chat and (said := _last_words(client, own.run)):
         terminal.notice(said)
     if result.error:
         terminal.notice(epilogue(result, own))
@@ -117,8 +118,9 @@ def run_headless(client: Client, start: Start, on_ask: OnAsk) -> Result:
     return result
 
 
-def _last_words(trace: Trace) -> str:
+def _last_words(client: Client, run: RunSummary) -> str:
     """A chat that waits for another message has no value yet to carry its reply."""
+    trace = client.traces.of(run)
     if message := trace.last_span("chat.message"):
         match trace.as_json(message).get("input"):
             case {"role": "assistant" | "notice", "text": str(text)}:

@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import socket
 import unicodedata
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
@@ -69,6 +68,8 @@ def canonical_host(host: str) -> str:
     name = ascii_name(host).rstrip(".")
     # The system's resolver also takes 127.1, 0x7f.0.0.1 and 2130706433.
     if re.fullmatch(r"\d[\da-fx.]*", name):
+        import socket
+
         with suppress(OSError):
             return socket.inet_ntoa(socket.inet_aton(name))
     return name

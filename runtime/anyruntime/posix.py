@@ -1,7 +1,6 @@
 """Every POSIX-only call, so that a port has one file to replace."""
 
 import fcntl
-import getpass
 import os
 import select
 import signal
@@ -305,6 +304,8 @@ def kill_session(process: "subprocess.Popen[bytes]") -> None:
 
 def login_name() -> str:
     try:
+        import getpass
+
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run as a user that has no name.
         return str(os.getuid())

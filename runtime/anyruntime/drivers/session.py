@@ -21,7 +21,6 @@ from anyruntime.drivers.notifier import Notifier
 from anyruntime.drivers.starts import Start
 from anyruntime.drivers.watch import watch
 from anyruntime.effects import find_effect
-from anyruntime.effects.fs.footprints import mark_of
 from anyruntime.effects.grant_checks import idle_grants
 from anyruntime.effects.rule_checks import check_rules
 from anyruntime.environment import Environment
@@ -129,7 +128,7 @@ class Session(ABC):
 
     def _parts(self, journal: Journal) -> Parts:
         parts, environment, store = Parts(), self.environment, journal.store
-        gate = Gate(environment, self.run, journal, self._rules, self.front_end.on_ask, mark_of)
+        gate = Gate(environment, self.run, journal, self._rules, self.front_end.on_ask, _mark_of)
         for part in (
             *(environment, environment.config, environment.options, environment.places),
             *(environment.scrubber, store, store.blobs, journal, gate, gate.holds, self.stop),
@@ -140,3 +139,10 @@ class Session(ABC):
         parts.provide(self._glimpses)
         parts.provide(parts)
         return parts
+
+
+def _mark_of(name: str) -> str | None:
+    """Only a plan with files needs this, and it loads every file effect."""
+    from anyruntime.effects.fs.footprints import mark_of
+
+    return mark_of(name)
