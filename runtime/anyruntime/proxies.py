@@ -4,7 +4,8 @@ import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import httpx
@@ -80,11 +81,13 @@ def new_client(proxy: str | None, **options: Any) -> httpx.Client:
     return _new(httpx.Client, proxy, options)
 
 
-def new_transport(proxy: str | None, *, uses_tls: bool, **options: Any) -> httpx.HTTPTransport:
+def pool_settings(
+    proxy: str | None, *, uses_tls: bool
+) -> tuple[httpx.Proxy | None, ssl.SSLContext | None]:
     """Loading the certificates takes as long as a hundred requests, so plain HTTP goes without."""
-    if proxy or uses_tls:
-        return _new(httpx.HTTPTransport, proxy, options)
-    return httpx.HTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)
+    with _explained():
+        through = httpx.Proxy(proxy) if proxy else None
+        return through, httpx.create_ssl_context() if proxy or uses_tls else None
 
 
 def new_async_client(proxy: str | None, **options: Any) -> httpx.AsyncClient:
@@ -92,9 +95,14 @@ def new_async_client(proxy: str | None, **options: Any) -> httpx.AsyncClient:
 
 
 def _new(kind: Callable[..., C], proxy: str | None, options: dict[str, Any]) -> C:
+    with _explained():
+        return kind(proxy=proxy, verify=httpx.create_ssl_context(), trust_env=False, **options)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        certificates = httpx.create_ssl_context()
-        return kind(proxy=proxy, verify=certificates, trust_env=False, **options)
+        yield
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         named = ", ".join(filter(_SETTING.fullmatch, os.environ))
         message = f"cannot use the proxy or CA settings ({error}); check {named}"

@@ -1,27 +1,23 @@
 """The proxy and CA settings of the environment."""
 
 import socket
-import ssl
-import subprocess
+import threading
+from contextlib import suppress
 
 import httpx
 import pytest
 
 from anyruntime import proxies
 from anyruntime.client import Client
-from tests.support.programs import require
 from tests.support.server import Server
 from tests.support.steps import approve, program
+from tests.support.tls import tls_context
 
 
 @pytest.fixture
 def secure_server(tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    options = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
-    command = [require("openssl"), *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    certificate = tmp_path / "certificate.pem"
+    context = tls_context(certificate)
     server = Server()
     server.socket = context.wrap_socket(server.socket, server_side=True)
     server.url, server.certificate = f"https://{server.host}", certificate
@@ -55,12 +51,43 @@ def test_a_proxy_carries_all_but_loopback(home, server, other_server, monkeypatc
     assert "NO_PROXY skips 'not/one'" in home.cli("doctor").stdout
 
 
-def test_a_socks_proxy_is_spoken_to(home, monkeypatch):
+def carry(source, sink):
+    with suppress(OSError):
+        while piece := source.recv(65536):
+            sink.sendall(piece)
+        sink.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "answers"),
+    [
+        ("http", [b"HTTP/1.1 200 OK\r\n\r\n"]),
+        ("socks5", [b"\x05\x00", b"\x05\x00\x00\x01" + bytes(6)]),
+        ("socks5", [b"nonsense"]),
+    ],
+)
+def test_a_tunnel_carries_tls(home, secure_server, monkeypatch, scheme, answers):
+    heard = []
+
+    def tunnel():
+        with listener.accept()[0] as near, socket.create_connection(address) as far:
+            for answer in answers:
+                heard.append(near.recv(4096))
+                near.sendall(answer)
+            threading.Thread(target=carry, args=(far, near), daemon=True).start()
+            carry(near, far)
+
+    address = secure_server.server_address
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{listener.getsockname()[1]}")
-        home.value(program("attempt(http.get, 'http://service.invalid/', timeout=0.3)"))
-        with listener.accept()[0] as connection:
-            assert connection.recv(1) == b"\x05"
+        threading.Thread(target=tunnel, daemon=True).start()
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{listener.getsockname()[1]}")
+        monkeypatch.setenv("SSL_CERT_FILE", str(secure_server.certificate))
+        answer = post(home, "https://service.invalid/a")
+    if answers == [b"nonsense"]:
+        assert answer == "URLError" and "uncertain" not in home.effects("http")[0]["meta"]
+    else:
+        assert answer == 200 and b"service.invalid" in heard[-1]
+        assert [hit.target for hit in secure_server.hits] == ["/a"]
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """Ending a run from another thread, and waiting in ways that such an end cuts short."""
 
-import os
+import math
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from anyruntime.model.errors import Halt
@@ -20,8 +21,8 @@ class Stop:
         """Something went wrong that is no doing of the program's."""
         self.on_halt: Callable[[], None] = lambda: None
         self._changed = threading.Condition()
-        self.awaited: set[queue.SimpleQueue[None]] = set()
-        """Each is rung at a halt. Unlike `wake`, a bell disturbs only whoever waits for it."""
+        self._waits: dict[Callable[[], None], float] = {}
+        """How to cut off each blocking wait, and its deadline."""
         self._started = time.monotonic()
         self._waiting_since: float | None = None
 
@@ -34,9 +35,26 @@ class Stop:
         with self._changed:
             self.halt = self.halt or halt
             self._changed.notify_all()
-        for bell in list(self.awaited):
-            bell.put(None)
+        self.cut_off_waits(due_by=math.inf)
         self.on_halt()
+
+    @contextmanager
+    def cutting_off(self, cut: Callable[[], None], deadline: float = math.inf) -> Iterator[None]:
+        """Around a wait that `cut` ends from another thread. Raises the halt, or TimeoutError."""
+        self._waits[cut] = deadline
+        try:
+            self.check()
+            yield
+        finally:
+            # Whatever a wait gives once it is cut off, such as an end of file, means nothing.
+            if self._waits.pop(cut, None) is None:
+                self.check()
+                raise TimeoutError
+
+    def cut_off_waits(self, due_by: float) -> None:
+        for cut, deadline in self._waits.copy().items():
+            if deadline <= due_by and self._waits.pop(cut, None) is not None:
+                cut()
 
     def check(self) -> None:
         if self.halt:
@@ -85,28 +103,19 @@ class Background:
         self._work = work
         self._outcome: tuple[Any, BaseException | None] | None = None
         self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-        try:
-            _idle.pop().put(self)
-        except IndexError:
-            jobs: queue.SimpleQueue[Background] = queue.SimpleQueue()
-            jobs.put(self)
-            threading.Thread(target=_serve, args=(jobs,), daemon=True).start()
+        threading.Thread(target=self._run, daemon=True).start()
 
-    def run(self, before_ringing: Callable[[], bool]) -> bool:
+    def _run(self) -> None:
         try:
             self._outcome = (self._work(), None)
         except BaseException as error:
             self._outcome = (None, error)
-        answer = before_ringing()
         self._bell.put(None)
-        return answer
 
     def result(self, timeout: float | None = None) -> Any:
-        self._stop.awaited.add(self._bell)
-        with suppress(queue.Empty):
-            if not (self._outcome or self._stop.halt):
+        with suppress(queue.Empty, Halt), self._stop.cutting_off(partial(self._bell.put, None)):
+            if not self._outcome:
                 self._bell.get(timeout=timeout)
-        self._stop.awaited.discard(self._bell)
         # Work that finished is worth its record, even as the run ends.
         if self._outcome is None:
             self._stop.check()
@@ -115,20 +124,3 @@ class Background:
         if error:
             raise error
         return value
-
-
-_IDLE_THREADS = 4
-_idle: list[queue.SimpleQueue[Background]] = []
-os.register_at_fork(after_in_child=_idle.clear)
-
-
-def _serve(jobs: queue.SimpleQueue[Background]) -> None:
-    """Starting a thread costs as much as a request on loopback, so a few stay for the next."""
-
-    def stay() -> bool:
-        if is_wanted := len(_idle) < _IDLE_THREADS:
-            _idle.append(jobs)
-        return is_wanted
-
-    while jobs.get().run(stay):
-        pass

@@ -1,7 +1,8 @@
-"""The thread beside a run: it enforces the time limit, hears `stop --hard`, and reports."""
+"""The thread beside a run: it enforces time limits, hears `stop --hard`, and reports."""
 
 import sqlite3
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 from anyruntime.broker.glimpses import Glimpses
@@ -31,6 +32,7 @@ def watch(
                 stop.request(
                     Halt("error", "Timeout", f"the run passed its --timeout of {timeout:g} s")
                 )
+            stop.cut_off_waits(due_by=time.monotonic())
             # The run's own thread reports a store that fails; the clock must go on regardless.
             with suppress(sqlite3.Error, UsageError):
                 store = store or stack.enter_context(Store(places))

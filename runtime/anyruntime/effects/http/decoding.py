@@ -2,9 +2,9 @@
 
 import re
 from contextlib import suppress
+from email.message import Message
+from functools import lru_cache
 from urllib.parse import quote_from_bytes
-
-import httpx
 
 from anyruntime.model.values import Object
 
@@ -12,11 +12,11 @@ _MARKUP = re.compile(r"[^;]*(?:html|xml)", re.IGNORECASE)
 _HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
 
 
-def text_of(data: bytes, response: httpx.Response, *, lossy: bool) -> str | None:
+def text_of(data: bytes, content_type: str, *, lossy: bool) -> str | None:
     """As a browser reads it. None if it has bad bytes, unless it may be `lossy`."""
     # Only markup names its own encoding. In JSON, a `<meta>` is just data.
-    is_markup = _MARKUP.match(response.headers.get("content-type", ""))
-    charset = response.charset_encoding or (None if is_markup else "utf-8")
+    is_markup = _MARKUP.match(content_type)
+    charset = _charset_in(content_type) or (None if is_markup else "utf-8")
     if charset == "utf-8":
         with suppress(UnicodeDecodeError):
             return data.decode("utf-8-sig")
@@ -26,6 +26,13 @@ def text_of(data: bytes, response: httpx.Response, *, lossy: bool) -> str | None
     return text if lossy or "\ufffd" not in text else None
 
 
+@lru_cache(maxsize=16)
+def _charset_in(content_type: str) -> str | None:
+    message = Message()
+    message["content-type"] = content_type
+    return message.get_content_charset()
+
+
 def exact_text_of(data: bytes) -> str | None:
     """Text whose UTF-8 is `data`, if there is any."""
     with suppress(UnicodeDecodeError):
@@ -33,10 +40,10 @@ def exact_text_of(data: bytes) -> str | None:
     return None
 
 
-def headers_of(received: httpx.Headers, *, verbatim: bool) -> Object:
+def headers_of(received: list[tuple[bytes, bytes]], *, verbatim: bool) -> Object:
     """Verbatim, they can be taken apart again: a line to a value, and a character to a byte."""
     values: dict[str, list[str]] = {}
-    for raw_name, value in received.raw:
+    for raw_name, value in received:
         name = raw_name.decode("latin-1").lower()
         text = value.decode("latin-1") if verbatim else _header_text(name, value)
         values.setdefault(name, []).append(text)

@@ -6,14 +6,16 @@ import itertools
 import threading
 import time
 from collections.abc import Iterator
-from functools import partial
 
+import httpcore
 import httpx
+import socksio
 
 from anyruntime import proxies
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.broker.glimpses import Glimpses
-from anyruntime.broker.stop import Background, Stop
+from anyruntime.broker.stop import Stop
+from anyruntime.effects.http import sockets
 from anyruntime.effects.http.compression import decompressed
 from anyruntime.effects.http.decoding import exact_text_of, headers_of, text_of
 from anyruntime.effects.http.placing import hidden_location
@@ -35,24 +37,14 @@ _USUAL_HEADERS = (
     (b"User-Agent", b"anyconsole"),
 )
 _TIMEOUTS = ("connect", "read", "write", "pool")
-_CONNECTIONS = httpx.Limits(max_keepalive_connections=limits.BATCH_CONCURRENCY)
+_KEEPALIVE_SECONDS = 5
 _NEVER_LEFT = (
-    httpx.ConnectError,
-    httpx.ConnectTimeout,
-    httpx.PoolTimeout,
-    httpx.ProxyError,
-    httpx.UnsupportedProtocol,
+    httpcore.ConnectError,
+    httpcore.ConnectTimeout,
+    httpcore.ProxyError,
+    socksio.SOCKSError,
 )
-
-
-class _Upload(httpx.SyncByteStream):
-    """A Blob that is too large to hold in memory."""
-
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces = pieces
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self._pieces
+_BROKEN_OFF = (httpcore.NetworkError, httpcore.ProtocolError, httpx.DecodingError, OSError)
 
 
 class Transport:
@@ -64,17 +56,24 @@ class Transport:
         self._scrubber = scrubber
         self._stop = stop
         # Not httpx.Client, whose cookies, redirects and logins would send what no card showed.
-        self._pools: dict[tuple[str | None, bool], httpx.HTTPTransport] = {}
+        self._pools: dict[tuple[str | None, bool], httpcore.ConnectionPool] = {}
         self._lock = threading.Lock()
 
-    def _pool(self, proxy: str | None, uses_tls: bool) -> httpx.HTTPTransport:
+    def _pool(self, proxy: str | None, uses_tls: bool) -> httpcore.ConnectionPool:
         with self._lock:
             if (proxy, uses_tls) not in self._pools:
                 try:
-                    pool = proxies.new_transport(proxy, uses_tls=uses_tls, limits=_CONNECTIONS)
+                    through, certificates = proxies.pool_settings(proxy, uses_tls=uses_tls)
                 except proxies.SettingsError as error:
                     raise EffectError("URLError", str(error)) from None
-                self._pools[proxy, uses_tls] = pool
+                self._pools[proxy, uses_tls] = httpcore.ConnectionPool(
+                    certificates,
+                    httpcore.Proxy(_address(through.url), through.raw_auth) if through else None,
+                    max_connections=None,
+                    max_keepalive_connections=limits.BATCH_CONCURRENCY,
+                    keepalive_expiry=_KEEPALIVE_SECONDS,
+                    network_backend=sockets.Sockets(self._stop),
+                )
             return self._pools[proxy, uses_tls]
 
     def close(self) -> None:
@@ -88,24 +87,22 @@ class Transport:
         proxy = proxies.proxy_for(request.url) if may_use_proxy else None
         pool = self._pool(proxy, request.url.scheme == "https")
         outgoing = self._outgoing(request, secret_headers, url)
-        sending = Background(self._stop, partial(self._send, pool, outgoing, request))
         try:
-            output: Object = sending.result(request.total_seconds)
-        except (TimeoutError, httpx.TimeoutException) as error:
+            return self._send(pool, outgoing, request)
+        except (TimeoutError, httpcore.TimeoutException) as error:
             message = f"{request.url.netloc.decode()} timed out"
             if isinstance(error, TimeoutError) or request.idle_seconds >= request.total_seconds:
                 message += f": it exceeded the total timeout of {request.total_seconds:g} s"
             uncertain = not isinstance(error, _NEVER_LEFT)
             raise EffectError("URLError", message, uncertain=uncertain) from None
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+        except (*_NEVER_LEFT, *_BROKEN_OFF, UnicodeError) as error:
             message = f"{request.url.netloc.decode()}: {error or type(error).__name__}"
             uncertain = not isinstance(error, _NEVER_LEFT)
             raise EffectError("URLError", message, uncertain=uncertain) from None
-        return output
 
     def _outgoing(
         self, request: Request, secret_headers: dict[str, str], url: httpx.URL
-    ) -> httpx.Request:
+    ) -> httpcore.Request:
         headers = request.headers
         if url.userinfo and "authorization" not in headers:
             login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
@@ -114,7 +111,7 @@ class Transport:
         if secret_headers:
             headers = headers.copy()
             headers.update(secret_headers)
-        own, (stream, length) = headers.raw, self._content(request)
+        own, (content, length) = headers.raw, self._content(request)
         usual = [(b"Host", url.netloc), *(() if request.payload.verbatim else _USUAL_HEADERS)]
         given = {name.lower() for name, _ in own}
         lines = [*(pair for pair in usual if pair[0].lower() not in given), *own]
@@ -122,49 +119,53 @@ class Transport:
         if length or is_empty_on_purpose or request.method in ("POST", "PUT", "PATCH"):
             lines.append((b"Content-Length", b"%d" % length))
         timeout = {"timeout": dict.fromkeys(_TIMEOUTS, request.idle_seconds)}
-        # Given a stream, httpx adds nothing of its own.
-        return httpx.Request(request.method, url, headers=lines, stream=stream, extensions=timeout)
+        return httpcore.Request(
+            request.method, _address(url), headers=lines, content=content, extensions=timeout
+        )
 
-    def _content(self, request: Request) -> tuple[httpx.SyncByteStream, int]:
+    def _content(self, request: Request) -> tuple[bytes | Iterator[bytes], int]:
         if (content := request.content(self._blobs)) is not None:
-            return httpx.ByteStream(content), len(content)
+            return content, len(content)
         assert request.blob_body is not None
         hash = request.blob_body["__blob"]
-        return _Upload(self._blobs.pieces(hash)), self._blobs.path(hash).stat().st_size
+        return self._blobs.pieces(hash), self._blobs.path(hash).stat().st_size
 
-    def _send(self, pool: httpx.HTTPTransport, outgoing: httpx.Request, request: Request) -> Object:
+    def _send(
+        self, pool: httpcore.ConnectionPool, outgoing: httpcore.Request, request: Request
+    ) -> Object:
         started = time.monotonic()
-        deadline = started + request.total_seconds
-        scrubber = self._scrubber.including(request.literal_secrets())
+        sockets.deadline.set(started + request.total_seconds)
+        literal_secrets = request.literal_secrets()
+        scrubber = self._scrubber.including(literal_secrets)
         response = pool.handle_request(outgoing)
         try:
-            body = self._body(response, request, scrubber, deadline)
+            headers = headers_of(response.headers, verbatim=False)
+            body = self._body(self._pieces(response, headers, request), headers, request, scrubber)
         finally:
             response.close()
-        received = response.headers
-        headers = headers_of(received, verbatim=bool(request.payload.verbatim))
+        if request.payload.verbatim:
+            headers = headers_of(response.headers, verbatim=True)
         if "location" in headers:
             headers["location"] = hidden_location(scrubber, headers["location"], request.url)
         url = str(request.url_without_user)
-        output = {"status": response.status_code, "headers": headers, "url": url, "body": body}
+        output = {"status": response.status, "headers": headers, "url": url, "body": body}
         if request.payload.verbatim:
-            output["reason"] = response.reason_phrase
-            output["names"] = [name.decode("latin-1") for name, _ in received.raw]
+            output["reason"] = response.extensions["reason_phrase"].decode("ascii", "ignore")
+            output["names"] = [name.decode("latin-1") for name, _ in response.headers]
         if request.payload.timed:
             output["seconds"] = round(time.monotonic() - started, 3)
         # The pipeline scrubs what the whole run knows.
-        return scrubber.value(output) if request.literal_secrets() else output
+        return scrubber.value(output) if literal_secrets else output
 
     def _body(
-        self, response: httpx.Response, request: Request, scrubber: Scrubber, deadline: float
+        self, pieces: Iterator[bytes], headers: Object, request: Request, scrubber: Scrubber
     ) -> str | Object:
-        content_type = scrubber.text(response.headers.get("content-type", ""))
-        mime = content_type.partition(";")[0].strip().lower()
+        content_type = headers.get("content-type", "")
+        mime = scrubber.text(content_type).partition(";")[0].strip().lower()
         wants_text = request.payload.response == "text" or bool(request.payload.stream)
         must_be_text = wants_text or mime.startswith("text/")
         may_be_text = not mime or mime in _TEXT_APPLICATIONS or mime.endswith(("+json", "+xml"))
         may_be_text = may_be_text or bool(request.payload.verbatim)
-        pieces = self._pieces(response, request.method != "HEAD", deadline)
         if is_event_stream := mime == "text/event-stream":
             pieces = self._watched(pieces, scrubber)
         start = io.BytesIO()  # It hands over its bytes without a copy.
@@ -179,7 +180,7 @@ class Transport:
                 if request.payload.verbatim:
                     text = exact_text_of(start.getvalue())
                 else:
-                    text = text_of(start.getvalue(), response, lossy=must_be_text)
+                    text = text_of(start.getvalue(), content_type, lossy=must_be_text)
                 if text is not None:
                     return without_split_secrets(text, scrubber) if is_event_stream else text
         everything = itertools.chain([start.getvalue()], pieces)
@@ -193,21 +194,37 @@ class Transport:
                 reply.add(piece)
                 yield piece
 
-    def _pieces(self, response: httpx.Response, has_body: bool, deadline: float) -> Iterator[bytes]:
-        declared = response.headers.get("content-length", "")
+    def _pieces(
+        self, response: httpcore.Response, headers: Object, request: Request
+    ) -> Iterator[bytes]:
+        declared, has_body = headers.get("content-length", ""), request.method != "HEAD"
         if has_body and declared.isdecimal() and int(declared) > limits.RESPONSE_BYTES:
             raise _too_large(limits.RESPONSE_BYTES, "at all")
-        size, codings = 0, response.headers.get_list("content-encoding", split_commas=True)
-        for piece in decompressed(response.iter_raw(), codings):
+        size = downloaded = 0
+
+        def counted() -> Iterator[bytes]:
+            nonlocal downloaded
+            for piece in response.iter_stream():
+                downloaded += len(piece)
+                yield piece
+
+        codings = [coding.strip() for coding in headers.get("content-encoding", "").split(",")]
+        for piece in decompressed(counted(), codings):
             self._stop.check()
             size += len(piece)
             if size > limits.RESPONSE_BYTES:
                 raise _too_large(limits.RESPONSE_BYTES, "at all")
-            if size > max(limits.EXPANDED_BYTES, limits.EXPANSION * response.num_bytes_downloaded):
+            if size > max(limits.EXPANDED_BYTES, limits.EXPANSION * downloaded):
                 raise _too_large(limits.EXPANDED_BYTES, "when it is compressed this tightly")
-            if time.monotonic() > deadline:
+            if time.monotonic() > sockets.deadline.get():
                 raise TimeoutError
             yield piece
+
+
+def _address(url: httpx.URL) -> httpcore.URL:
+    return httpcore.URL(
+        scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path
+    )
 
 
 def _too_large(limit: int, how: str) -> EffectError:
