@@ -9,7 +9,7 @@ from anyconsole import alerts
 from anyconsole.cli.output import print_json, tell
 from anyconsole.cli.progress import BuildProgress
 from anyconsole.display import displayable
-from anyconsole.views import labels, text_diffs, wording
+from anyconsole.views import labels, wording
 from anyruntime.client import Client
 from anyruntime.client.starts import OwnRun, Start
 from anyruntime.client.system import has_input, on_termination
@@ -136,7 +136,9 @@ def epilogue(result: Result, own: OwnRun) -> str:
     text = traceback.rstrip() or labels.error_text(error)
     if error.get("differences"):
         failure = Failure(error["type"], error["message"], differences=error["differences"])
-        text = "\n".join(line.body for line in text_diffs.divergence(failure))
+        from anyconsole.views.text_diffs import divergence
+
+        text = "\n".join(line.body for line in divergence(failure))
     options, mode = own.start.options, own.start.mode
     can_resume = mode != "replay" and not (options.dry_run or options.demo)
     if can_resume and result.status in ("parked", "interrupted"):

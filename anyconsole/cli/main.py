@@ -1,5 +1,6 @@
 """The `anyconsole` command. Each subcommand is imported only when it is called."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -87,6 +88,8 @@ def cli(ctx: click.Context) -> None:
 def main() -> None:
     # Importing makes many objects and no garbage, so collecting as often as usual only slows it.
     gc.set_threshold(20_000)
+    # Nor is there anything to gain from collecting as the process ends.
+    atexit.register(gc.freeze)
     # httpx imports its own command line, and so rich and pygments, unless that cannot be had.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:

@@ -98,7 +98,7 @@ class Call:
         return self.url.raw_path.decode("ascii").partition("?")[0]
 
     @cached_property
-    def servers(self) -> set[tuple[str, int | None]]:
+    def servers(self) -> frozenset[tuple[str, int | None]]:
         """More than one when a Host header disagrees with the URL."""
         servers = {authority(self.url.raw_host.decode("ascii"), self.url.port)}
         if "host" in self.headers:
@@ -107,11 +107,11 @@ class Call:
                 servers.add(authority(named.hostname or "", named.port))
             except ValueError:
                 servers.add(("", None))
-        return servers
+        return frozenset(servers)
 
     @cached_property
     def query(self) -> Body:
-        return _form(self.url.query)
+        return _form(query) if (query := self.url.query) else Body()
 
     @cached_property
     def body(self) -> Body:

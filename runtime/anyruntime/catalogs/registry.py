@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -70,6 +71,7 @@ class Catalogs:
     def __init__(self, catalogs: Iterable[Catalog]) -> None:
         self._by_id = {it.spec.id: it for it in sorted(catalogs, key=lambda it: it.spec.id)}
         self._trees: dict[str, click.Command] = {}
+        self._serving = lru_cache(maxsize=64)(self._find_serving)
 
     @classmethod
     def load(cls, places: Places, config: Config) -> Self:
@@ -177,12 +179,20 @@ class Catalogs:
     ) -> Invocation | None:
         """The facts about a raw request, or None when its verb says all there is to say."""
         call = Call(method.upper(), url, headers, body if body_known else None, body_known)
-        return match_call(self._by_id.values(), call)
+        return match_call(self._serving(call.servers), call)
 
     def failures(self, url: "httpx.URL", *, is_graphql: bool = False) -> list[FailureSpec]:
         """The bad answers that a request to `url` may get. The first that fits counts."""
-        declared = failures_at(self._by_id.values(), Call("GET", url, {}, None))
+        call = Call("GET", url, {}, None)
+        declared = failures_at(self._serving(call.servers), call)
         return [*declared, *(GRAPHQL if is_graphql else ())]
+
+    def _find_serving(self, servers: frozenset[tuple[str, int | None]]) -> list[Catalog]:
+        return [
+            catalog
+            for catalog in self._by_id.values()
+            if any(base.serves(*server) for base in catalog.bases for server in servers)
+        ]
 
     def command_of(self, action: str) -> tuple[Catalog, Leaf] | None:
         catalog = self._by_id.get(action.partition(".")[0])

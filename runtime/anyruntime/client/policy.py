@@ -26,7 +26,8 @@ class PolicyFile(Subject):
 
     def rules(self) -> list[tuple[int | None, Rule]]:
         """The user's by number, then the built-in ones, which have none."""
-        return [*enumerate(user_rules(self._places), 1), *((None, rule) for rule in BUILT_IN)]
+        built_in = ((None, rule) for rule in BUILT_IN.values())
+        return [*enumerate(user_rules(self._places), 1), *built_in]
 
     def check(self, file: Path | None = None) -> Checked:
         """Raises UsageError if a run would refuse `file`, or else the user's own."""

@@ -16,7 +16,7 @@ from anyruntime.model.record import UPKEEP_MUTATES
 from anyruntime.model.values import Object
 from anyruntime.places import Places
 
-BUILT_IN = tuple(Rule(action, "allow", source="built-in") for action in sorted(UPKEEP_MUTATES))
+BUILT_IN = {action: Rule(action, "allow", source="built-in") for action in sorted(UPKEEP_MUTATES)}
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
@@ -41,9 +41,7 @@ class Policy:
         if facts.exempt or not (self.rules or facts.mutates or facts.sensitive):
             return _PASS
         asks = (facts.mutates and not facts.futile) or facts.sensitive
-        rule = _deciding(self.rules, facts) or next(
-            (rule for rule in BUILT_IN if rule.action == facts.action), None
-        )
+        rule = _deciding(self.rules, facts) or BUILT_IN.get(facts.action)
         verdict = Verdict(rule.decision, rule) if rule else Verdict("ask" if asks else "allow")
         for rule in self._restricting(facts):
             if rule and _STRICTNESS[rule.decision] > _STRICTNESS[verdict.decision]:

@@ -112,6 +112,8 @@ class Request:
         self.payload = payload
         self.url = _url(payload.url, _query(payload))
         self.headers = _headers(payload, self.url)
+        self.header_values = dict(self.headers.items())
+        """By lower-case name. Each look in `headers` goes through them all."""
         self._delimiter = _delimiter(payload, self.headers) if payload.parts else b""
         self.total_seconds, self.idle_seconds = _timeouts(payload)
 
@@ -132,7 +134,7 @@ class Request:
     @property
     def secret_headers(self) -> list[str]:
         """The values of those that the record masks."""
-        return [self.headers[name] for name in SECRET_HEADERS if name in self.headers]
+        return [self.header_values[name] for name in SECRET_HEADERS if name in self.header_values]
 
     @property
     def sole_stand_in(self) -> str | None:

@@ -37,7 +37,7 @@ def classify(environment: Environment, request: Request) -> Facts:
     body = request.content(blobs)
     refuse_agent_secrets(request.url, body)
     invocation = environment.catalogs.match(
-        request.method, request.url, dict(request.headers), body or None, body is not None
+        request.method, request.url, request.header_values, body or None, body is not None
     )
     facts = _by_route(environment, request, body)
     if facts.capability != "llm.chat" and (texts := request.blob_texts(blobs)):
@@ -67,7 +67,7 @@ def _account_is_known(request: Request, catalog: Catalog, leaf: Leaf) -> bool:
 
 
 def _noting_graphql(facts: Facts, request: Request, body: bytes | None) -> Facts:
-    call = Call(request.method, request.url, dict(request.headers), body)
+    call = Call(request.method, request.url, request.header_values, body)
     if not looks_like_graphql(call):
         return facts
     hint = {"hint": advice} if (advice := advice_on(call)) else {}
@@ -148,7 +148,7 @@ def _by_route(environment: Environment, request: Request, body: bytes | None) ->
 def _methods(request: Request, body: bytes | None) -> tuple[str, ...]:
     """Every method that some server would take it for, which denies and asks go by."""
     content = body if body and _MAY_NAME_A_METHOD.search(body) else None
-    asked = Call(request.method, request.url, dict(request.headers), content).methods
+    asked = Call(request.method, request.url, request.header_values, content).methods
     return tuple(method for method in asked if re.fullmatch("[A-Z-]{1,20}", method))
 
 
@@ -167,6 +167,7 @@ def _check_ref(environment: Environment, ref: str) -> None:
 
 def _overrides(request: Request) -> list[str]:
     """Other methods that the request asks its server to pretend it came with."""
-    named = [request.headers[name] for name in _OVERRIDE_HEADERS if name in request.headers]
-    named += request.url.params.get_list("_method")
+    headers = request.header_values
+    named = [headers[name] for name in _OVERRIDE_HEADERS if name in headers]
+    named += request.url.params.get_list("_method") if request.url.query else []
     return sorted({name.strip().upper() for name in named} - {request.method})
