@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,12 +19,12 @@ from anyruntime.client import Client
 from anyruntime.client.system import replace_file
 from anyruntime.client.traces import Trace
 from anyruntime.model.errors import UsageError
+from anyruntime.model.moments import parse_age
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
 
 _RECEIPT_ENTRIES = 50
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 @click.group("trace", commands=[ls_command, query_command, search_command, stats_command])
@@ -198,9 +197,9 @@ def import_(file: str) -> None:
 def _age(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    if not (match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhdw])", text.strip())):
+    if (seconds := parse_age(text)) is None:
         raise click.BadParameter("give a number and a unit (s, m, h, d or w), such as 30d")
-    return float(match[1]) * _SECONDS_IN[match[2]]
+    return seconds
 
 
 @trace_command.command("prune")

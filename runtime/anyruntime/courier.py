@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from anyruntime import posix
 from anyruntime.config import Notify
 from anyruntime.model.notifications import Notification
+from anyruntime.posix.processes import kill_session, start_without_terminal
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -30,9 +30,7 @@ def send_off(settings: Notify, notification: Notification) -> None:
     # -P: the working directory is one that the agent may write to.
     command = [sys.executable, "-P", "-m", __name__]
     with suppress(OSError):
-        courier = posix.start_without_terminal(
-            command, msgspec.json.encode((settings, notification))
-        )
+        courier = start_without_terminal(command, msgspec.json.encode((settings, notification)))
         threading.Thread(target=courier.wait, daemon=True).start()
 
 
@@ -63,11 +61,11 @@ def _program(settings: Notify) -> str:
 
 def _to_command(settings: Notify, notification: Notification) -> str | None:
     line, name = msgspec.json.encode(notification) + b"\n", settings.command[0]
-    process = posix.start_without_terminal([_program(settings), *settings.command[1:]], line)
+    process = start_without_terminal([_program(settings), *settings.command[1:]], line)
     try:
         code = process.wait(PATIENCE_SECONDS)
     except subprocess.TimeoutExpired:
-        posix.kill_session(process)
+        kill_session(process)
         return f"{name} did not end within {PATIENCE_SECONDS} s."
     return f"{name} exited with {code}." if code else None
 

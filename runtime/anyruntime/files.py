@@ -9,7 +9,7 @@ from typing import Any
 
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
-from anyruntime.posix import sync_file
+from anyruntime.posix.files import sync_file
 
 
 def read_text(path: Path, most_bytes: int = limits.USER_FILE_BYTES) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from anyruntime.effects.sh import confinement, confinement_problem
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store import intents
 from tests.support import control
 from tests.support.home import eventually

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store import runs
 from tests.support.packages import PURE, SDKS, replay_elsewhere
 from tests.support.steps import approve

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from anyruntime import posix
 from anyruntime.model.errors import UsageError
 from anyruntime.store.database import Store
 from tests.support import control
@@ -153,7 +152,7 @@ def test_each_intent_is_on_the_disk_before_its_write_leaves(home, server, tmp_pa
 def test_syncs_pass_the_drives_cache_where_the_system_can(home, monkeypatch):
     asked = []
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
-    monkeypatch.setattr(posix.fcntl, "fcntl", lambda descriptor, command: asked.append(command))
+    monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, command: asked.append(command))
     home.store.blobs.put([b"a"], "text/plain")
     assert asked == [51, 51]
     assert home.store.execute("PRAGMA fullfsync").fetchone() == (1,)

@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from anyruntime.posix import login_name
+from anyruntime.posix.system import login_name
 from tests.support import control
 from tests.support.home import eventually
 from tests.support.server import Reply

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from anyruntime.posix import start_without_terminal
+from anyruntime.posix.processes import start_without_terminal
 
 _OPEN = "import sys, webbrowser; webbrowser.open(sys.stdin.read())"
 _NAME = "import webbrowser; found = webbrowser.get(); print(found.name or type(found).__name__)"

@@ -16,7 +16,7 @@ from anyruntime.auth.providers import OAuthError, Provider
 from anyruntime.auth.tokens import REQUEST_SECONDS, Client, Grant
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable, Vault
 from anyruntime.places import Places
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store.database import Store
 
 T = TypeVar("T")

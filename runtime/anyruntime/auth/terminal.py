@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from anyruntime.model.errors import UsageError
-from anyruntime.posix import has_input
+from anyruntime.posix.processes import has_input
 
 if TYPE_CHECKING:
     from anyruntime.auth.consent import ConsentPrompt

@@ -13,7 +13,7 @@ import platformdirs
 
 from anyruntime.model.errors import UsageError
 from anyruntime.places import APP, Places
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend

@@ -14,7 +14,7 @@ from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.options import Options
 from anyruntime.model.record import BatchPlace
-from anyruntime.posix import release_freed_memory
+from anyruntime.posix.system import release_freed_memory
 
 
 class Batch:

@@ -3,9 +3,9 @@
 import re
 from urllib.parse import urlsplit
 
-from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.operations import runs_a_query
 from anyruntime.catalogs.schema import CatalogSpec, CommandSpec
+from anyruntime.catalogs.wire import WireRequest
 
 _OPENING = re.compile(r"(?:[\s,\ufeff]|#[^\n]*\n)*+(?:\{\s*[\w.#]|(?:query|mutation|fragment)\b)")
 
@@ -31,7 +31,7 @@ def endpoint_spec(tool: str, url: str) -> CatalogSpec:
     )
 
 
-def looks_like_graphql(call: Call) -> bool:
+def looks_like_graphql(call: WireRequest) -> bool:
     """Enough to read its answer by, and never enough to take it for a read."""
     if call.method != "POST" or b'"query"' not in (call.content or b""):
         return False
@@ -41,7 +41,7 @@ def looks_like_graphql(call: Call) -> bool:
     return False
 
 
-def advice_on(call: Call) -> str | None:
+def advice_on(call: WireRequest) -> str | None:
     """For a request that looks like GraphQL: the setting that would let it pass, if one would."""
     document = call.body.document
     if not runs_a_query(document["query"], document.get("operationName")):

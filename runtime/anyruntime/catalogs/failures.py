@@ -1,15 +1,12 @@
 """How a service says that a call failed, where its status code does not say it all."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
 
+from anyruntime.catalogs.dotted import MISSING, PATH, at
 from anyruntime.model.values import dumps
-
-_FIELD = re.compile(r"[^.\[\]]+(\.[^.\[\]]+)*")
-_ABSENT = object()
 
 Scalar = str | bool | int
 
@@ -32,14 +29,14 @@ class FailureSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_on
 
     def fits(self, body: Any) -> bool:
         return (
-            all(_is_among(_field(body, name), wanted) for name, wanted in self.when.items())
-            and all(_field(body, name) not in (_ABSENT, None) for name in self.has)
-            and all(_field(body, name) is _ABSENT for name in self.lacks)
+            all(_is_among(at(body, name), wanted) for name, wanted in self.when.items())
+            and all(at(body, name) not in (MISSING, None) for name in self.has)
+            and all(at(body, name) is MISSING for name in self.lacks)
         )
 
     def reason_in(self, body: Any) -> str:
-        found = _field(body, self.reason) if self.reason else None
-        return "" if found in (_ABSENT, None) else found if isinstance(found, str) else dumps(found)
+        found = at(body, self.reason) if self.reason else None
+        return "" if found in (MISSING, None) else found if isinstance(found, str) else dumps(found)
 
 
 # GraphQL leaves `data` out only if execution never began. With it, even null, some may have run.
@@ -47,15 +44,6 @@ GRAPHQL = (
     FailureSpec(has=["errors.0"], lacks=["data"], reason="errors.0.message"),
     FailureSpec(has=["errors.0"], outcome="unknown", reason="errors.0.message"),
 )
-
-
-def _field(node: Any, name: str) -> Any:
-    for step in name.split("."):
-        if isinstance(node, list):
-            node = node[int(step)] if step.isdecimal() and int(step) < len(node) else _ABSENT
-        else:
-            node = node.get(step, _ABSENT) if isinstance(node, dict) else _ABSENT
-    return node
 
 
 def _is_among(value: Any, wanted: Scalar | list[Scalar]) -> bool:
@@ -75,7 +63,7 @@ def _faults(failure: FailureSpec, earlier: Sequence[FailureSpec]) -> Iterator[st
     if not tested and failure.covers(200):
         yield "it would fit every success; add when, has or lacks"
     for name in (*tested, *filter(None, [failure.reason])):
-        if not _FIELD.fullmatch(name):
+        if not PATH.fullmatch(name):
             yield f'"{name}" must name one field, as "ok" and "errors.0.code" do'
     if [] in failure.when.values():
         yield "an empty list in when fits nothing; list the values"
@@ -88,7 +76,7 @@ def _faults(failure: FailureSpec, earlier: Sequence[FailureSpec]) -> Iterator[st
 
 def _includes(wide: FailureSpec, narrow: FailureSpec) -> bool:
     def is_within(name: str) -> bool:
-        values = narrow.when.get(name, _ABSENT)
+        values = narrow.when.get(name, MISSING)
         listed = values if isinstance(values, list) else [values]
         return all(_is_among(value, wide.when[name]) for value in listed)
 

@@ -9,9 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from anyruntime.catalogs import styles
-from anyruntime.catalogs.call import Call, finite, load_json, members
 from anyruntime.catalogs.leaf import MAX_DEPTH, Field, Key, Leaf, Place
 from anyruntime.catalogs.media import body_of
+from anyruntime.catalogs.wire import WireRequest, finite, load_json, members
 from anyruntime.model.facts import Flag
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -55,7 +55,9 @@ def _typed(field: Field, text: str) -> Any:
 class FlagReader:
     """Reads a command's flags back out of a raw request."""
 
-    def __init__(self, leaf: Leaf, call: Call, path_values: dict[str, str], *, rpc: bool) -> None:
+    def __init__(
+        self, leaf: Leaf, call: WireRequest, path_values: dict[str, str], *, rpc: bool
+    ) -> None:
         self._body = body_of(leaf, call)
         self.complete = call.query.clear and self._body.clear
         """The flags say all that the request says."""
@@ -83,7 +85,7 @@ class FlagReader:
         if leaf.mail_key:
             self._read_mail(call)
 
-    def _read_body(self, call: Call) -> None:
+    def _read_body(self, call: WireRequest) -> None:
         document, form = self._body.document, self._body.form
         untyped = self._rpc and "content-type" not in call.headers
         is_declared = self._leaf.spec.media_type is not None  # Then `body_of` has checked it.
@@ -127,7 +129,7 @@ class FlagReader:
         else:
             self.complete = False
 
-    def _read_headers(self, call: Call) -> None:
+    def _read_headers(self, call: WireRequest) -> None:
         cookies = {}
         for field in self._leaf.fields.values():
             if field.place == "cookie":
@@ -246,7 +248,7 @@ class FlagReader:
         is_sent = field.place in ("path", "header")
         return Flag(values[0], set=not is_sent or values[0] != field.default)
 
-    def _read_mail(self, call: Call) -> None:
+    def _read_mail(self, call: WireRequest) -> None:
         from anyruntime.catalogs.mail import Mail, read_base64
 
         mails = [read_base64(raw) for raw in self._messages]

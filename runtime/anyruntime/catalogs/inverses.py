@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from anyruntime.catalogs.leaf import Leaf
+from anyruntime.catalogs.dotted import PATH
+from anyruntime.catalogs.leaf import Leaf, Leaves
 from anyruntime.catalogs.schema import ItemsSpec, UndoSpec
 from anyruntime.model.facts import Flag
 from anyruntime.model.undo import NO_WAY_BACK
 
 RESPONSE, ITEM = "response.", "item."
-_FIELD = re.compile(r"[^.\[\]]+(\.[^.\[\]]+)*")
-_LIST = re.compile(rf"({_FIELD.pattern})?\[\](\.{_FIELD.pattern})?")
-
-Leaves = Mapping[tuple[str, ...], Leaf]
+_LIST = re.compile(rf"({PATH.pattern})?\[\](\.{PATH.pattern})?")
 
 
 def changed_flags(undo: UndoSpec) -> dict[str, str]:
@@ -72,7 +70,7 @@ def _field_faults(leaf: Leaf, undo: UndoSpec) -> Iterator[str]:
         if not _LIST.fullmatch(path):
             yield f'undo: "{path}" must name a list, as "labels[]" and "labels[].name" do'
     for path in (*undo.sets.values(), *undo.same, *undo.same.values()):
-        if not _FIELD.fullmatch(path):
+        if not PATH.fullmatch(path):
             yield f'undo: "{path}" must name one field, as "state" and "message.id" do'
     is_from_response = any(source.startswith(RESPONSE) for source in undo.flags.values())
     if changed_flags(undo):

@@ -1,6 +1,7 @@
 """A runnable command, and its flags."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -105,3 +106,7 @@ class Leaf:
         """The flags that say which thing it acts on, and any others that it cannot do without."""
         in_path = [name for name, field in self.fields.items() if field.place == "path"]
         return list(dict.fromkeys([*in_path, *self.spec.required]))
+
+
+Leaves = Mapping[tuple[str, ...], Leaf]
+"""A catalog's commands, by their words."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from anyruntime.catalogs.call import Call, has_key
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.failures import GRAPHQL, FailureSpec
 from anyruntime.catalogs.flags import FlagReader, unset
@@ -14,6 +13,7 @@ from anyruntime.catalogs.media import body_of
 from anyruntime.catalogs.operations import runs_a_query
 from anyruntime.catalogs.overlaps import overlapping
 from anyruntime.catalogs.routes import Base, Segments, climbs, folded, readings
+from anyruntime.catalogs.wire import WireRequest, has_key
 from anyruntime.catalogs.wording import wording
 
 _READ_METHODS = ("GET", "HEAD")
@@ -30,7 +30,7 @@ class Hit(NamedTuple):
 
 
 def match_call(
-    catalogs: Iterable[Catalog], call: Call, prefer: Leaf | None = None
+    catalogs: Iterable[Catalog], call: WireRequest, prefer: Leaf | None = None
 ) -> Invocation | None:
     serving = [catalog for catalog in catalogs if any(_bases_serving(catalog, call))]
     covering, hits = [], []
@@ -60,7 +60,7 @@ def match_call(
     return None
 
 
-def failures_at(catalogs: Iterable[Catalog], call: Call) -> Iterator[FailureSpec]:
+def failures_at(catalogs: Iterable[Catalog], call: WireRequest) -> Iterator[FailureSpec]:
     """Those of each catalog whose service the request goes to, whether or not it lists the call."""
     for catalog in catalogs:
         below = (base.below(readings(call.path)[0]) for base in _bases_serving(catalog, call))
@@ -72,11 +72,11 @@ def failures_at(catalogs: Iterable[Catalog], call: Call) -> Iterator[FailureSpec
             yield from GRAPHQL
 
 
-def _bases_serving(catalog: Catalog, call: Call) -> Iterator[Base]:
+def _bases_serving(catalog: Catalog, call: WireRequest) -> Iterator[Base]:
     return (base for base in catalog.bases if any(base.serves(*it) for it in call.servers))
 
 
-def _is_plain(call: Call, base: Base) -> bool:
+def _is_plain(call: WireRequest, base: Base) -> bool:
     return (
         base.trusted
         and base.scheme == call.url.scheme
@@ -91,7 +91,7 @@ def _is_batch(catalog: Catalog, paths: list[Segments]) -> bool:
     return any(folded(segments) in batches for segments in paths)
 
 
-def _batch(catalog: Catalog, call: Call) -> Invocation:
+def _batch(catalog: Catalog, call: WireRequest) -> Invocation:
     """A batch can carry any request, so it answers to the rules of every command."""
     also = tuple(
         Invocation(
@@ -107,7 +107,9 @@ def _batch(catalog: Catalog, call: Call) -> Invocation:
     return Invocation(action=None, parsed=False, summary=summary, method=call.method, also=also)
 
 
-def _hits(catalog: Catalog, call: Call, base: Base, rest: Segments, plain: bool) -> list[Hit]:
+def _hits(
+    catalog: Catalog, call: WireRequest, base: Base, rest: Segments, plain: bool
+) -> list[Hit]:
     methods = {*call.methods, *(["GET"] if "HEAD" in call.methods else [])}
     if base.upload and "PUT" in methods:
         methods.add("POST")  # A resumable upload continues by PUT.
@@ -138,7 +140,7 @@ def _hits(catalog: Catalog, call: Call, base: Base, rest: Segments, plain: bool)
 
 
 def _combine(
-    hits: list[Hit], call: Call, prefer: Leaf | None, writes_unless_listed: bool
+    hits: list[Hit], call: WireRequest, prefer: Leaf | None, writes_unless_listed: bool
 ) -> Invocation:
     distinct: dict[object, Hit] = {}
     for hit in sorted(hits, key=lambda hit: not hit.exact):
@@ -163,7 +165,7 @@ def _combine(
     )
 
 
-def _invocation(hit: Hit, call: Call, certain: bool) -> Invocation:
+def _invocation(hit: Hit, call: WireRequest, certain: bool) -> Invocation:
     leaf = hit.leaf
     reader = FlagReader(leaf, call, hit.values, rpc=hit.catalog.spec.rpc)
     parsed = certain and reader.complete

@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
-from anyruntime.catalogs.call import MAX_FIELDS, Body, Call, parse_json
 from anyruntime.catalogs.leaf import Leaf
+from anyruntime.catalogs.wire import MAX_FIELDS, Body, WireRequest, parse_json
 
 _BOUNDARY = re.compile(r'multipart/form-data; ?boundary=("?)([\w.-]{1,70})\1', re.ASCII)
 _PART_HEAD = re.compile(
@@ -14,7 +14,7 @@ _PART_HEAD = re.compile(
 )
 
 
-def body_of(leaf: Leaf, call: Call) -> Body:
+def body_of(leaf: Leaf, call: WireRequest) -> Body:
     """A body of another type is read as well as it can be, but is never clear."""
     if leaf.spec.media_type is None or not call.content:
         return call.body

@@ -1,12 +1,10 @@
 """Commands that do what another does, and so answer to its deny and ask rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from anyruntime.catalogs.invocation import Invocation
-from anyruntime.catalogs.leaf import Leaf
+from anyruntime.catalogs.leaf import Leaf, Leaves
 from anyruntime.model.facts import Flag
-
-Leaves = Mapping[tuple[str, ...], Leaf]
 
 
 def overlap_faults(leaf: Leaf, leaves: Leaves) -> Iterator[str]:

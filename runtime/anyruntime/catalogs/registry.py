@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog, build_catalog
 from anyruntime.catalogs.endpoints import endpoint_spec
 from anyruntime.catalogs.failures import GRAPHQL, FailureSpec
@@ -18,6 +17,7 @@ from anyruntime.catalogs.matching import failures_at, match_call
 from anyruntime.catalogs.recipes import Reader
 from anyruntime.catalogs.routes import Base
 from anyruntime.catalogs.schema import read_spec
+from anyruntime.catalogs.wire import WireRequest
 from anyruntime.config import Config, ToolSettings
 from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.places import Places
@@ -178,12 +178,12 @@ class Catalogs:
         body_known: bool = True,
     ) -> Invocation | None:
         """The facts about a raw request, or None when its verb says all there is to say."""
-        call = Call(method.upper(), url, headers, body if body_known else None, body_known)
+        call = WireRequest(method.upper(), url, headers, body if body_known else None, body_known)
         return match_call(self._serving(call.servers), call)
 
     def failures(self, url: "httpx.URL", *, is_graphql: bool = False) -> list[FailureSpec]:
         """The bad answers that a request to `url` may get. The first that fits counts."""
-        call = Call("GET", url, {}, None)
+        call = WireRequest("GET", url, {}, None)
         declared = failures_at(self._serving(call.servers), call)
         return [*declared, *(GRAPHQL if is_graphql else ())]
 

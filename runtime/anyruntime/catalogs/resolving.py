@@ -11,21 +11,19 @@ import click
 import httpx
 
 from anyruntime.catalogs import sending
-from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import unset
 from anyruntime.catalogs.invocation import Invocation
 from anyruntime.catalogs.leaf import Field, Leaf
 from anyruntime.catalogs.matching import match_call
 from anyruntime.catalogs.recipe_book import recipe_named
-from anyruntime.catalogs.recipes import Reader, Unread
+from anyruntime.catalogs.recipes import Reader, Unread, Values
 from anyruntime.catalogs.routes import METHODS, climbs
 from anyruntime.catalogs.schema import CredentialSpec
 from anyruntime.catalogs.tree import parse_argv
+from anyruntime.catalogs.wire import WireRequest
 from anyruntime.catalogs.wording import wording
 from anyruntime.model.facts import Flag
-
-Values = dict[str, Any]
 
 
 def resolve_argv(
@@ -196,7 +194,7 @@ def _generic(
 
 def _request(
     catalog: Catalog, method: str, path: str, query: str, content: Values, own: dict[str, str]
-) -> tuple[dict[str, Any], Call]:
+) -> tuple[dict[str, Any], WireRequest]:
     # The query goes in the URL because `params` cannot repeat a key.
     url = catalog.base_url + path + ("?" + query if query else "")
     request: dict[str, Any] = {"url": url, **content}
@@ -210,4 +208,4 @@ def _request(
         request["headers"] = headers
     lowered = {name.lower(): value for name, value in headers.items()}
     body = sending.bytes_of(content, lowered.get("content-type", ""))
-    return request, Call(method, httpx.URL(url), lowered, body)
+    return request, WireRequest(method, httpx.URL(url), lowered, body)

@@ -10,10 +10,9 @@ from urllib.parse import quote, quote_plus
 
 from anyruntime.catalogs import styles
 from anyruntime.catalogs.leaf import Field, Key, Leaf, Place
+from anyruntime.catalogs.recipes import Values
 from anyruntime.catalogs.styles import Pairs
 from anyruntime.model.values import Object
-
-Values = dict[str, Any]
 
 _COOKIE_MARKS = "!#$&'()*+,/:<=>?@[]^`{|}"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

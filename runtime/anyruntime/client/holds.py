@@ -12,7 +12,7 @@ from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import Decision, Hold
 from anyruntime.model.values import Object, parse
-from anyruntime.posix import login_name
+from anyruntime.posix.system import login_name
 from anyruntime.store import holds, runs
 
 

@@ -15,10 +15,9 @@ from anyruntime.effects import find_effect
 from anyruntime.effects.rule_checks import check_rules
 from anyruntime.environment import Environment
 from anyruntime.gate.policy import snapshot_rules, standing_rules
-from anyruntime.gate.rules import Ruling
 from anyruntime.gate.verdict import Judge
 from anyruntime.model.errors import EffectError, UsageError
-from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.facts import Facts, Flag, Ruling
 from anyruntime.model.options import Options
 from anyruntime.model.values import Object, canonical
 from anyruntime.places import Places

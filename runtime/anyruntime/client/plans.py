@@ -13,7 +13,7 @@ from anyruntime.gate.twins import with_twins
 from anyruntime.model.holds import Hold
 from anyruntime.model.plans import Plan, PlanApproval, Step
 from anyruntime.model.runs import RunSummary
-from anyruntime.posix import login_name
+from anyruntime.posix.system import login_name
 from anyruntime.store import plans, runs
 
 

@@ -1,7 +1,8 @@
 """Files and signals, handled as the runtime handles them."""
 
 from anyruntime.files import read_text, read_toml, replace_file
-from anyruntime.posix import has_input, on_termination
+from anyruntime.posix.processes import has_input
+from anyruntime.posix.signals import on_termination
 from anyruntime.suspension import suspending_safely
 
 __all__ = [

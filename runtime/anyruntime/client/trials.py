@@ -6,8 +6,9 @@ from anyruntime.client.past_facts import PastFacts
 from anyruntime.config import Config
 from anyruntime.gate.rules import Rule
 from anyruntime.gate.verdict import Judge, run_rules
+from anyruntime.model.facts import Ruling
 from anyruntime.model.record import Record
-from anyruntime.model.trials import Change, Coverage, Ruling, Trial, was_denied_by_a_person
+from anyruntime.model.trials import Change, Coverage, Trial, was_denied_by_a_person
 from anyruntime.store import past
 from anyruntime.store.database import Store
 

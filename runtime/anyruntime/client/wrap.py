@@ -9,7 +9,7 @@ from anyruntime.drivers.hooks.session import Wrapper
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
-from anyruntime.posix import passing_signals_on
+from anyruntime.posix.signals import passing_signals_on
 
 
 class WrappedRun:

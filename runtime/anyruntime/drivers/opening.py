@@ -13,7 +13,7 @@ from anyruntime.model.errors import AlreadyWaiting, UsageError
 from anyruntime.model.options import Options
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE, Header, RunSummary
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store import runs
 from anyruntime.store.database import Store
 from anyruntime.store.journal import Journal

@@ -14,7 +14,7 @@ from anyruntime.effects.registry import Nothing, effect
 from anyruntime.model import limits
 from anyruntime.model.options import Options
 from anyruntime.model.values import Object
-from anyruntime.posix import system_zone
+from anyruntime.posix.system import system_zone
 
 
 class Sleep(msgspec.Struct):

@@ -15,7 +15,7 @@ from anyruntime.gate.rules import Condition, Rule, parse_rule
 from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts, Flag
 from anyruntime.model.values import dumps
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 
 _IDENTIFIER = re.compile(r"\d+|[0-9a-fA-F-]{16,}")
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")

@@ -1,4 +1,4 @@
-"""The judgment: allow, ask or deny, from the facts and the rules."""
+"""The rules in force, and what they say of a call: allow, ask or deny."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from anyruntime.files import read_toml
-from anyruntime.gate.rules import Rule, Ruling, parse_rule
+from anyruntime.gate.rules import Rule, parse_rule
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import Facts
+from anyruntime.model.facts import Facts, Ruling
 from anyruntime.model.options import Options
 from anyruntime.model.record import UPKEEP_MUTATES
 from anyruntime.model.values import Object
@@ -21,14 +21,14 @@ BUILT_IN = {action: Rule(action, "allow", source="built-in") for action in sorte
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
-class Verdict(NamedTuple):
-    """A decision, and the rule behind it if there is one."""
+class Ruled(NamedTuple):
+    """What the rules alone say, and the rule behind it if there is one."""
 
     decision: Ruling
     rule: Rule | None = None
 
 
-_PASS = Verdict("allow")
+_PASS = Ruled("allow")
 
 
 class Policy:
@@ -37,17 +37,17 @@ class Policy:
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules = list(rules)
 
-    def judge(self, facts: Facts) -> Verdict:
+    def judge(self, facts: Facts) -> Ruled:
         if facts.exempt or not (self.rules or facts.mutates or facts.sensitive):
             return _PASS
         asks = (facts.mutates and not facts.futile) or facts.sensitive
         rule = _deciding(self.rules, facts) or BUILT_IN.get(facts.action)
-        verdict = Verdict(rule.decision, rule) if rule else Verdict("ask" if asks else "allow")
+        ruled = Ruled(rule.decision, rule) if rule else Ruled("ask" if asks else "allow")
         for rule in self._restricting(facts):
-            if rule and _STRICTNESS[rule.decision] > _STRICTNESS[verdict.decision]:
-                verdict = Verdict(rule.decision, rule)
-        verdicts = (verdict, *map(self.judge, facts.parts))
-        return max(verdicts, key=lambda each: _STRICTNESS[each.decision])
+            if rule and _STRICTNESS[rule.decision] > _STRICTNESS[ruled.decision]:
+                ruled = Ruled(rule.decision, rule)
+        rulings = (ruled, *map(self.judge, facts.parts))
+        return max(rulings, key=lambda each: _STRICTNESS[each.decision])
 
     def _restricting(self, facts: Facts) -> Iterator[Rule | None]:
         """Rules that the call answers to under other names. No allow of its action lifts them."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -15,12 +15,9 @@ from anyruntime.gate.readings import (
     UrlPathReading,
     WideReading,
 )
-from anyruntime.gate.readings import globs_by_segment as globs_by_segment
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import Address, Facts, Flag
+from anyruntime.model.facts import Address, Facts, Flag, Ruling
 from anyruntime.model.values import Object, canonical, dumps
-
-Ruling = Literal["allow", "ask", "deny"]
 
 ADDRESS_FLAGS = frozenset({"method", "host", "path"})
 

@@ -7,9 +7,9 @@ import msgspec
 
 from anyruntime.call import Call
 from anyruntime.gate.policy import Policy
-from anyruntime.gate.rules import Rule, Ruling, covers
+from anyruntime.gate.rules import Rule, covers
 from anyruntime.model.errors import EffectError
-from anyruntime.model.facts import Facts
+from anyruntime.model.facts import Facts, Ruling
 from anyruntime.model.holds import Reason
 from anyruntime.model.record import Record
 from anyruntime.store import holds

@@ -1,8 +1,10 @@
 """What is true of a call before anyone judges it."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+
+Ruling = Literal["allow", "ask", "deny"]
 
 
 class Flag(NamedTuple):

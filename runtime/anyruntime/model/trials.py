@@ -1,12 +1,11 @@
 """What rules that are not in force would have made of the past."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from anyruntime.model.facts import Ruling
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
-
-Ruling = Literal["allow", "ask", "deny"]
 
 
 class Change(NamedTuple):

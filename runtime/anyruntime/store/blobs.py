@@ -12,7 +12,7 @@ from pathlib import Path
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
 from anyruntime.places import private_folder
-from anyruntime.posix import sync_file, sync_folder
+from anyruntime.posix.files import sync_file, sync_folder
 from anyruntime.store.faults import explaining
 
 HASH = re.compile(r"sha256:([0-9a-f]{64})")

@@ -9,7 +9,7 @@ from typing import Any, Self
 from anyruntime.model.errors import StoreLost, UsageError
 from anyruntime.model.values import dumps, loads
 from anyruntime.places import Places, private_folder
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store import schema
 from anyruntime.store.blobs import Blobs
 from anyruntime.store.faults import explaining

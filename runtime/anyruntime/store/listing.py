@@ -5,6 +5,7 @@ import time
 from typing import Any, NamedTuple, get_args
 
 from anyruntime.model.errors import UsageError
+from anyruntime.model.moments import SECONDS_IN
 from anyruntime.model.runs import AWAITING_MESSAGE, Origin, RunSummary
 from anyruntime.store.database import Store
 from anyruntime.store.runs import select_runs
@@ -25,7 +26,7 @@ FILTER_CHARACTERS = 500
 
 _CHOICES = {"status": (*STATUSES, "waiting"), "origin": get_args(Origin)}
 _TEXTS = ("program", "title", "id")
-_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_SECONDS = {"ms": 0.001, "": 1, **SECONDS_IN}
 _EXAMPLES = {"cost": "0.10", "writes": "0", "effects": "10", "duration": "5s", "age": "2d"}
 
 _WORD = re.compile(r'(?:"[^"]*"?|[^\s"])+')

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import dumps
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store import search_index
 from anyruntime.store.database import Store
 from anyruntime.store.runs import notice_crashes, run_lock, select_runs

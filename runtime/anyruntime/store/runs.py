@@ -11,7 +11,7 @@ from anyruntime.model.options import Options
 from anyruntime.model.record import Record, Totals
 from anyruntime.model.runs import Header, Origin, RunSummary
 from anyruntime.model.values import Object, dumps, loads
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store import holds
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from anyruntime.places import Places
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 
 
 def path(places: Places) -> Path:

@@ -135,16 +135,7 @@ class _Drafter:
         }
         if command["side_effect"]:
             given = {**inputs.flags["query"], **inputs.flags["body"]}
-            texts = [
-                it
-                for it, flag in given.items()
-                if not flag.get("whole")
-                and (
-                    flag["type"] == "string"
-                    or "or_text" in flag
-                    or (flag.get("repeat") and flag["type"] != "file")
-                )
-            ]
+            texts = [it for it, flag in given.items() if _reads_as_words(flag)]
             command["title"] = title(summary, name.replace("-", " "), path, texts)
         if inputs.media_type:
             command["media_type"] = inputs.media_type

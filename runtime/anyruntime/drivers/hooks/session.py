@@ -7,7 +7,6 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
-from anyruntime import posix
 from anyruntime.broker.performer import Performer
 from anyruntime.broker.spans import Spans
 from anyruntime.drivers.hooks.agent import START_SECONDS, Agent, end
@@ -21,6 +20,7 @@ from anyruntime.model.errors import Halt, UsageError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.result import Result
 from anyruntime.places import Places
+from anyruntime.posix.processes import ending_with_us
 
 AGENTS: dict[str, type[Agent]] = {"claude": Claude, "codex": Codex}
 _LAST_WORDS = 300
@@ -62,7 +62,7 @@ class Wrapper(Session):
         self._listener.serve(calls.post, calls.hear)
         process = self._process = self.agent.start(self.agent.command)
         try:
-            with posix.ending_with_us(process.pid):
+            with ending_with_us(process.pid):
                 threading.Thread(target=self._outlive, args=(process, calls), daemon=True).start()
                 if not self.agent.has_screen and not _may_wait_for_input():
                     calls.later(START_SECONDS, lambda: self._stop_if_unheard(calls))

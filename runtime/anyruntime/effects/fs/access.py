@@ -9,11 +9,11 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from anyruntime import posix
 from anyruntime.effects.workspace import OUTSIDE, Location, os_errors
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts, Flag
+from anyruntime.posix.files import open_unlinked
 
 FILE_BYTES = 2048 * limits.MIB
 
@@ -35,7 +35,7 @@ def regular_file(path: Path) -> Iterator[IO[bytes]]:
     with os_errors(path):
         # Merely opening a device can act on it, so look first.
         _require_regular(path, path.lstat())
-        with posix.open_unlinked(path) as file:
+        with open_unlinked(path) as file:
             _require_regular(path, os.fstat(file.fileno()))
             yield file
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from anyruntime import posix
 from anyruntime.effects.fs.access import regular_file
 from anyruntime.effects.workspace import Location, OffLimits, locate, os_errors, own_paths
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import FileNames
+from anyruntime.posix.files import folder_entries
 
 TREE_ENTRIES = 5000
 HASHED_BYTES = 256 * limits.MIB
@@ -67,7 +67,7 @@ def tree_of(path: Path) -> Tree:
         folders = [""] if kind_of(status_of(path)) == "dir" else []
         while folders:
             folder = folders.pop()
-            for name, status in posix.folder_entries(path / folder):
+            for name, status in folder_entries(path / folder):
                 yield folder + name, status
                 folders += [f"{folder}{name}/"] * stat.S_ISDIR(status.st_mode)
 

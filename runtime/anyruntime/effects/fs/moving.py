@@ -7,7 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from anyruntime import posix
 from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.access import regular_file
 from anyruntime.effects.fs.changes import Plan, Touched, declare, listed
@@ -27,6 +26,7 @@ from anyruntime.effects.workspace import locate
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
+from anyruntime.posix.files import opened_folder, replace_in
 
 
 class Rename(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,11 +72,11 @@ def _rename(environment: Environment, payload: Rename, path: Path, to: Path) -> 
     with_keys = _with_keys(environment, path, to)
 
     def act() -> None:
-        with posix.opened_folder(path.parent) as source, posix.opened_folder(to.parent) as target:
+        with opened_folder(path.parent) as source, opened_folder(to.parent) as target:
             if with_keys is None:
                 os.replace(path.name, to.name, src_dir_fd=source, dst_dir_fd=target)
             else:
-                posix.replace_in(target, to.name, iter([with_keys]), existing(path))
+                replace_in(target, to.name, iter([with_keys]), existing(path))
                 os.unlink(path.name, dir_fd=source)
 
     diff = (
@@ -97,10 +97,10 @@ def _copy(environment: Environment, payload: Copy, path: Path, to: Path) -> Plan
     with_keys = _with_keys(environment, path, to)
 
     def act() -> None:
-        with regular_file(path) as file, posix.opened_folder(to.parent) as folder:
+        with regular_file(path) as file, opened_folder(to.parent) as folder:
             status, pieces = os.fstat(file.fileno()), iter(partial(file.read, limits.MIB), b"")
             pieces = pieces if with_keys is None else iter([with_keys])
-            posix.replace_in(folder, to.name, pieces, status if payload.keep else replaced)
+            replace_in(folder, to.name, pieces, status if payload.keep else replaced)
             if payload.keep == "times":
                 times = (status.st_atime_ns, status.st_mtime_ns)
                 os.utime(to.name, ns=times, dir_fd=folder, follow_symlinks=False)

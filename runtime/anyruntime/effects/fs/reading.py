@@ -12,7 +12,6 @@ from typing import IO, Annotated, Literal
 
 import msgspec
 
-from anyruntime import posix
 from anyruntime.broker.stop import Stop
 from anyruntime.call import Call
 from anyruntime.effects.fs import keys
@@ -23,10 +22,11 @@ from anyruntime.effects.registry import effect
 from anyruntime.effects.workspace import OffLimits, is_unicode, locate, os_errors
 from anyruntime.environment import Environment
 from anyruntime.gate.gate import Gate
-from anyruntime.gate.rules import globs_by_segment
+from anyruntime.gate.readings import globs_by_segment
 from anyruntime.model import limits
 from anyruntime.model.facts import Facts
 from anyruntime.model.values import Object
+from anyruntime.posix.files import folder_entries
 from anyruntime.store.blobs import Blobs
 
 TEXT_BYTES = limits.MIB
@@ -135,7 +135,7 @@ def list_folder(call: Call[List], environment: Environment, gate: Gate, stop: St
 
     def walk(folder: Path, depth: int) -> Iterator[Object]:
         stop.check()
-        for name, status in posix.folder_entries(folder):
+        for name, status in folder_entries(folder):
             if off_limits.is_root(status) or not is_unicode(name):
                 continue
             if folder == root and name <= (payload.after or ""):

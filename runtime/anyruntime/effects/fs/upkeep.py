@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from anyruntime import posix
 from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.changes import Plan, Touched, declare, listed
 from anyruntime.effects.fs.entries import (
@@ -24,6 +23,7 @@ from anyruntime.effects.fs.entries import (
 from anyruntime.effects.workspace import locate
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
+from anyruntime.posix.files import opened_folder
 
 _Mode = Annotated[int, msgspec.Meta(ge=0, le=0o777)]
 
@@ -78,7 +78,7 @@ def _make_folder(environment: Environment, payload: MakeFolder, path: Path) -> P
     require_folder_for(path)
 
     def act() -> None:
-        with posix.opened_folder(path.parent) as folder:
+        with opened_folder(path.parent) as folder:
             os.mkdir(path.name, payload.mode, dir_fd=folder)
 
     mode = "" if payload.mode == 0o777 else f", mode {payload.mode:o}"
@@ -99,7 +99,7 @@ def _remove(environment: Environment, payload: Remove, path: Path) -> Plan:
             raise EffectError("OSError", f"Directory not empty: {path}")
 
     def act() -> None:
-        with posix.opened_folder(path.parent) as folder:
+        with opened_folder(path.parent) as folder:
             if not tree:
                 return (os.rmdir if is_folder else os.unlink)(path.name, dir_fd=folder)
             try:
@@ -123,7 +123,7 @@ def _change_mode(environment: Environment, payload: ChangeMode, path: Path) -> P
     keep_off_own_state(environment, path, {})
 
     def act() -> None:
-        with posix.opened_folder(path.parent) as folder:
+        with opened_folder(path.parent) as folder:
             os.chmod(path.name, payload.mode, dir_fd=folder)
 
     diff = f"-mode {earlier:o}\n+mode {payload.mode:o}\n"
@@ -135,7 +135,7 @@ def _touch(environment: Environment, payload: Touch, path: Path) -> Plan:
     mtime = payload.mtime
 
     def act() -> None:
-        with posix.opened_folder(path.parent) as folder:
+        with opened_folder(path.parent) as folder:
             times = None if mtime is None else (mtime, mtime)
             os.utime(path.name, times, dir_fd=folder, follow_symlinks=False)
 

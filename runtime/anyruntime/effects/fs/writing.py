@@ -9,7 +9,6 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime import posix
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
 from anyruntime.effects.fs import images, keys, line_endings
@@ -23,6 +22,7 @@ from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts
 from anyruntime.model.values import Object, is_blob_ref
+from anyruntime.posix.files import append_in, opened_folder, replace_in
 from anyruntime.store.blobs import Blobs
 
 EDITED_BYTES = 16 * limits.MIB
@@ -240,13 +240,13 @@ def _apply(call: Call[Any], environment: Environment, blobs: Blobs, kept: images
     with (
         kept.around(call, [path], {}),
         os_errors(path),
-        posix.opened_folder(path.parent, create=creates_folders) as folder,
+        opened_folder(path.parent, create=creates_folders) as folder,
     ):
         if prior and _appends(payload):
-            posix.append_in(folder, path.name, pieces)
+            append_in(folder, path.name, pieces)
         else:
             mode = payload.mode if isinstance(payload, Write) else None
-            posix.replace_in(folder, path.name, pieces, prior.status if prior else None, mode)
+            replace_in(folder, path.name, pieces, prior.status if prior else None, mode)
     record_diff(call, environment.scrubber)
     return output
 

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from anyruntime.auth.misplaced import is_like_a_key
 from anyruntime.catalogs import Invocation
-from anyruntime.catalogs.call import Call
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.endpoints import advice_on, looks_like_graphql
 from anyruntime.catalogs.inverses import caveat
 from anyruntime.catalogs.leaf import Leaf
+from anyruntime.catalogs.wire import OVERRIDE_HEADERS, WireRequest
 from anyruntime.effects.http.agent_secrets import refuse_agent_secrets
 from anyruntime.effects.http.model_routes import is_model_route
 from anyruntime.effects.http.request import Request
@@ -25,7 +25,6 @@ from anyruntime.model.values import Object
 from anyruntime.store.blobs import Blobs
 
 _ANY_SERVER_QUERIES = ("/query", "/search", "/aggregate")
-_OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
 # A server may read these otherwise than we do, so such a path earns no exception.
 _AMBIGUOUS_PATH = re.compile(r"[;\\]|%(?:2f|5c|2e|3b|3f|23|25|00)", re.IGNORECASE)
 # The word, or an escaped letter. It spares most bodies from being parsed.
@@ -67,7 +66,7 @@ def _account_is_known(request: Request, catalog: Catalog, leaf: Leaf) -> bool:
 
 
 def _noting_graphql(facts: Facts, request: Request, body: bytes | None) -> Facts:
-    call = Call(request.method, request.url, request.header_values, body)
+    call = WireRequest(request.method, request.url, request.header_values, body)
     if not looks_like_graphql(call):
         return facts
     hint = {"hint": advice} if (advice := advice_on(call)) else {}
@@ -148,7 +147,7 @@ def _by_route(environment: Environment, request: Request, body: bytes | None) ->
 def _methods(request: Request, body: bytes | None) -> tuple[str, ...]:
     """Every method that some server would take it for, which denies and asks go by."""
     content = body if body and _MAY_NAME_A_METHOD.search(body) else None
-    asked = Call(request.method, request.url, request.header_values, content).methods
+    asked = WireRequest(request.method, request.url, request.header_values, content).methods
     return tuple(method for method in asked if re.fullmatch("[A-Z-]{1,20}", method))
 
 
@@ -168,6 +167,6 @@ def _check_ref(environment: Environment, ref: str) -> None:
 def _overrides(request: Request) -> list[str]:
     """Other methods that the request asks its server to pretend it came with."""
     headers = request.header_values
-    named = [headers[name] for name in _OVERRIDE_HEADERS if name in headers]
+    named = [headers[name] for name in OVERRIDE_HEADERS if name in headers]
     named += request.url.params.get_list("_method") if request.url.query else []
     return sorted({name.strip().upper() for name in named} - {request.method})

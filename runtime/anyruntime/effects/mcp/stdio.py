@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from anyruntime import posix
 from anyruntime.effects.mcp import messages
 from anyruntime.effects.mcp.messages import Closed, Hear, Message, Unreadable
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
+from anyruntime.posix.processes import ProcessGroup, write_at_once
 
 _ENDLESS_BYTES = 8 * limits.MCP_MESSAGE_BYTES
 _PIECE_BYTES = 1 << 16
@@ -71,7 +71,7 @@ class Outbox:
             # Waking the writer costs more than the write. It is still the one to report a failure.
             with suppress(OSError, ValueError):
                 is_idle = self._accepted == self._written
-                if is_idle and posix.write_at_once(self._pipe.fileno(), line):
+                if is_idle and write_at_once(self._pipe.fileno(), line):
                     return True
             self._accepted += len(line)
             self._lines.put(line)
@@ -168,13 +168,11 @@ def _short_lines(pipe: IO[bytes]) -> Iterator[str]:
         yield line.decode(errors="replace").rstrip()
 
 
-def _start(command: list[str], env: dict[str, str], cwd: Path) -> posix.ProcessGroup:
+def _start(command: list[str], env: dict[str, str], cwd: Path) -> ProcessGroup:
     bash, pipe = shutil.which("bash") or "/bin/bash", subprocess.PIPE
     try:
         argv = [find_program(command[0], cwd), *command[1:]]
-        return posix.ProcessGroup(
-            bash, argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe
-        )
+        return ProcessGroup(bash, argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe)
     except (OSError, ValueError) as error:
         raise EffectError("mcp_unreachable", f"cannot start {command[0]}: {error}") from None
 

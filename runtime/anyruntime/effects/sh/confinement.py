@@ -11,9 +11,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
-from anyruntime import posix
 from anyruntime.effects.workspace import own_paths
 from anyruntime.places import Places, private_folder
+from anyruntime.posix.system import user_id
 
 _SYSTEM_FOLDERS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL")
@@ -100,7 +100,7 @@ def _root(pinned: list[Path]) -> list[str]:
 
 def _desktop_paths() -> Iterator[str | Path]:
     """Keyrings, and the sockets that lead to them or can type into the user's terminal."""
-    variables, user = os.environ, posix.user_id()
+    variables, user = os.environ, user_id()
     data = Path(variables.get("XDG_DATA_HOME") or Path.home() / ".local/share")
     yield from (data / "keyrings", data / "kwalletd", data / "python_keyring")
     yield from (f"/run/user/{user}", "/run/dbus", "/run/systemd/private", "/run/screen")

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from anyruntime import posix
 from anyruntime.auth.key_files import learn_keys
 from anyruntime.auth.refs import secret_variables
 from anyruntime.auth.scrub import Scrubber
@@ -21,6 +20,7 @@ from anyruntime.effects.workspace import os_errors
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
+from anyruntime.posix.processes import ProcessGroup
 
 BACKGROUND_COMMANDS = 64
 
@@ -46,7 +46,7 @@ class Streams(NamedTuple):
 class Process:
     """One command, with its process group and its two streams."""
 
-    def __init__(self, group: posix.ProcessGroup, on_end: Callable[[], None], exact: bool) -> None:
+    def __init__(self, group: ProcessGroup, on_end: Callable[[], None], exact: bool) -> None:
         self._group, self._is_exact = group, exact
         self.pid = group.leader.pid
         self.has_ended = False
@@ -133,7 +133,7 @@ class Processes:
                 words = confinement.options(environment.places, environment.workspace, variables)
                 _fill(options, (os.fsencode(f"{word}\0") for word in [*words, "--chdir", cwd]))
                 argv, variables = [bwrap, "--args", str(options.fileno()), "--", *argv], {}
-            group = posix.ProcessGroup(
+            group = ProcessGroup(
                 bash,
                 argv,
                 pass_fds=(options.fileno(),) if bwrap else (),

@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
+from anyruntime.catalogs.dotted import MISSING, at
 from anyruntime.catalogs.inverses import ITEM, changed_flags, flag_that_reverses, uncovered_flags
 from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.schema import UndoSpec
 from anyruntime.effects.undo.authors import as_its_author
 from anyruntime.effects.undo.evidence import (
-    MISSING,
     Exchange,
     Knowledge,
     Thing,
-    at,
     document_in,
     entries,
     members,

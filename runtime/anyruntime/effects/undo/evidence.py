@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from anyruntime.call import Call
 from anyruntime.catalogs.catalog import Catalog
+from anyruntime.catalogs.dotted import MISSING, at
 from anyruntime.catalogs.inverses import RESPONSE, changed_flags, uncovered_flags
 from anyruntime.catalogs.leaf import Leaf
 from anyruntime.effects import find_effect
@@ -21,7 +22,6 @@ from anyruntime.model.values import Object, dumps, is_blob_ref, loads
 from anyruntime.store.blobs import Blobs
 from anyruntime.store.records import Records
 
-MISSING: Any = object()
 Thing = tuple[str, ...]
 """The account, the read that shows it, and that read's flags."""
 
@@ -82,17 +82,6 @@ class Knowledge:
             for member in members(flag.value) if flag.set and name not in undo.sets else ():
                 written[path, text_of(member, lower)] = name in undo.adds
         return Knowledge(self.shown, written)
-
-
-def at(document: Any, path: str) -> Any:
-    for name in filter(None, path.split(".")):
-        if isinstance(document, list) and name.isdecimal() and int(name) < len(document):
-            document = document[int(name)]
-        elif isinstance(document, dict) and name in document:
-            document = document[name]
-        else:
-            return MISSING
-    return document
 
 
 def entries(document: Any, path: str, lower: bool) -> dict[str, Any] | None:

@@ -16,7 +16,7 @@ from anyruntime.model.runs import RunSummary
 from anyruntime.model.titles import title_of_intent, title_of_record
 from anyruntime.model.undo import UNDO_PROGRAM, UndoArgs
 from anyruntime.model.values import Object, key_of
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 from anyruntime.store import intents, runs, undoing
 from anyruntime.store.journal import Journal
 from anyruntime.store.records import Records

@@ -12,7 +12,7 @@ from anyruntime.drivers.program.cage import inputs, seal
 from anyruntime.drivers.program.cage.engine import new_engine
 from anyruntime.model.errors import UsageError
 from anyruntime.places import private_folder
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 
 # Several installed versions may share one cache.
 BUILDS_KEPT = 4

@@ -17,7 +17,7 @@ from anyruntime.drivers.program.packages.cache import PackageCache, Progress
 from anyruntime.drivers.program.packages.lock import Pin, Release
 from anyruntime.model.errors import UsageError
 from anyruntime.places import private_folder
-from anyruntime.posix import FileLock
+from anyruntime.posix.locks import FileLock
 
 _DOWNLOADS_AT_ONCE = 6
 _SITE = "/site-packages"

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     import httpx
 
 MAX_FIELDS = 10_000
-_OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
-_OVERRIDE_KEYS = ("_method", "$httpmethod", *_OVERRIDE_HEADERS)
+OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
+_OVERRIDE_KEYS = ("_method", "$httpmethod", *OVERRIDE_HEADERS)
 _JSON_TYPE = re.compile(r"application/([\w.-]+\+)?json")
 _FORM_TYPE = "application/x-www-form-urlencoded"
 
@@ -84,7 +84,7 @@ class Body(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class WireRequest:
     """An HTTP request, as a catalog reads it."""
 
     method: str
@@ -142,7 +142,7 @@ class Call:
         asked += [
             value
             for name, value in self.headers.items()
-            if name.replace("_", "-") in _OVERRIDE_HEADERS
+            if name.replace("_", "-") in OVERRIDE_HEADERS
         ]
         verbs = (verb.strip().upper() for value in asked for verb in str(value).split(","))
         return list(dict.fromkeys([self.method, *verbs]))
