@@ -23,7 +23,7 @@ def words(line):
 
 def approve(line, diff, file):
     before = file.read_text()
-    with Tmux([*COMMAND, *words(line)], size=(100, 40)) as terminal:
+    with Tmux([*COMMAND, *words(line)]) as terminal:
         screen = terminal.wait_for("y approve")
         assert re.search(".*\n.*".join(map(re.escape, diff.splitlines())), screen), screen
         assert file.read_text() == before

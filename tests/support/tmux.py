@@ -19,7 +19,9 @@ class Tmux:
         self._folder = tempfile.TemporaryDirectory()
         self._tmux = [require("tmux"), "-u", "-f", os.devnull, "-S", f"{self._folder.name}/tmux"]
         self._env = {**os.environ, "SHELL": "/bin/sh", **(env or {})}
-        self._env.pop("TMUX", None)
+        # pytest's workers inherit a size, which would outrank the window's.
+        for name in ("TMUX", "COLUMNS", "LINES"):
+            self._env.pop(name, None)
         script = f'{shlex.join(map(str, command))}; echo "exit=$?"; exec cat'
         width, height = map(str, size)
         self.tmux("new-session", "-d", "-x", width, "-y", height, "-c", cwd or os.getcwd(), script)

@@ -7,6 +7,7 @@ import pytest
 
 from anyconsole.ui import key_timing
 from anyconsole.ui.screens.run import RunScreen
+from anyconsole.ui.widgets.hold_card import HoldCard
 from tests.support import control
 from tests.support.console import console
 from tests.support.server import DROP
@@ -330,3 +331,18 @@ async def test_a_notice_stays_clear_of_the_card(running):
             await ui.press("T")
             await ui.until(lambda theme=theme: f"Theme: {theme}" in ui.text.splitlines()[1])
         assert "v raw" in ui.text
+
+
+async def test_a_card_has_its_full_height_in_its_first_frame(server, running, monkeypatch):
+    heights, fit = set(), HoldCard.fit
+
+    def noting(card, *room):
+        heights.add(rows := fit(card, *room))
+        return rows
+
+    monkeypatch.setattr(HoldCard, "fit", noting)
+    source = f'import time\ntime.sleep(0.5)\nhttp.post("{server.url}", body="line\\n" * 40)'
+    async with running(source, size=(80, 24)) as ui:
+        await ui.see("lines unseen")
+        await ui.decide("n")
+    assert len(heights) == 1

@@ -201,6 +201,9 @@ class RunScreen(Page):
         indent = min(indent, max(0, width - 78))
         self.card.styles.margin = (0, 0, 0, indent)
         is_squeezed = self.focused is self.detail and not self.is_wide
+        if not (is_squeezed or self.is_wide):
+            # The details are about to give way. Without this the card's first frame is cut short.
+            height += self.detail.region.height
         rows = self.card.fit(width - indent, height - (1 if is_squeezed else _TREE_ROWS_KEPT))
         above = len(self.tree_view.source.before(None, max(1, height - rows)))
         self.tree_view.styles.height = max(1, above)
