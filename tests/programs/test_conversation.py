@@ -1,6 +1,9 @@
 import json
 import random
 
+import pytest
+from openai.types import responses
+
 from anyruntime.client.conversation import Message, conversation
 from tests.support.providers import Turn
 
@@ -33,4 +36,44 @@ def test_a_record_is_read_with_its_new_messages_apart_whatever_its_shape(home, p
         body = "".join(f"data: {json.dumps(mutated(d, dice))}\n\n" for d in documents)
         record = mutated(dice.choice(records) | {"output": {"body": body}}, dice)
         for messages in conversation(record) or ():
+            assert all(type(m.role) is type(m.text) is str for m in messages)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_call_in_the_responses_format_is_read_too(is_streamed):
+    said = responses.ResponseOutputText(type="output_text", text="It is 2.", annotations=[])
+    answer = responses.ResponseOutputMessage(
+        id="m", type="message", role="assistant", status="completed", content=[said]
+    )
+    asked = responses.ResponseFunctionToolCall(
+        type="function_call", call_id="c", name="add", arguments='{"a": 1}'
+    ).model_dump()
+    thought = responses.ResponseReasoningItem(
+        id="r", type="reasoning", summary=[{"type": "summary_text", "text": "Easy."}]
+    )
+    output = [thought.model_dump(), answer.model_dump()]
+    events = ({"type": "response.output_item.done", "item": item} for item in output)
+    stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    result = {"type": "function_call_output", "call_id": "c", "output": "2"}
+    body = {
+        "instructions": "Be brief.",
+        "input": [{"role": "user", "content": "Add."}, asked, result],
+    }
+    record = {
+        "meta": {"capability": "llm.chat"},
+        "input": {"url": "https://model.invalid/v1/responses", "json": body},
+        "output": {"body": stream if is_streamed else json.dumps({"output": output})},
+    }
+    call = Message("assistant", 'add({"a": 1})', code=True)
+    assert conversation(record) == (
+        [Message("thinking", "Easy."), Message("assistant", "It is 2.")],
+        [Message("tool", "2")],
+        [Message("system", "Be brief."), Message("user", "Add."), call],
+    )
+    body["input"] = "Hello"
+    assert conversation(record).new == [Message("user", "Hello")]
+    dice = random.Random(1)
+    for _ in range(200):
+        reply = {"body": json.dumps({"output": mutated([*output, asked], dice)})}
+        for messages in conversation(mutated(record | {"output": reply}, dice)) or ():
             assert all(type(m.role) is type(m.text) is str for m in messages)

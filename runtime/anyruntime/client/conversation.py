@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from anyruntime.effects.http.usage import at, documents_in
 from anyruntime.model.values import Object, loads
 
+_ITEM_DONE = "response.output_item.done"
+
 
 class Message(NamedTuple):
     """One thing said in a model call."""
@@ -32,7 +34,8 @@ def conversation(record: Object) -> Conversation | None:
     """None unless `record` is a model call whose request holds messages."""
     request = at(record, "meta", "approval", "edited") or at(record, "input")
     body = at(request, "json") or at(documents_in(at(request, "body")), 0)
-    turns = at(body, "messages")
+    is_responses = "/responses" in _text(at(request, "url"))
+    turns = _item_turns(at(body, "input")) if is_responses else at(body, "messages")
     # An imported record may have no capability.
     if at(record, "meta", "capability") not in ("llm.chat", None) or not isinstance(turns, list):
         return None
@@ -40,7 +43,8 @@ def conversation(record: Object) -> Conversation | None:
     answered = [index for index, role in enumerate(roles) if role == "assistant"]
     opening = next((i for i, role in enumerate(roles) if role not in ("system", "developer")), 0)
     first_new = answered[-1] + 1 if answered else opening
-    earlier = [{"role": "system", "content": at(body, "system")}, *turns[:first_new]]
+    system = at(body, "instructions" if is_responses else "system")
+    earlier = [{"role": "system", "content": system}, *turns[:first_new]]
     return Conversation(_reply(record), _messages(turns[first_new:]), _messages(earlier))
 
 
@@ -50,8 +54,10 @@ def _reply(record: Object) -> list[Message]:
     body = at(record, "output", "body")
     documents = documents_in(body)
     turns = [_anthropic_turn(documents), _openai_turn(documents)]
+    turns += _item_turns(_output_items(documents))
     messages = _messages([{**turn, "role": "assistant"} for turn in turns])
-    for error in filter(None, (document.get("error") for document in documents)):
+    errors = (each.get("error") or at(each, "response", "error") for each in documents)
+    for error in filter(None, errors):
         messages.append(Message("error", _text(at(error, "message") or error)))
     if not (messages or documents) and body:
         messages.append(Message("error", _text(body)))
@@ -87,6 +93,33 @@ def _openai_turn(documents: list[Object]) -> Object:
     return turn | {"tool_calls": [{"function": function} for function in calls.values()]}
 
 
+def _output_items(documents: list[Object]) -> list[Any]:
+    """Of a reply in OpenAI's Responses format, whole or streamed."""
+    done = [each.get("item") for each in documents if each.get("type") == _ITEM_DONE]
+    return done or _listed(at(documents, 0, "output"))
+
+
+def _item_turns(items: Any) -> list[Object]:
+    """The items of the Responses format, as the turns of a chat completion."""
+    if isinstance(items, str):
+        return [{"role": "user", "content": items}]
+    return list(map(_item_turn, _listed(items)))
+
+
+def _item_turn(item: Any) -> Object:
+    match at(item, "type"):
+        case "function_call":
+            return {"role": "assistant", "tool_calls": [{"function": item}]}
+        case "function_call_output":
+            return {"role": "tool", "content": at(item, "output")}
+        case "reasoning":
+            texts = (_text(at(part, "text")) for part in _listed(at(item, "summary")))
+            return {"role": "assistant", "reasoning": "\n".join(texts)}
+        case "message" | None:
+            return {"role": at(item, "role"), "content": at(item, "content")}
+    return {"role": "assistant", "content": [item]}
+
+
 def _extend(whole: Object, delta: Any, *fields: str) -> None:
     for field in fields:
         if isinstance(piece := at(delta, field), str):
@@ -115,7 +148,9 @@ def _content(role: str, content: Any) -> Iterator[Message]:
                 yield _call(at(block, "name"), at(block, "partial_json") or at(block, "input"))
             case "thinking":
                 yield Message("thinking", _text(at(block, "thinking")))
-            case "text":
+            case "refusal":
+                yield Message(role, _text(at(block, "refusal")))
+            case "text" | "input_text" | "output_text":
                 yield Message(role, _text(at(block, "text")))
             case str(kind):
                 yield Message(role, f"[{kind.removesuffix('_url')}]")
