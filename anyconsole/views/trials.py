@@ -15,7 +15,8 @@ def heading(change: Change) -> str:
 
 def history(change: Change) -> str:
     if change.you_denied:
-        return "you denied it"
+        approval = change.record.approval
+        return "you left it out" if approval and approval.via == "plan" else "you denied it"
     if change.record.meta.dry_run:
         return "dry run"
     return {"allow": "was allowed", "ask": "asked", "deny": "was denied"}[change.was]

@@ -109,3 +109,13 @@ def test_an_imported_catalog_pins_the_place_and_not_the_item(home):
         url = "https://api.example.com" + re.sub("{.*?}", "7", route)
         facts = Call(find_effect("http.post"), {"url": url}, "").describe(environment)
         assert facts.action.startswith("shop.") and list(propose(facts).when) == expected
+
+
+def test_a_step_that_was_left_out_of_a_plan_is_called_that(home, server):
+    run = home.run(program("http.post(U)", U=server.url), dry_run=True)
+    with Client(home.places) as client:
+        plan = home.find(run.run_id)
+        home.execute(client.plans.apply(plan, [client.plans.of(plan).steps[0].seq]))
+    home.write("draft.toml", rule("http.post", "allow"))
+    shown = home.cli("policy", "try", "draft.toml").stdout
+    assert "you left it out" in shown and "you denied it" not in shown

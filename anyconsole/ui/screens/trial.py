@@ -29,7 +29,7 @@ class ChangeList(Window[Change]):
             (f"{item.was:>5} → {item.now:<5} ", style),
             (trials.call(item), palette.mutate if item.record.is_write else palette.plain),
         ]
-        denied = [(" you denied it", palette.held)] if item.you_denied else []
+        denied = [(f" {trials.history(item)}", palette.held)] if item.you_denied else []
         where = f" {labels.program_name(item.run)} #{item.record.seq}"
         return drawing.spread(left, [*denied, (where, palette.faint)], width)
 
