@@ -80,7 +80,7 @@ def test_a_crash_report_shows_no_locals_and_leaves_the_hold_open(home, agent, se
     with Tmux(command, size=(120, 120), env={"CANARY": "tok-7d1e55"}) as terminal:
         terminal.wait_for("y approve")
         terminal.press("f")
-        screen = terminal.wait_for("exit=1")
+        screen = " ".join(terminal.wait_for("exit=1").split())  # A long path wraps its line.
         assert "in action_follow" in screen and "RuntimeError: a handler failed" in screen
         assert "tok-7d1e55" not in screen
         assert terminal.fact("alternate_on") == "0"
