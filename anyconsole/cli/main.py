@@ -86,9 +86,7 @@ def cli(ctx: click.Context) -> None:
 
 @suspending_safely()
 def main() -> None:
-    # Importing makes many objects and no garbage, so collecting as often as usual only slows it.
-    gc.set_threshold(20_000)
-    # Nor is there anything to gain from collecting as the process ends.
+    # There is nothing to gain from collecting as the process ends.
     atexit.register(gc.freeze)
     # httpx imports its own command line, and so rich and pygments, unless that cannot be had.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
