@@ -43,8 +43,8 @@ class _Request:
 
 
 @contextmanager
-def suspending_safely() -> Iterator[None]:
-    """Does nothing off the main thread, or in a process that has its own use for the signals."""
+def suspending_safely(*, take_over: bool = False) -> Iterator[None]:
+    """Does nothing off the main thread. Displaces other handlers only if told to `take_over`."""
     requests: list[_Request] = []
 
     def on_request(*_: object) -> None:
@@ -66,15 +66,15 @@ def suspending_safely() -> Iterator[None]:
 
     handlers = {signal.SIGTSTP: on_request, _IS_SAFE: on_safe, signal.SIGCONT: on_continue}
     is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or any(signal.getsignal(number) != signal.SIG_DFL for number in handlers):
+    is_free = take_over or all(signal.getsignal(number) == signal.SIG_DFL for number in handlers)
+    if not (is_main and is_free):
         handlers = {}
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    displaced = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         yield
     finally:
-        for number in handlers:
-            signal.signal(number, signal.SIG_DFL)
+        for number, handler in displaced.items():
+            signal.signal(number, handler)
         if requests:
             on_continue()
             signal.raise_signal(signal.SIGTSTP)

@@ -1,6 +1,7 @@
 """The real command in a real terminal."""
 
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -95,6 +96,25 @@ def test_the_users_editor_edits_the_payload(agent, server):
         terminal.press("C-o")
         terminal.wait_for("Edited")
         terminal.press("y")
+        terminal.wait_for("✓ ok")
+    assert server.writes[0].json()["text"] == "Replace it"
+
+
+def test_ctrl_z_in_the_users_editor_suspends_between_transactions(agent, server):
+    editor = """sh -c 'echo editing; read go; sed -i s/Renew/Replace/ "$0"'"""
+    with Tmux(["bash", "--norc", "-i"], env={"EDITOR": editor}) as terminal:
+        terminal.press(shlex.join(map(str, agent)), "Enter")
+        for shown, keys in [
+            ("y approve", ["e"]),
+            ("$EDITOR", ["C-o"]),
+            ("editing", ["C-z"]),
+            ("Stopped", ['echo "by $?"; fg', "Enter"]),
+            # Textual's own handler stops it at once, with SIGSTOP.
+            (f"by {128 + signal.SIGTSTP}", ["Enter"]),
+            ("Edited", ["y"]),
+        ]:
+            terminal.wait_for(shown, seconds=60)
+            terminal.press(*keys)
         terminal.wait_for("✓ ok")
     assert server.writes[0].json()["text"] == "Replace it"
 

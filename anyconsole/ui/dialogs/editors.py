@@ -26,7 +26,7 @@ from anyconsole.ui.session import Session
 from anyconsole.ui.theming import palette_of
 from anyconsole.views.trials import covered
 from anyruntime.client import Client, StoreUnavailable
-from anyruntime.client.system import read_text
+from anyruntime.client.system import read_text, suspending_safely
 from anyruntime.model.errors import UsageError
 from anyruntime.model.trials import Coverage
 
@@ -110,7 +110,8 @@ class PayloadEditor(Editor):
             path = Path(folder, "payload.json")
             path.write_text(self.area.text, encoding="utf-8")
             try:
-                with self.app.suspend():
+                # Ctrl-Z in the editor reaches us too, and Textual would stop us mid-transaction.
+                with self.app.suspend(), suspending_safely(take_over=True):
                     failure = _edit(editor, path)
                 if failure:
                     raise UsageError(f"{editor} failed: {failure}. Set $EDITOR, or edit here.")
