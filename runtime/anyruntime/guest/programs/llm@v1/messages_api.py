@@ -83,7 +83,7 @@ def reply(body: Object, asked: Object) -> Object:
     # Reasoning is signed, and a server's own tools are part of the turn.
     is_special = any(block["type"] not in ("text", "tool_use") for block in blocks)
     goes_back = stop == "pause" or (is_special and blocks[-1]["type"] not in REASONING)
-    sendable = [
+    sendable: list[Object] = [
         block | {"input": {}} if isinstance(block.get("input"), str) else block
         for block in blocks
         if block["type"] != "text" or block["text"].strip()

@@ -11,7 +11,7 @@ _DONE = "[DONE]"
 _OPENS_A_STREAM = re.compile(r"\s*(data|event|error|id|retry|):")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _NOT_BLANK = re.compile(r"\S")
-_PIECEWISE = ("text", "thinking", "signature", "partial_json", "summary", "data")
+_PIECEWISE: tuple[str, ...] = ("text", "thinking", "signature", "partial_json", "summary", "data")
 _PIECEWISE += ("content", "refusal", "reasoning", "reasoning_content", "arguments")
 
 _decode = json.JSONDecoder(strict=False).raw_decode

@@ -4,11 +4,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anyruntime.guest.door import EffectError
-    from anyruntime.guest.facades import Runtime
+    from anyruntime.guest.door import EffectError, effect
     from anyruntime.guest.web import tools
 
-    runtime: Runtime
 
 TOOL: dict[str, Any] = {
     "name": "python",
