@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import threading
 import time
 
 import pytest
@@ -298,6 +299,30 @@ async def test_the_inbox_holds_every_runs_cards(home, server):
         await ui.see(first)
         assert isinstance(ui.app.screen, RunScreen)
     assert [hit.path for hit in server.hits] == ["/second"]
+
+
+@pytest.mark.parametrize("key", ["y", "n"])
+async def test_the_inboxs_cursor_stays_with_the_run_that_was_answered(home, server, key):
+    may_go_on = threading.Event()
+    server.routes["/slow"] = lambda hit: may_go_on.wait(60) and {}
+    home.run(posts(server, "/other"))
+    slow = f"http.get('{server.url}/slow')"
+    answered = home.run(posts(server, "/one") + slow + posts(server, "/two")).run_id
+    async with console(home.places) as ui:
+        await ui.press("i")
+        await ui.see(f"{server.url}/other")
+        await ui.press("j")
+        await ui.see(f"{server.url}/one")
+        await ui.decide(key)
+        await ui.be_at("Its next hold will stand here")
+        await ui.decide("y")
+        await ui.settle()
+        may_go_on.set()
+        await ui.see(f"{server.url}/two")
+        await ui.decide("y")
+        await ui.until(lambda: home.find(answered).status == "ok")
+        await ui.see(f"{server.url}/other")
+    assert [hit.path for hit in server.writes] == ["/one"] * (key == "y") + ["/two"]
 
 
 async def test_a_card_that_is_out_of_sight_takes_no_decision(home, server, running):

@@ -22,13 +22,19 @@ from anyruntime.model.holds import Hold
 from anyruntime.model.runs import RunSummary
 
 _LIST_ROWS = 8
+_NEEDS = {"secret": " needs a key", "consent": " needs consent"}
 
 
 class Waiting(NamedTuple):
-    """A hold, or a batch of them, and its run."""
+    """A hold, or a batch of them, and its run. With no holds, a place kept for the run's next."""
 
     run: RunSummary
     holds: list[Hold]
+
+    def identity(self) -> tuple[str, bool]:
+        return (
+            (self.holds[-1].id, not self.holds[-1].answer) if self.holds else (self.run.id, False)
+        )
 
 
 class WaitingList(Window[Waiting]):
@@ -37,13 +43,17 @@ class WaitingList(Window[Waiting]):
     empty_text = ("Nothing is waiting. Held writes of every run appear here.",)
 
     def draw(self, item: Waiting, width: int) -> Pieces:
-        palette, first = self.palette, item.holds[0]
+        palette = self.palette
+        name = drawing.fit([(labels.program_name(item.run), palette.strong)], 16)
+        if not item.holds:
+            return [*name, (" Its next hold will stand here.", palette.faint)]
+        first = item.holds[0]
         verb, subject = wording.of_question(first.question)
         more = f" and {len(item.holds) - 1} more" if len(item.holds) > 1 else ""
         state = "live" if item.run.is_live else item.run.status
-        more = " approved, not sent" if first.answer else more
+        more = " approved, not sent" if first.answer else _NEEDS.get(first.question.reason, more)
         left = [
-            *drawing.fit([(labels.program_name(item.run), palette.strong)], 16),
+            *name,
             (f" {'✓' if first.answer else '◆'} {verb} ", palette.mutate),
             (subject, palette.plain),
         ]
@@ -67,6 +77,7 @@ class InboxScreen(Page):
         self._pane = Vertical(self.list, self.card, id="list-pane")
         self._hold_ids: list[str] | None = None
         self._groups: list[list[Hold]] = []
+        self._listed: Listed[Waiting] = Listed([])
 
     def compose_body(self) -> ComposeResult:
         yield self._pane
@@ -82,21 +93,33 @@ class InboxScreen(Page):
                 groups.setdefault((hold.run, hold.question.batch or hold.id), []).append(hold)
             self._groups = [*groups.values(), *([hold] for hold in self.client.holds.approved())]
         if is_changed:
-            waiting = [Waiting(self.client.runs.get(group[0].run), group) for group in self._groups]
-            self.list.source = Listed(
-                waiting, key=lambda it: (it.holds[-1].id, not it.holds[-1].answer)
-            )
-            self.list.reload()
+            self._list_again()
             self.on_window_moved()
         self._fit_card()
         super().poll(is_changed)
+
+    def _list_again(self) -> None:
+        """The cursor stays with its run, or a second `y` meant for it would answer another's."""
+        waiting = [Waiting(self.client.runs.get(group[0].run), group) for group in self._groups]
+        earlier, successor = self.list.selected, None
+        if earlier and waiting and earlier.identity() not in map(Waiting.identity, waiting):
+            successor = next((each for each in waiting if each.run.id == earlier.run.id), None)
+            run = None if successor else self.client.runs.current(earlier.run)
+            # One that was parked is about to be resumed.
+            if run and run.status in ("running", "parked"):
+                waiting.insert(self._listed.index(earlier), successor := Waiting(run, []))
+        self.list.source = self._listed = Listed(waiting, key=Waiting.identity)
+        if successor:
+            self.list.select(successor, self._listed.index(successor))
+        else:
+            self.list.reload()
 
     def on_window_moved(self) -> None:
         self.hold_keys.show_holds(self.list.selected.holds if self.list.selected else [])
 
     def _fit_card(self) -> None:
         width, height = self._pane.size
-        rows = min(len(self._groups), _LIST_ROWS, max(1, height // 4))
+        rows = min(len(self._listed.items), _LIST_ROWS, max(1, height // 4))
         self.list.styles.height = rows or "1fr"
         if self.card.display and height:
             self.card.fit(width, height - rows)
@@ -109,7 +132,7 @@ class InboxScreen(Page):
     def offers(self, key_id: str) -> bool:
         if key_id == "resume":
             item = self.list.selected
-            return bool(item and item.holds[0].answer and not item.run.is_live)
+            return bool(item and item.holds and item.holds[0].answer and not item.run.is_live)
         return bool(self._groups) if key_id == "open_item" else super().offers(key_id)
 
     def on_window_chosen(self) -> None:
