@@ -10,6 +10,7 @@ from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE
 
 _FEWEST_GROUPED = 3
+_NEAR_THE_END = 8
 _NEVER_ALIKE = ("Run", "Start")
 """Commands share a verb and nothing else, and their order is the story."""
 
@@ -37,6 +38,7 @@ def receipt(trace: Trace, limit: int = 20) -> list[Line]:
         lines += _entry("served", f"{served} from another run's record, not sent again", "faint")
     lines += _waiting(trace, limit)
     lines += _approved(trace, limit)
+    lines += _call_before_the_error(trace)
     if run.origin == "import":
         lines.append(Line("imported: this is its file's account, not ours", "faint", "note"))
     return lines
@@ -120,3 +122,19 @@ def _approved(trace: Trace, limit: int) -> Iterator[Line]:
         yield from _entry("approved", f"{call} → {state} · {name}", "warning")
     if len(unsent) > limit:
         yield Line(f"and {len(unsent) - limit:,} more", "faint", "" if limit else "approved")
+
+
+def _call_before_the_error(trace: Trace) -> list[Line]:
+    """A script that uses a refusal or a 401 as data dies of something that does not name it."""
+    closing = trace.last() if trace.run.status == "error" else None
+    if not (closing and closing.error):
+        return []
+    earlier = trace.before(closing.seq, _NEAR_THE_END, "story")
+    call = next((record for record in earlier if record.kind == "effect"), None)
+    if not (call and call.is_error) or (call.error and call.error.message in str(closing.error)):
+        return []
+    why = str(call.error) if call.error else labels.outcome(call)
+    text = (
+        f"the error came after #{call.seq} {wording.of_record(call)} → {labels.compact(why, 600)}"
+    )
+    return _entry("note", text, "warning")

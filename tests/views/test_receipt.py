@@ -6,6 +6,7 @@ from tests.support import control
 from tests.support.exports import run_varied
 from tests.support.home import eventually
 from tests.support.server import DROP, Reply
+from tests.support.steps import rule
 
 
 def entries(home, limit=20):
@@ -104,3 +105,19 @@ def test_a_listing_tells_runs_that_sent_nothing(home, server):
     home.replay()
     titles = [line.split("  ")[-1].strip() for line in home.cli("trace", "ls").stdout.splitlines()]
     assert titles[1:] == ["replay · mocked", "mocked", "dry run"]
+
+
+def test_the_bad_call_before_an_error_is_named(home, server):
+    server.routes["/private"] = Reply({"message": "no"}, 401)
+    home.policy(rule("http.get", "deny", 'path = { eq = "/denied" }'))
+
+    def notes(source):
+        assert home.run(source.replace("URL", server.url)).status == "error"
+        return [body for label, body in entries(home) if label == "note"]
+
+    [note] = notes("[issue['labels'] for issue in http.get('URL/private').json()]")
+    assert note.startswith("the error came after #") and note.endswith("/private → 401")
+    [note] = notes("try:\n    http.get('URL/denied')\nexcept EffectError:\n    print(1)\n1 / 0")
+    assert "/denied → policy_denied: http.get is denied by" in note
+    assert notes("http.get('URL/denied')") == []
+    assert notes("http.get('URL/private')\nhttp.get('URL/fine')\n1 / 0") == []
