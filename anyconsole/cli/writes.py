@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import sys
 from collections.abc import Iterable
 from datetime import datetime
@@ -12,7 +13,7 @@ import click
 
 from anyconsole.cli.completion import run_ids
 from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_table, tell
+from anyconsole.cli.output import json_option, print_table, say, tell
 from anyconsole.cli.since import since_option
 from anyconsole.display import displayable
 from anyconsole.views import writes as words
@@ -35,6 +36,8 @@ _COLUMNS = (
 _TIMES = ("at", "decidedAt")
 _FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _TABLE_ROWS = 1000
+_TABLE_COLUMNS = 120
+"""In a narrower terminal, the table would leave a write's own words no room."""
 
 
 @click.command("writes")
@@ -54,7 +57,14 @@ def writes_command(
         raise UsageError("choose one of --json and --csv.")
     client = connect()
     listing = client.writes.listing(since, None if run is None else client.runs.find(run), action)
-    (_print_json if as_json else _print_csv if as_csv else _print_table)(listing)
+    if as_json or as_csv:
+        (_print_json if as_json else _print_csv)(listing)
+    elif not listing.after(None, 1):
+        tell("No writes.")
+    elif sys.stdout.isatty() and shutil.get_terminal_size().columns < _TABLE_COLUMNS:
+        _print_narrow(listing)
+    else:
+        _print_table(listing)
 
 
 def _print_json(writes: Iterable[Write]) -> None:
@@ -88,9 +98,13 @@ def _print_table(writes: Iterable[Write]) -> None:
         (words.when(it), it.run, it.seq or "", it.outcome, words.decider(it), words.title(it))
         for it in writes
     )
-    is_empty = True
     while part := list(islice(rows, _TABLE_ROWS)):
         print_table(("WHEN", "RUN", "SEQ", "OUTCOME", "DECIDED BY", "WRITE"), part)
-        is_empty = False
-    if is_empty:
-        tell("No writes.")
+
+
+def _print_narrow(writes: Iterable[Write]) -> None:
+    for write in writes:
+        where = f"{write.run} #{write.seq}" if write.seq else write.run
+        facts = filter(None, (words.when(write), write.outcome, words.decider(write), where))
+        say(displayable(words.title(write)))
+        say(displayable(f"  {' · '.join(facts)}"))

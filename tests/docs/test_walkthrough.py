@@ -44,5 +44,8 @@ def test_the_write_is_approved_listed_and_undone(home):
     approve(run, diff, todo)
     assert todo.read_text() == "buy milk\nwater the plants\n"
     assert re.search("changed .* Write todo.txt", home.cli(*words(writes)).stdout)
+    with Tmux([*COMMAND, *words(writes)]) as terminal:
+        assert re.match("Write todo.txt\n  .{10,78}\n", screen := terminal.wait_for("exit=0"))
+        assert " · changed · " in screen
     approve(undo, opposite, todo)
     assert todo.read_text() == original
