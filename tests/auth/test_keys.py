@@ -86,6 +86,7 @@ def test_a_key_goes_only_to_its_hosts(home, server, other_server, bound):
     }
     assert home.value(attempt(*calls)) == list(calls.values())
     assert server.hits + other_server.hits == []
+    assert f'under [credentials."{REF}"]' in home.effects("http")[0]["error"]["message"]
     missing = home.effects("http")[3]["error"]["message"]
     assert missing.startswith('no secret for credential ref "local.key.unknown"')
 

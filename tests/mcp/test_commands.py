@@ -47,6 +47,8 @@ def test_requests_that_are_piped_in_are_answered_before_it_exits(home, notes):
         for again in (starts.resume, starts.replay, lambda run: starts.fork(run, 1)):
             with pytest.raises(UsageError, match="MCP client outside the cage"):
                 again(run)
+        with pytest.raises(UsageError, match="have no inverse"):
+            console.writes.undo(run)
 
 
 def test_a_hold_is_decided_from_another_terminal_and_a_signal_ends_the_run(home, notes):

@@ -35,8 +35,10 @@ async def test_a_missing_key_is_typed_unseen_and_the_run_goes_on(
     assert CANARY.encode() not in home.stored_bytes()
 
 
-async def test_the_programs_hosts_are_only_a_proposal(server, running):
+async def test_the_programs_hosts_are_only_a_proposal(home, server, running):
     async with running(fetch(server, ["elsewhere.example"])) as ui:
+        await ui.see("Key needed")
+        assert "It needs this key" in home.cli("pending").stdout
         await ui.see("elsewhere.example", "No keyring was found", "type or paste the key")
         await ui.decide("e")
         await type_in(ui, server.host)

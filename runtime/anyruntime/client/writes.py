@@ -87,6 +87,8 @@ class Writes(Subject):
             return "it was imported, so its writes were not made here"
         if run.origin == "replay":
             return f"it is a replay, which sent nothing. Undo {run.parent}"
+        if not run.is_program:
+            return "the calls of an MCP client or a wrapped agent have no inverse"
         if options.dry_run:
             return "it is a dry run, which sent nothing"
         if run.is_live:

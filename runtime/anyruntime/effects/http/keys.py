@@ -23,7 +23,8 @@ def check_host(ref: str, hosts: list[str], url: httpx.URL) -> None:
         raise EffectError(
             "secret_host_mismatch",
             f"{ref} may go to {', '.join(hosts) or 'no host'}, not to {url.netloc.decode()}. "
-            "Only the user can change its hosts, in config.toml or with `secret set --host`.",
+            f'Only the user can change that, with `hosts` under [credentials."{ref}"] in '
+            f"config.toml, or with `anyconsole secret set {ref} --host HOST`.",
         )
 
 
