@@ -213,3 +213,10 @@ def test_a_variable_that_holds_a_key_is_hidden_even_when_allowed(home, server, m
 def test_scrubbing_never_rewrites_a_programs_source(home, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not-a-real-key-at-all")
     assert home.value("def main():\n    return len('not-a-real-key-at-all')") == 21
+
+
+@pytest.mark.parametrize("spelling", ["$BILLING", "${BILLING}"])
+def test_a_variable_may_be_named_as_in_a_shell(home, server, bound, spelling):
+    home.config(f'[credentials."{REF}"]\nenv = "{spelling}"\nhosts = ["{server.host}"]')
+    home.value(attempt(fetch(server.url, REF) + ".status"))
+    assert sent(server) == [f"Bearer {CANARY}"]

@@ -53,7 +53,7 @@ def lineage(ref: str) -> Iterator[str]:
 def variables_of(config: Config, ref: str) -> list[str]:
     """An account never inherits these: that would act as someone else."""
     if (binding := config.credentials.get(ref)) and binding.env:
-        return [binding.env]
+        return [binding.env.strip("${}")]  # As a shell spells it, too.
     return BUILT_IN[ref].variables if ref in BUILT_IN else []
 
 
