@@ -19,7 +19,8 @@ def program(write: Write) -> str:
 
 
 def title(write: Write) -> str:
-    return f"{write.title} → {write.complaint}" if write.complaint else write.title
+    text = f"{write.title} → {write.complaint}" if write.complaint else write.title
+    return f"(demo) {text}" if write.is_demo else text
 
 
 def when(write: Write) -> str:

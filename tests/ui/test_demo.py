@@ -54,6 +54,8 @@ async def test_the_demo_shows_a_pattern_an_edit_a_diff_and_consent(home, use_key
 
 def test_the_demo_runs_headless_and_leaves_nothing_waiting(home):
     assert home.json("demo", "--on-ask", "deny")["value"] == {"issues": 5, "labelled": 0}
+    assert {write["demo"] for write in home.json("writes", "--json")} == {True}
+    assert "(demo) Label" in home.cli("writes").stdout
     parked = home.cli("demo")
     assert (parked.returncode, json.loads(parked.stdout)["status"]) == (3, "parked")
     assert not home.pending()

@@ -25,6 +25,8 @@ class Write(msgspec.Struct, frozen=True):
     outcome: Standing
     approval: Approval | None
     complaint: str | None = None
+    is_demo: bool = False
+    """It went to the demo's made-up service."""
 
     @property
     def at(self) -> float:
@@ -40,6 +42,7 @@ class Write(msgspec.Struct, frozen=True):
             "title": self.title,
             "outcome": self.outcome,
             **({"complaint": self.complaint} if self.complaint else {}),
+            **({"demo": True} if self.is_demo else {}),
             "by": approval and approval.by,
             "via": approval and approval.via,
             "who": approval and approval.who,

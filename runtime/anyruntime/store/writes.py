@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Approval, Record
 from anyruntime.model.runs import RunSummary
@@ -47,7 +49,14 @@ def page(
         is_beyond = beyond is None or (write.place < beyond if older else write.place > beyond)
         if is_beyond and _passes(write, wanted):
             found.append(write)
-    return sorted(found, key=lambda write: write.place, reverse=older)[:count]
+    found = sorted(found, key=lambda write: write.place, reverse=older)[:count]
+    demos = {run_id for run_id in {write.run for write in found} if _is_demo(store, run_id)}
+    return [replace(write, is_demo=write.run in demos) for write in found]
+
+
+def _is_demo(store: Store, run_id: str) -> bool:
+    query = "SELECT 1 FROM runs WHERE id = ? AND json_extract(options, '$.demo')"
+    return bool(store.execute(query, (run_id,)).fetchone())
 
 
 def _passes(write: Write, wanted: WriteFilter) -> bool:
