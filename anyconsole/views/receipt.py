@@ -8,6 +8,7 @@ from anyconsole.views.cards import Line, Tone, text_lines
 from anyruntime.client.traces import Entries, Section, Trace
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE
+from anyruntime.model.upkeep import UPKEEP
 
 _FEWEST_GROUPED = 3
 _NEAR_THE_END = 8
@@ -130,7 +131,7 @@ def _call_before_the_error(trace: Trace) -> list[Line]:
     if not (closing and closing.error):
         return []
     earlier = trace.before(closing.seq, _NEAR_THE_END, "story")
-    call = next((record for record in earlier if record.kind == "effect"), None)
+    call = next((it for it in earlier if it.kind == "effect" and it.name not in UPKEEP), None)
     if not (call and call.is_error) or (call.error and call.error.message in str(closing.error)):
         return []
     why = str(call.error) if call.error else labels.outcome(call)

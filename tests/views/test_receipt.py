@@ -121,3 +121,4 @@ def test_the_bad_call_before_an_error_is_named(home, server):
     assert "/denied → policy_denied: http.get is denied by" in note
     assert notes("http.get('URL/denied')") == []
     assert notes("http.get('URL/private')\nhttp.get('URL/fine')\n1 / 0") == []
+    assert notes("import missing") == []
