@@ -46,7 +46,7 @@ class WaitingList(Window[Waiting]):
         palette = self.palette
         name = drawing.fit([(labels.program_name(item.run), palette.strong)], 16)
         if not item.holds:
-            return [*name, (" Its next hold will stand here.", palette.faint)]
+            return [*name, (" Its next hold will stand here.", palette.plain)]
         first = item.holds[0]
         verb, subject = wording.of_question(first.question)
         more = f" and {len(item.holds) - 1} more" if len(item.holds) > 1 else ""
