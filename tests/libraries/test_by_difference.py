@@ -45,7 +45,9 @@ def native_packages(lock):
     versions = {release["name"]: release["version"] for release in lock["releases"]}
     named = [re.match(r"[\w-]+", each)[0].lower().replace("_", "-") for each in lock["requested"]]
     pins = [*lock["requested"], *(f"{name}=={versions[name]}" for name in named)]
-    cache = Path(os.environ["ANYCONSOLE_CACHE"])
+    # Not in our cache, all of which is searched whenever a program opens a hard link.
+    cache = Path(os.environ["ANYCONSOLE_CACHE"]).with_name(".venv-plain")
+    cache.mkdir(exist_ok=True)
     folder = cache / f"plain-{hashlib.sha256(f'{sys.version} {pins}'.encode()).hexdigest()[:16]}"
     with FileLock(cache / "plain.lock"):
         if not (folder / "whole").exists():
