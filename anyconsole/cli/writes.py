@@ -57,14 +57,7 @@ def writes_command(
         raise UsageError("choose one of --json and --csv.")
     client = connect()
     listing = client.writes.listing(since, None if run is None else client.runs.find(run), action)
-    if as_json or as_csv:
-        (_print_json if as_json else _print_csv)(listing)
-    elif not listing.after(None, 1):
-        tell("No writes.")
-    elif sys.stdout.isatty() and shutil.get_terminal_size().columns < _TABLE_COLUMNS:
-        _print_narrow(listing)
-    else:
-        _print_table(listing)
+    (_print_json if as_json else _print_csv if as_csv else _print_text)(listing)
 
 
 def _print_json(writes: Iterable[Write]) -> None:
@@ -93,13 +86,22 @@ def _cell(name: str, value: Any) -> str:
     return ";".join(f"'{it}" if it.lstrip('" ').startswith(_FORMULA_MARKS) else it for it in pieces)
 
 
+def _print_text(writes: Iterable[Write]) -> None:
+    is_narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < _TABLE_COLUMNS
+    rest, is_empty = iter(writes), True
+    while part := list(islice(rest, _TABLE_ROWS)):
+        (_print_narrow if is_narrow else _print_table)(part)
+        is_empty = False
+    if is_empty:
+        tell("No writes.")
+
+
 def _print_table(writes: Iterable[Write]) -> None:
     rows = (
         (words.when(it), it.run, it.seq or "", it.outcome, words.decider(it), words.title(it))
         for it in writes
     )
-    while part := list(islice(rows, _TABLE_ROWS)):
-        print_table(("WHEN", "RUN", "SEQ", "OUTCOME", "DECIDED BY", "WRITE"), part)
+    print_table(("WHEN", "RUN", "SEQ", "OUTCOME", "DECIDED BY", "WRITE"), rows)
 
 
 def _print_narrow(writes: Iterable[Write]) -> None:

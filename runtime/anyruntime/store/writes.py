@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, NamedTuple
-
-from msgspec.structs import replace
 
 from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Approval, Record
@@ -49,14 +48,7 @@ def page(
         is_beyond = beyond is None or (write.place < beyond if older else write.place > beyond)
         if is_beyond and _passes(write, wanted):
             found.append(write)
-    found = sorted(found, key=lambda write: write.place, reverse=older)[:count]
-    demos = {run_id for run_id in {write.run for write in found} if _is_demo(store, run_id)}
-    return [replace(write, is_demo=write.run in demos) for write in found]
-
-
-def _is_demo(store: Store, run_id: str) -> bool:
-    query = "SELECT 1 FROM runs WHERE id = ? AND json_extract(options, '$.demo')"
-    return bool(store.execute(query, (run_id,)).fetchone())
+    return sorted(found, key=lambda write: write.place, reverse=older)[:count]
 
 
 def _passes(write: Write, wanted: WriteFilter) -> bool:
@@ -83,7 +75,8 @@ def _recorded(
     given = {sql: values for sql, values in conditions.items() if values}
     way = "DESC" if older else "ASC"
     rows = store.execute(
-        "SELECT at, run, seq, action, id, program FROM real_writes CROSS JOIN runs ON no = run "
+        "SELECT at, run, seq, action, id, program, json_extract(options, '$.demo') "
+        "FROM real_writes CROSS JOIN runs ON no = run "
         f"WHERE {' AND '.join(given) or 1} ORDER BY at {way}, run {way}, seq {way} LIMIT ?",
         (*(value for values in given.values() for value in values), count),
     ).fetchall()
@@ -93,8 +86,9 @@ def _recorded(
             *(run_id, program, seq, action),
             *(title_of_record(record).text, record.outcome or "unknown", record.approval),
             _complaint(record),
+            bool(is_demo),
         )
-        for at, run_no, seq, action, run_id, program in rows
+        for at, run_no, seq, action, run_id, program, is_demo in rows
         if (record := Records(store, run_no).row(seq))
     ]
 
@@ -113,13 +107,15 @@ def _unsettled(store: Store) -> Iterator[Write]:
     """Those that wait, those on their way, and those that were cut off."""
     for run in runs.select_runs(store, _UNSETTLED):
         waiting = {hold.position: hold for hold in holds.unclosed(store, run.id)}
+        options = runs.options_of(store, run)
+        write = partial(Write, is_demo=bool(options and options.demo))
         seq = _AFTER_EVERY_SEQ
         for position, intent in intents.open_intents(store, run.no).items():
             is_asked_about = waiting.pop(position, None) is not None
             place = (intent.at or run.started_at + run.duration_ms / 1000, run.no, seq := seq + 1)
             outcome: Standing = "approved" if run.is_live and not is_asked_about else "unknown"
             title = title_of_intent(intent).text
-            yield Write(
+            yield write(
                 place, run.id, run.program, None, intent.action, title, outcome, intent.approval
             )
         for hold in waiting.values():
@@ -127,7 +123,7 @@ def _unsettled(store: Store) -> Iterator[Write]:
             if facts.mutates and not facts.housekeeping and hold.question.reason not in PROMPTS:
                 place = (hold.created_at, run.no, seq := seq + 1)
                 title = title_of(facts, hold.question.input).text
-                yield Write(place, run.id, run.program, None, facts.action, title, *_standing(hold))
+                yield write(place, run.id, run.program, None, facts.action, title, *_standing(hold))
 
 
 def _standing(hold: Hold) -> tuple[Standing, Approval | None]:
