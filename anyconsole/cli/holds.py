@@ -54,10 +54,8 @@ def pending_command(approved: bool, as_json: bool) -> None:
             say(f"  {line}")
         if hold.answer:
             say("  " + ("Its run is coming to it." if run.is_live else _how_to_go_on(run)))
-        elif hold.question.reason == "outcome_unknown":
+        elif hold.question.reason in ("outcome_unknown", "secret"):
             say(f"  {how_to_decide(hold)}")
-        elif hold.question.reason == "secret":
-            say("  It needs this key. Paste it in the inbox: run `anyconsole`, then press i.")
         say()
     if not (found or unsent):
         say("Nothing is waiting.")

@@ -88,6 +88,8 @@ def reason_lines(hold: Hold) -> list[Line]:
 
 def how_to_decide(hold: Hold) -> str:
     """From a terminal with no console."""
+    if hold.question.reason == "secret":
+        return "It needs this key. Paste it in the inbox: run `anyconsole`, then press i."
     if hold.question.reason != "outcome_unknown":
         return f"decide: anyconsole approve|deny {hold.id}"
     return (
