@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Other makers' agents run with no network but loopback.
 OFFLINE := bwrap --unshare-net --dev-bind / /
 
-.PHONY: demo test test-long test-agents kill-sweep mcp-parts services check-catalogs lint bench install-matrix screenshots reference
+.PHONY: demo test test-long test-agents kill-sweep mcp-parts frameworks services check-catalogs lint bench install-matrix screenshots reference
 
 demo: .venv/.runtime
 	$(BIN)/anyconsole demo
@@ -13,16 +13,18 @@ demo: .venv/.runtime
 test: .venv/.dev tests/support/oidc/node_modules
 	$(BIN)/pytest -n auto -q
 
-test-long: .venv/.dev mcp-parts services .venv-node
+test-long: .venv/.dev tests/support/oidc/node_modules mcp-parts frameworks services .venv-node
 	$(BIN)/pytest -m long -q
 
-test-agents: .venv/.dev tests/support/agents/node_modules
+test-agents: .venv/.dev mcp-parts tests/support/agents/node_modules
 	$(OFFLINE) $(BIN)/pytest -m agents -q
 
 kill-sweep: .venv/.dev
 	$(BIN)/python -m tests.sweep $(POINTS)
 
 mcp-parts: .venv-mcp/.installed tests/support/mcp_parts/node_modules
+
+frameworks: .venv-frameworks/.installed
 
 services: .venv-gitea/bin/gitea tests/support/specs/node_modules
 
@@ -36,10 +38,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	for program in runtime/anyruntime/guest/programs/*/; do $(BIN)/mypy "$$program"*.py || exit; done
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/python -m scripts.command_reference | diff docs/commands.md - \
-		|| { echo "docs/commands.md is out of date: run make reference"; exit 1; }
+	$(BIN)/python -m scripts.command_reference | diff docs/reference/commands.md - \
+		|| { echo "docs/reference/commands.md is out of date: run make reference"; exit 1; }
 
-bench: .venv/.runtime .venv-peers/.installed
+bench: .venv/.dev .venv-peers/.installed .venv-mitmproxy/bin/mitmdump
 	$(BIN)/python -m benchmarks $(ONLY)
 
 install-matrix: .venv/.dev
@@ -49,7 +51,7 @@ screenshots: .venv/.dev tests/support/agents/node_modules
 	$(OFFLINE) $(BIN)/python -m scripts.screenshots
 
 reference: .venv/.dev
-	$(BIN)/python -m scripts.command_reference > docs/commands.md
+	$(BIN)/python -m scripts.command_reference > docs/reference/commands.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -71,6 +73,16 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv-mcp
 	.venv-mcp/bin/python -m pip install --quiet --requirement $<
 	touch $@
+
+.venv-frameworks/.installed: tests/sandbox/frameworks.txt | .venv/.dev
+	$(PYTHON) -m venv --without-pip .venv-frameworks
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-frameworks --requirement $<
+	touch $@
+
+# It needs Python 3.12.
+.venv-mitmproxy/bin/mitmdump: | .venv/.dev
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-mitmproxy" --channel conda-forge python=3.12
+	$(BIN)/uv pip install --quiet --python .venv-mitmproxy/bin/python 'mitmproxy>=12,<13'
 
 # MCP's conformance suite needs a newer Node than Debian's. Without micromamba, it gets yours.
 .venv-node:

@@ -11,7 +11,9 @@ def sequence(text: str) -> str:
     """A terminal that does not know the sequence ignores it."""
     # A semicolon would start another field, and in OSC 9 another command.
     words = displayable(text[:_LONGEST]).replace(";", ",")
-    knows_only_777 = "VTE_VERSION" in os.environ or os.environ.get("TERM", "").startswith("rxvt")
+    knows_only_777 = os.environ.get("TERM", "").startswith("rxvt") or any(
+        name in os.environ for name in ("KONSOLE_VERSION", "VTE_VERSION")
+    )
     alert = (
         f"\x1b]777;notify;anyconsole;{words}\a"
         if knows_only_777

@@ -8,8 +8,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from anyruntime.drivers.program.cage import ensure_interpreter
-from benchmarks import cage, console, effects, growth, hooks, packages, relay, trials, writes
+from anyruntime.drivers.program.cage.interpreter import ensure_interpreter
+from benchmarks import (
+    cage,
+    console,
+    effects,
+    growth,
+    history,
+    hooks,
+    packages,
+    relay,
+    sandbox,
+    trials,
+    writes,
+)
 from benchmarks.measuring import CHECKOUT, Bench
 
 SECTIONS = {
@@ -17,10 +29,12 @@ SECTIONS = {
     "growth": growth.measure,
     "trials": trials.measure,
     "writes": writes.measure,
+    "history": history.measure,
     "console": console.measure,
     "hooks": hooks.measure,
     "relay": relay.measure,
     "cage": cage.measure,
+    "sandbox": sandbox.measure,
     "packages": packages.measure,
 }
 

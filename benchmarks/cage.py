@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from anyruntime.drivers.program.cage import ensure_interpreter
+from anyruntime.drivers.program.cage.interpreter import ensure_interpreter
 from benchmarks.measuring import Bench, Line, duration, medians, timed, versus
 
 WORKLOADS = {

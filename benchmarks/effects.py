@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from benchmarks.floor import seconds_per_crossing
+from benchmarks.floor import seconds_per_bare_write, seconds_per_crossing
 from benchmarks.measuring import (
     ANYCONSOLE,
     CHECKOUT,
@@ -98,6 +98,7 @@ def measure(bench: Bench) -> Iterator[Line]:
             own_floor=lambda: seconds_per_crossing(home.places, READS, stock=False),
             post=lambda: _in_the_cage(home, url, _POST),
             bare_post=lambda: _on_bare_httpx(url, _POST),
+            write_floor=lambda: seconds_per_bare_write(home.places, REQUESTS),
             get=lambda: _in_the_cage(home, url, _GET),
             bare_get=lambda: _on_bare_httpx(url, _GET),
             guarded=lambda: timed(lambda: home.value(clock_readings(READS), guard=True)) / READS,
@@ -123,6 +124,8 @@ def measure(bench: Bench) -> Iterator[Line]:
     yield Line("An allowed POST, and one on bare httpx", versus(each["post"], each["bare_post"]))
     yield faster(2.5, "write", "dbos", "What it adds, times cheaper than a DBOS step")
     yield faster(1.2, "write", "langgraph", "What it adds, times cheaper than a LangGraph task")
+    floor = within(0, "write", "write_floor", "What it adds, over two bare commits and one fsync")
+    yield floor._replace(target="", is_met=None)
     yield Line("A GET, and one on bare httpx", versus(each["get"], each["bare_get"]))
     yield faster(14.7, "read", "langgraph", "A clock read, times faster than a LangGraph task")
     yield within(1.6, "read", "floor", "A clock read, over the floor")

@@ -10,8 +10,10 @@ from unittest.mock import patch
 
 from wasmtime.component import Linker
 
-from anyruntime.drivers.program.cage import Cage, ensure_interpreter
+from anyruntime.drivers.program.cage import Cage
+from anyruntime.drivers.program.cage.interpreter import ensure_interpreter
 from anyruntime.places import Places
+from anyruntime.posix.files import sync_file
 from benchmarks.measuring import clock_readings
 
 
@@ -45,7 +47,7 @@ def seconds_per_crossing(places: Places, count: int, *, stock: bool) -> float:
     cage = Cage(ensure_interpreter(places.cache), seed="00", clock=0, fuel=10**12, memory_mib=256)
     with (
         closing(sqlite3.connect(places.data / "floor.db", isolation_level=None)) as store,
-        patch("anyruntime.drivers.program.cage.cage.Crossing", _StockCrossing)
+        patch("anyruntime.drivers.program.cage.Crossing", _StockCrossing)
         if stock
         else nullcontext(),
     ):
@@ -56,3 +58,20 @@ def seconds_per_crossing(places: Places, count: int, *, stock: bool) -> float:
         ending = cage.run("a.py", {}, door)
         assert ending.error is None, ending.error
         return (time.perf_counter() - started) / count
+
+
+def seconds_per_bare_write(places: Places, count: int) -> float:
+    """The least that a durable write could add: two commits of one row, and one fsync."""
+    path = places.data / "write_floor.db"
+    with closing(sqlite3.connect(path, isolation_level=None)) as store:
+        store.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+            "CREATE TABLE IF NOT EXISTS writes (intent, outcome)"
+        )
+        with open(f"{path}-wal", "rb") as log:
+            started = time.perf_counter()
+            for number in range(count):
+                row = store.execute("INSERT INTO writes VALUES (?, NULL)", (number,)).lastrowid
+                sync_file(log.fileno(), data_only=True)
+                store.execute("UPDATE writes SET outcome = 'changed' WHERE rowid = ?", (row,))
+            return (time.perf_counter() - started) / count

@@ -27,7 +27,9 @@ def measure(bench: Bench) -> Iterator[Line]:
 
         def before(use: dict[str, object]) -> float:
             use["tool_use_id"] = str(next(ids))
-            return seconds(agent.command(), agent.event("PreToolUse", **use), b'"allow"')
+            # A read that passes is left to the agent's own checks, with an empty answer.
+            expected = b"" if use is read else b'"allow"'
+            return seconds(agent.command(), agent.event("PreToolUse", **use), expected)
 
         def after(use: dict[str, object]) -> float:
             return seconds(agent.command(), agent.event("PostToolUse", **use, tool_response="x"))

@@ -35,6 +35,7 @@ def _fill(home: Home, records: int) -> None:
         for at in range(1, records // _RUN_RECORDS):
             no = copy("runs", "no", no="NULL", id=f"'run_{at}'", started_at=f"started_at - {at}")
             copy("records", "run", run=str(no))
+            copy("ledger", "run", run=str(no), at=f"at - {at}")
 
 
 def _first_page(home: Home) -> None:

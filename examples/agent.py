@@ -1,6 +1,6 @@
 """Read a to-do list, and send a reminder for what is overdue.
 
-python examples/todo_server.py &
+python3 examples/todo_server.py &
 anyconsole run examples/agent.py
 """
 

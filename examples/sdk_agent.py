@@ -3,7 +3,7 @@
 # ///
 """An agent on the OpenAI SDK. Nothing in it is anyconsole's, so plain Python runs it too.
 
-python examples/todo_server.py &
+python3 examples/todo_server.py &
 anyconsole run examples/sdk_agent.py
 
 The to-do server plays the model from a script. For a real one, write `client = OpenAI()`.

@@ -1,4 +1,7 @@
-"""Something for the examples to talk to. Run it with plain Python: todo_server.py [PORT]."""
+"""Something for the examples to talk to. Run it with plain Python: todo_server.py [PORT].
+
+`curl localhost:8765/received` lists the writes that have reached it.
+"""
 
 import json
 import sys
@@ -8,7 +11,8 @@ TODOS = [
     {"id": 1, "title": "Renew the certificate", "overdue": True},
     {"id": 2, "title": "Water the plants", "overdue": False},
 ]
-PAGES = {"/todos": TODOS, **{f"/todos/{item['id']}": item for item in TODOS}}
+RECEIVED = []
+PAGES = {"/todos": TODOS, "/received": RECEIVED, **{f"/todos/{item['id']}": item for item in TODOS}}
 
 
 def play_the_model(messages):
@@ -32,6 +36,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/v1/chat/completions":
             self.reply(200, play_the_model(json.loads(body)["messages"]))
         else:
+            RECEIVED.append(f"{self.command} {self.path}")
             self.reply(201, {"received": body.decode()})
 
     do_PUT = do_POST
@@ -40,7 +45,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps(value).encode())
+        self.wfile.write(json.dumps(value).encode() + b"\n")
+
+    def log_message(self, *arguments):
+        """Stay quiet, since the console may be drawing in this terminal."""
 
 
 if __name__ == "__main__":

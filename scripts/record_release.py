@@ -71,7 +71,8 @@ def record(release: Path, scratch: Path) -> None:
         export = "".join(client.history.export(client.runs.find(exported)))
     shutil.rmtree(release, ignore_errors=True)
     shutil.copytree(places.blobs, release / "blobs", copy_function=shutil.copyfile)
-    for name, text in {"export.jsonl": export, "store.sql": _dump(places.store)}.items():
+    dumps = {"store.sql": _dump(places.store), "history.sql": _dump(places.data / "history.db")}
+    for name, text in {"export.jsonl": export, **dumps}.items():
         portable = text.replace(str(workspace), WORKSPACE)
         for path in own_paths:
             assert path not in portable and path.encode().hex().upper() not in portable, path

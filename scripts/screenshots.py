@@ -20,7 +20,7 @@ SIZE = (132, 34)
 
 
 async def save(ui: Driver, name: str) -> None:
-    if "┏━" in ui.text:
+    if "┏━" in ui.text or "╔═" in ui.text:
         await ui.read()
     ui.app.clear_notifications()
     await ui.pilot.pause(0.3)

@@ -23,9 +23,14 @@ for name in ("DBUS_SESSION_BUS_ADDRESS", "NO_COLOR", "VISUAL", "EDITOR"):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "long: takes minutes, so only `make test-long` runs it")
+    config.addinivalue_line("markers", "long: is slow, so only `make test-long` runs it")
     config.addinivalue_line("markers", "agents: runs real agents, so only `make test-agents` does")
     config.option.markexpr = config.option.markexpr or "not long and not agents"
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait on a terminal or a timeout."""
+    return len(os.sched_getaffinity(0)) + 1 if hasattr(os, "sched_getaffinity") else None
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +52,15 @@ def home(_own_home, tmp_path, monkeypatch):
     monkeypatch.chdir(workspace)
     with Home(workspace) as home:
         yield home
+
+
+@pytest.fixture
+def lab(monkeypatch):
+    """A home like `home`, of an ordinary user, on a private network. See tests/support/lab.py."""
+    from tests.support.lab import open_lab
+
+    with open_lab(monkeypatch) as lab:
+        yield lab
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from anyconsole.cli.connection import connect
-from anyconsole.cli.launch import launch, opens_console, run_options
-from anyconsole.cli.output import tell
+from anyconsole.cli.common import connect, tell
+from anyconsole.cli.launch import env_option, launch, opens_console, run_options
 from anyruntime.client.models import PROVIDERS
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import OnAsk
+from anyruntime.model.runs import NEW_CHAT
 
 PROGRAM = "anyconsole:toolcaller@v1"
 
@@ -34,6 +34,7 @@ PROGRAM = "anyconsole:toolcaller@v1"
     metavar="TOKENS",
     help="Keep each request within this.  [default: 120000]",
 )
+@env_option
 @run_options
 def chat_command(
     task: str | None,
@@ -60,7 +61,7 @@ def chat_command(
         "task": task,
     }
     args = {name: value for name, value in given.items() if value} | {"interactive": interactive}
-    start = client.starts.bundled(PROGRAM, args=args, title=task or "Chat", **settings)
+    start = client.starts.bundled(PROGRAM, args=args, title=task or NEW_CHAT, **settings)
     client.models.remember(choice)
     if not model:
         tell(f"Using {' at '.join(filter(None, choice))}; --model changes that.")

@@ -4,8 +4,7 @@ import json
 
 import click
 
-from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_json, print_table, say, tell
+from anyconsole.cli.common import connect, json_option, print_json, print_table, say, tell
 from anyconsole.display import displayable
 from anyruntime.model.errors import UsageError
 from anyruntime.model.values import parse

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from anyconsole.cli.common import BuildProgress, connect, tell
 from anyconsole.cli.completion import run_ids
-from anyconsole.cli.connection import connect
-from anyconsole.cli.output import tell
-from anyconsole.cli.progress import BuildProgress
 from anyruntime.client import Client
 from anyruntime.client.system import on_termination
 from anyruntime.model.errors import UsageError
@@ -29,7 +27,7 @@ _RECEIPT_ENTRIES = 5
 @click.argument("run", shell_complete=run_ids)
 def open_command(run: str) -> None:
     """Show one run in the console, live or past."""
-    open_console(connect().runs.find(run).id)
+    open_console(connect().runs.find_original(run).id)
 
 
 def open_console(run_id: str | None = None) -> None:

@@ -9,9 +9,7 @@ from typing import Literal, NamedTuple
 import click
 
 from anyconsole import alerts
-from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_json, say
-from anyconsole.cli.progress import BuildProgress
+from anyconsole.cli.common import BuildProgress, connect, json_option, print_json, say
 from anyconsole.views import figures
 from anyruntime.client import Client
 from anyruntime.model.errors import UsageError
@@ -130,6 +128,12 @@ def _shell(client: Client) -> str:
     return "commands are confined by bubblewrap"
 
 
+def _sandbox(client: Client) -> str:
+    if problem := client.machine.sandbox_problem():
+        raise Limited(problem)
+    return "starts, with a network of its own"
+
+
 _CHECKS: dict[str, Callable[[Client], str]] = {
     "interpreter": _interpreter,
     "store": _store,
@@ -142,6 +146,7 @@ _CHECKS: dict[str, Callable[[Client], str]] = {
     "browser": _browser,
     "proxy": _proxy,
     "shell": _shell,
+    "sandbox": _sandbox,
     "notify": _notify,
 }
 

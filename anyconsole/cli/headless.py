@@ -6,19 +6,19 @@ import time
 from contextlib import suppress
 
 from anyconsole import alerts
-from anyconsole.cli.output import print_json, tell
-from anyconsole.cli.progress import BuildProgress
+from anyconsole.cli.common import BuildProgress, print_json, tell
 from anyconsole.display import displayable
-from anyconsole.views import labels, wording
+from anyconsole.views import figures, labels, wording
 from anyruntime.client import Client
 from anyruntime.client.starts import OwnRun, Start
 from anyruntime.client.system import has_input, on_termination
+from anyruntime.model.facts import KeyForHost
 from anyruntime.model.front_end import FrontEnd, InputQuestion, OnAsk
 from anyruntime.model.holds import PROMPTS, Hold
-from anyruntime.model.record import Failure, Record
+from anyruntime.model.record import Failure, Record, SandboxAdvice
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
-from anyruntime.model.upkeep import UPKEEP
+from anyruntime.model.titles import words_of
 
 
 class Terminal(FrontEnd):
@@ -29,6 +29,7 @@ class Terminal(FrontEnd):
         self.own: OwnRun | None = None
         self.can_alert = os.isatty(2)
         self.takes_input = on_ask == "wait"
+        self._had_ctrl_c = False
 
     def _tell(self, text: str) -> None:
         try:
@@ -40,6 +41,16 @@ class Terminal(FrontEnd):
                 self.own.interrupt("its output was closed")
 
     printed = notice = _tell
+
+    def signalled(self, name: str) -> None:
+        """End the run once the write under way has its answer. A second Ctrl-C does not wait."""
+        assert self.own is not None
+        self.own.interrupt(f"stopped by {name}", at_once=name == "SIGINT" and self._had_ctrl_c)
+        if name == "SIGINT" and not self._had_ctrl_c and self.own.is_writing:
+            # Not through sys.stderr, whose lock the interrupted code may hold.
+            with suppress(OSError):
+                os.write(2, b"Stopping as the write under way ends. Ctrl-C again cuts it off.\n")
+        self._had_ctrl_c |= name == "SIGINT"
 
     def alert(self, text: str) -> None:
         with suppress(OSError):
@@ -59,9 +70,11 @@ class Terminal(FrontEnd):
             return b""
 
     def held(self, hold: Hold) -> None:
-        from anyconsole.views.cards import how_to_decide
+        from anyconsole.views.cards import describe_hold, how_to_decide
 
         question = hold.question
+        if isinstance(question.facts.subject, KeyForHost):
+            self._tell(f"held: {describe_hold(hold).title}\n  {how_to_decide(hold)}")
         if question.reason in PROMPTS:
             return
         lines = [f"held: {displayable(str(wording.of_question(question)))}"]
@@ -78,9 +91,11 @@ class Terminal(FrontEnd):
             verdict = "unknown" if meta.uncertain else "failed"
             line = f"{verdict}: {label} ({wording.failure(record.error)})"
         elif record.name == "bao.status":
-            if not (status := labels.call_parts("", input)[1]):
+            if not (status := words_of("", input).subject):
                 return
             line = f"status: {status}"
+        elif record.outcome == "queued":
+            line = f"queued: {label}"
         elif meta.dry_run or meta.mocked:
             line = f"not sent: {label}"
         else:
@@ -94,14 +109,14 @@ def _is_quiet(record: Record) -> bool:
     """Upkeep that is no news. If a failed import ends the run, the run's own error says so."""
     if record.name == "oauth.refresh":
         return not record.error
-    return record.name in UPKEEP and bool(record.error) and not record.is_refused
+    return record.is_upkeep and bool(record.error) and not record.is_refused
 
 
 def run_headless(client: Client, start: Start, on_ask: OnAsk) -> Result:
     terminal = Terminal(on_ask)
     with BuildProgress() as progress:
         terminal.own = own = client.starts.claim(start, terminal, progress.show)
-    with on_termination(lambda name: own.interrupt(f"stopped by {name}")):
+    with on_termination(terminal.signalled):
         own.begin()
         result = own.wait()
     is_parked_chat = result.status == "parked" and labels.is_chat(own.run)
@@ -109,13 +124,32 @@ def run_headless(client: Client, start: Start, on_ask: OnAsk) -> Result:
         terminal.notice(said)
     if result.error:
         terminal.notice(epilogue(result, own))
-    if start.options.dry_run and client.plans.exists(client.runs.get(own.run.id)):
-        terminal.notice(f"Review and make these writes with: anyconsole apply {own.run.id}")
+    if advice := about_plan(client, own.start, result):
+        terminal.notice(advice)
     try:
         print_json(result.as_json())
     except OSError:
         sys.stdout = None
     return result
+
+
+def about_plan(client: Client, start: Start, result: Result) -> str | None:
+    """Say what a run has left to review, or what it has sent of a queue."""
+    if start.options.queued_by and result.status == "ok":
+        sent = figures.counted(len(result.value["sent"]), "queued write")
+        return f"Sent {sent}." if result.value["sent"] else "Nothing was left to send."
+    if not (result.queued or start.options.dry_run):
+        return None
+    run = client.runs.get(result.run_id)
+    if result.queued:
+        count = client.traces.of(run).count_queued()
+        return wording.of_queue(run, count) if count else None
+    if not client.plans.exists(run):
+        return None
+    advice = f"Review and make these writes with: anyconsole apply {run.id}"
+    if result.status == "ok":
+        return advice
+    return f"The dry run did not finish, so its plan is partial. {advice}"
 
 
 def _last_words(client: Client, run: RunSummary) -> str:
@@ -139,8 +173,10 @@ def epilogue(result: Result, own: OwnRun) -> str:
         from anyconsole.views.text_diffs import divergence
 
         text = "\n".join(line.body for line in divergence(failure))
+    if advice := error.get("sandbox"):
+        text += f"\n{SandboxAdvice(**advice)}"
     options, mode = own.start.options, own.start.mode
     can_resume = mode != "replay" and not (options.dry_run or options.demo)
-    if can_resume and result.status in ("parked", "interrupted"):
+    if can_resume and own.run.abilities.can_resume and result.status in ("parked", "interrupted"):
         text += f"\nGo on with: anyconsole resume {result.run_id}"
     return text

@@ -1,17 +1,17 @@
-"""`pending`, `approve` and `deny`: holds, from any terminal."""
+"""`pending`, `approve`, `deny`, `send` and `stop`: answering a run from any terminal."""
 
 import time
 from pathlib import Path
 
 import click
 
-from anyconsole.cli.completion import files, hold_ids
-from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_json, say, tell
-from anyconsole.views import figures
+from anyconsole.cli.common import connect, json_option, print_json, say, tell
+from anyconsole.cli.completion import files, hold_ids, run_ids
+from anyconsole.display import displayable
+from anyconsole.views import figures, labels, wording
 from anyconsole.views.cards import describe_hold, how_to_decide
 from anyruntime.client import Client
-from anyruntime.client.holds import Answer, Approve, Deny, MarkDone
+from anyruntime.client.holds import Answer, Approve, MarkDone, Refuse
 from anyruntime.client.system import read_text
 from anyruntime.model.errors import UsageError
 from anyruntime.model.holds import Hold
@@ -25,11 +25,16 @@ resume_option = click.option(
 
 
 @click.command("pending")
+@click.argument("terms", metavar="[FILTER]", nargs=-1)
 @click.option("--approved", is_flag=True, help="List only what is approved and not yet sent.")
 @json_option
-def pending_command(approved: bool, as_json: bool) -> None:
-    """List what waits for your decision, in every run, and what is approved and not yet sent."""
+def pending_command(terms: tuple[str, ...], approved: bool, as_json: bool) -> None:
+    """List what waits for your decision, in every run, and what is approved and not yet sent.
+
+    FILTER chooses the runs, as for `ls`: folder:. keeps those of this folder.
+    """
     client = connect()
+    listing = client.runs.listing(" ".join(terms))
     client.runs.notice_crashes()
     unsent = client.holds.approved()
     found = [] if approved else client.holds.pending()
@@ -39,7 +44,14 @@ def pending_command(approved: bool, as_json: bool) -> None:
             tell(
                 f"{run.id} ended while sending a write. `anyconsole resume {run.id}` asks about it."
             )
+    chosen = {it.run for it in (*found, *unsent) if listing.current(client.runs.get(it.run))}
+    found, unsent = ([it for it in each if it.run in chosen] for each in (found, unsent))
+    if found or unsent:
+        found, unsent = client.clues.added_to(found), client.clues.added_to(unsent)
+    queues = [it for it in client.runs.with_queues() if not approved and listing.current(it.run)]
     if as_json:
+        for queue in queues:
+            tell(wording.of_queue(*queue))
         # A script decides each hold of this list, so the approved ones have a list of their own.
         print_json([hold.as_json() for hold in (unsent if approved else found)])
         if unsent and not approved:
@@ -48,7 +60,8 @@ def pending_command(approved: bool, as_json: bool) -> None:
         return
     for hold in (*found, *unsent):
         run = client.runs.get(hold.run)
-        say(f"{hold.id}  {run.id} ({run.status})  {figures.age(hold.created_at)}")
+        name = displayable(labels.compact(labels.run_name(run), 80))
+        say(f"{hold.id}  {run.id} ({run.status})  {figures.age(hold.created_at)}  {name}")
         card = describe_hold(hold)
         for line in (card.title, *(line.text for line in card.lines)):
             say(f"  {line}")
@@ -57,7 +70,12 @@ def pending_command(approved: bool, as_json: bool) -> None:
         elif hold.question.reason in ("outcome_unknown", "secret"):
             say(f"  {how_to_decide(hold)}")
         say()
-    if not (found or unsent):
+    for run, count in queues:
+        name = displayable(labels.compact(labels.run_name(run), 80))
+        say(f"{run.id} ({run.status})  {figures.age(run.started_at)}  {name}")
+        say(f"  {wording.of_queue(run, count)}")
+        say()
+    if not (found or unsent or queues):
         say("Nothing is waiting.")
 
 
@@ -70,14 +88,22 @@ def pending_command(approved: bool, as_json: bool) -> None:
     help="Send the JSON payload in this file instead.",
 )
 @click.option("--done", is_flag=True, help="Record that an uncertain write had happened.")
+@click.option(
+    "--always", is_flag=True, help="Let an unbound key go to that host in later runs too."
+)
 @resume_option
-def approve_command(id: str, edit: str | None, done: bool, resume: bool) -> None:
+def approve_command(id: str, edit: str | None, done: bool, always: bool, resume: bool) -> None:
     """Let a held call go ahead."""
     if edit and done:
         raise UsageError("--done sends nothing, so it cannot go with --edit.")
+    if always and (edit or done):
+        raise UsageError("--always answers where a key may go, so not with --edit or --done.")
     client, text = connect(), read_text(Path(edit)) if edit else None
     hold = client.holds.find(id)
-    if done:
+    if always:
+        client.secrets.allow_always(hold)
+        tell(f"Approved for good: {hold.id}. `anyconsole secret ls` lists it.")
+    elif done:
         _decide(client, hold, MarkDone(), "Marked as done", resume)
     else:
         edited = None if text is None else client.holds.check_edit(hold, text)
@@ -91,7 +117,7 @@ def approve_command(id: str, edit: str | None, done: bool, resume: bool) -> None
 def deny_command(id: str, reason: str | None, resume: bool) -> None:
     """Refuse a held call."""
     client = connect()
-    _decide(client, client.holds.find(id), Deny(reason), "Denied", resume)
+    _decide(client, client.holds.find(id), Refuse(reason), "Denied", resume)
 
 
 def _decide(client: Client, hold: Hold, answer: Answer, verb: str, resume: bool) -> None:
@@ -120,3 +146,29 @@ def _once_settled(client: Client, hold: Hold) -> RunSummary:
 
 def _how_to_go_on(run: RunSummary) -> str:
     return f"Go on with: anyconsole resume {run.id}"
+
+
+@click.command("send")
+@click.argument("run", shell_complete=run_ids)
+@click.argument("text")
+def send_command(run: str, text: str) -> None:
+    """Put a message in a run's mailbox."""
+    runs = connect().runs
+    found = runs.find(run)
+    runs.send(found, text)
+    later = "" if found.is_live else f" It is {found.status}, and reads its mail once resumed."
+    tell(f"Sent to {found.id}.{later}")
+
+
+@click.command("stop")
+@click.argument("run", shell_complete=run_ids)
+@click.option("--hard", is_flag=True, help="End it now, whatever the program is doing.")
+def stop_command(run: str, hard: bool) -> None:
+    """Ask a run to stop, or end it."""
+    runs = connect().runs
+    found = runs.find(run)
+    runs.stop(found, hard=hard)
+    if hard:
+        tell(f"Stopped {found.id}.")
+    else:
+        tell(f"Asked {found.id} to stop. If its program reads no mail, add --hard.")

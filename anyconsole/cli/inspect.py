@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from anyconsole.cli.output import json_option, print_json, say
+from anyconsole.cli.common import json_option, print_json, say
 from anyconsole.display import displayable
 from anyruntime.client.inspection import Inspection, inspect_effect
 from anyruntime.model.errors import UsageError
@@ -95,13 +95,13 @@ def _show(it: Inspection) -> None:
     ]
     rows = [
         ("action", it.action),
-        ("side effect", _yes_or_no(it.side_effect)),
+        ("writes", _yes_or_no(it.side_effect)),
         ("runnable", _yes_or_no(it.runnable)),
         ("parsed", _yes_or_no(it.parsed)),
         *([("because", it.why_unparsed)] if it.why_unparsed else []),
         ("help", _yes_or_no(it.help)),
         *(("" if index else "flags", flag) for index, flag in enumerate(flags or ["none"])),
-        ("class", it.effect_class),
+        ("class", "write" if it.effect_class == "mutate" else it.effect_class),
         ("capability", it.capability),
         ("decision", f"{it.decision} ({_why(it)})"),
         *([("hint", it.hint)] if it.hint else []),

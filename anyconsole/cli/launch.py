@@ -43,15 +43,32 @@ headless_option = click.option(
     "--headless", is_flag=True, help="No app. Implied when stdout is not a terminal."
 )
 
-watching_options = _stacked(
-    headless_option,
-    click.option(
+
+def _queue_apart(context: click.Context, option: click.Parameter, value: str) -> object:
+    """Queueing is a setting of the run, which a resume keeps. Other holds go as by default."""
+    if value != "queue":
+        return value
+    context.params["queue"] = True
+    return option.default
+
+
+def _on_ask_option(choices: list[str], help: str) -> Callable[[F], F]:
+    if "queue" in choices:
+        help += " With queue, requests and MCP calls wait as one list for `apply`."
+    return click.option(
         "--on-ask",
-        type=click.Choice(["park", "wait", "deny"]),
-        default="park",
+        type=click.Choice(choices),
+        default=choices[0],
         show_default=True,
-        help="What a headless run does at a hold.",
-    ),
+        callback=_queue_apart,
+        help=help,
+    )
+
+
+_AT_A_HOLD = "What a headless run does at a hold."
+watching_options = _stacked(headless_option, _on_ask_option(["park", "wait", "deny"], _AT_A_HOLD))
+queueing_options = _stacked(
+    headless_option, _on_ask_option(["park", "wait", "deny", "queue"], _AT_A_HOLD)
 )
 
 _policy_option = click.option(
@@ -74,27 +91,16 @@ _safeguard_options = _stacked(
 )
 
 outside_options = _stacked(
-    click.option(
-        "--on-ask",
-        type=click.Choice(["wait", "deny"]),
-        default="wait",
-        show_default=True,
-        help="Whether a hold waits for a console or `approve`, or is refused at once.",
+    _on_ask_option(
+        ["wait", "deny", "queue"],
+        "Whether a hold waits for a console or `approve`, or is refused at once.",
     ),
     _policy_option,
     _safeguard_options,
 )
 """For a run whose calls come from an agent outside the cage."""
 
-limit_options = _stacked(
-    _policy_option,
-    click.option(
-        "--fuel",
-        type=click.IntRange(1, 2**63 - 1),
-        metavar="N",
-        help="Computation budget, in Wasm instructions.",
-    ),
-    click.option("--memory", type=click.IntRange(1, 4096), metavar="MIB", help="Memory limit."),
+spending_options = _stacked(
     click.option(
         "--timeout",
         type=click.FloatRange(0, min_open=True),
@@ -109,11 +115,46 @@ limit_options = _stacked(
         metavar="USD",
         help="Hold each model call once this much is spent.",
     ),
+)
+
+
+def _repeatable(name: str, metavar: str, help: str, **more: Any) -> Callable[[Any], Any]:
+    help = f"{help} Repeatable."
+    return click.option(
+        name, multiple=True, callback=_unless_absent, metavar=metavar, help=help, **more
+    )
+
+
+env_option = _repeatable("--env", "NAME", "Pass this variable's real value.")
+
+lending_options = _stacked(
+    _repeatable("--read", "PATH", "Lend the sandbox this path, to read.", shell_complete=files),
+    _repeatable("--write", "PATH", "Lend the sandbox this path, to change.", shell_complete=files),
+    _repeatable("--connect", "[HOST:]PORT", "Lend the sandbox this address, or a port of yours."),
+    env_option,
+    click.option(
+        "--no-snapshot",
+        is_flag=True,
+        callback=_unless_absent,
+        help="Keep no history of the workspace's files.",
+    ),
+)
+
+limit_options = _stacked(
+    _policy_option,
+    click.option(
+        "--fuel",
+        type=click.IntRange(1, 2**63 - 1),
+        metavar="N",
+        help="Computation budget, in Wasm instructions.",
+    ),
+    click.option("--memory", type=click.IntRange(1, 4096), metavar="MIB", help="Memory limit."),
+    spending_options,
     _safeguard_options,
 )
 
 run_options = _stacked(
-    watching_options,
+    queueing_options,
     click.option(
         "--grant",
         "grants",
@@ -155,7 +196,7 @@ run_options = _stacked(
         "--mock",
         metavar="RUN",
         shell_complete=run_ids,
-        help="Answer effects from that run's records.",
+        help="Answer calls from that run's records.",
     ),
     click.option(
         "--unmatched",

@@ -7,47 +7,50 @@ import sys
 
 import click
 
-from anyconsole.cli.output import tell
+from anyconsole.cli.common import tell
 from anyconsole.display import displayable
 from anyruntime.client import StoreError
 from anyruntime.client.system import suspending_safely
 from anyruntime.model.errors import EffectError, UsageError
 
-_MODULE_OF = {
-    "apply": "apply",
-    "approve": "holds",
-    "auth": "auth",
-    "chat": "chat",
-    "completion": "completion",
-    "config": "config",
-    "demo": "demo",
-    "deny": "holds",
-    "doctor": "doctor",
-    "fork": "run",
-    "inspect": "inspect",
-    "mcp": "mcp",
-    "open": "console",
-    "pending": "holds",
-    "policy": "policy",
-    "replay": "run",
-    "resume": "run",
-    "run": "run",
-    "secret": "secret",
-    "send": "mailbox",
-    "stop": "mailbox",
-    "tools": "tools",
-    "trace": "trace",
-    "undo": "undo",
-    "wrap": "wrap",
-    "writes": "writes",
+_JOBS = {
+    "Run an agent": {"run": "run", "wrap": "wrap", "mcp": "mcp", "chat": "chat", "demo": "run"},
+    "Decide what it may do": {
+        "pending": "holds",
+        "approve": "holds",
+        "deny": "holds",
+        "apply": "apply",
+        "policy": "policy",
+        "inspect": "inspect",
+    },
+    "Steer a run": {"send": "holds", "stop": "holds", "resume": "run"},
+    "Look back, and take back": {
+        "ls": "trace",
+        "open": "console",
+        "writes": "writes",
+        "undo": "writes",
+        "trace": "trace",
+        "replay": "run",
+        "fork": "run",
+    },
+    "Set up": {
+        "secret": "auth",
+        "auth": "auth",
+        "tools": "tools",
+        "config": "config",
+        "doctor": "doctor",
+        "completion": "completion",
+    },
 }
+"""Each command, with the module that defines it, under its heading in the help."""
+_MODULE_OF = {name: module for job in _JOBS.values() for name, module in job.items()}
 
 
 class LazyCommands(click.Group):
     """Finds `NAME_command` in the module that `_MODULE_OF` names."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULE_OF)
+        return sorted(_MODULE_OF)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name.endswith(".py") and not ctx.resilient_parsing:
@@ -57,6 +60,22 @@ class LazyCommands(click.Group):
         module = importlib.import_module(f"anyconsole.cli.{_MODULE_OF[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands by job. A long summary wraps, where click would cut it short."""
+        width = max(map(len, _MODULE_OF))
+        for job, names in _JOBS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(job):
+                formatter.write_dl(
+                    (name.ljust(width), command.get_short_help_str(limit=200))
+                    for name, command in commands.items()
+                    if command
+                )
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -74,9 +93,14 @@ class LazyCommands(click.Group):
 @click.version_option(package_name="anyconsole")
 @click.pass_context
 def cli(ctx: click.Context) -> None:
-    """Run agents in a cage, watch their effects and approve their writes.
+    """Let agents act on your accounts. Reads pass, each write waits for you, and every call is on
+    the record.
 
-    With no command, opens the console. New here? Try `anyconsole demo`.
+    \b
+    Try first:
+      anyconsole demo            A guided run. It needs no account or key.
+      anyconsole run agent.py    Run a script of your own.
+      anyconsole                 Open the console: your runs, and what waits.
     """
     if ctx.invoked_subcommand is None:
         from anyconsole.cli.console import open_console

@@ -5,9 +5,15 @@ from pathlib import Path
 
 import click
 
-from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_json, print_table, say, tell
-from anyconsole.cli.since import since_option
+from anyconsole.cli.common import (
+    connect,
+    json_option,
+    print_json,
+    print_table,
+    say,
+    since_option,
+    tell,
+)
 from anyconsole.display import displayable
 from anyconsole.views import figures, trials
 

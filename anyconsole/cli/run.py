@@ -1,21 +1,25 @@
-"""`run`, and the commands that run a recorded program again."""
+"""`run`, `demo`, and the commands that run a recorded program again."""
 
+import os
 import sys
 from typing import Any
 
 import click
 
+from anyconsole.cli.common import connect, print_json, tell
 from anyconsole.cli.completion import files, run_ids
-from anyconsole.cli.connection import connect
 from anyconsole.cli.launch import (
     EXIT_CODES,
+    env_option,
     headless_option,
     launch,
+    lending_options,
     limit_options,
+    opens_console,
+    queueing_options,
     run_options,
     watching_options,
 )
-from anyconsole.cli.output import print_json, tell
 from anyruntime.model.errors import AlreadyWaiting, UsageError
 from anyruntime.model.front_end import OnAsk
 from anyruntime.model.result import Result
@@ -50,6 +54,12 @@ class _RunCommand(click.Command):
     is_flag=True,
     help="Start nothing, and exit 3, while a run of this program here is live or parked.",
 )
+@click.option(
+    "--sandbox",
+    is_flag=True,
+    help="Run a script with a real Python, in the sandbox. Its requests pass the same gate.",
+)
+@lending_options
 @run_options
 def run_command(
     program: str,
@@ -59,7 +69,7 @@ def run_command(
     on_ask: OnAsk,
     **settings: Any,
 ) -> None:
-    """Run a program in the cage.
+    """Run a program in the cage, or a script in the sandbox.
 
     What follows -- is the program's own command line, sys.argv[1:].
     """
@@ -83,7 +93,7 @@ def run_command(
 
 @click.command("resume")
 @click.argument("run", shell_complete=run_ids)
-@watching_options
+@queueing_options
 @limit_options
 def resume_command(run: str, headless: bool, on_ask: OnAsk, **settings: Any) -> None:
     """Continue a parked, interrupted or crashed run.
@@ -110,6 +120,7 @@ def replay_command(run: str, program: str | None, headless: bool) -> None:
 @click.argument("run", shell_complete=run_ids)
 @click.option("--at", type=int, required=True, metavar="SEQ", help="The first record to redo live.")
 @program_option
+@env_option
 @run_options
 def fork_command(
     run: str, at: int, program: str | None, headless: bool, on_ask: OnAsk, **settings: Any
@@ -118,3 +129,23 @@ def fork_command(
     client = connect()
     start = client.starts.fork(client.runs.find(run), at, program, **settings)
     launch(client, start, headless, on_ask)
+
+
+@click.command("demo")
+@watching_options
+def demo_command(headless: bool, on_ask: OnAsk) -> None:
+    """Watch an agent triage a bundled issue tracker.
+
+    It needs no account, key or network, and touches none of your files.
+    """
+    from anyconsole.demo.service import Service
+    from anyconsole.demo.stage import staged
+
+    # The service is on this machine, where no proxy could reach it.
+    os.environ["no_proxy"] = "127.0.0.1"
+    client = connect()
+    with (
+        Service() as service,
+        staged(client, service, with_consent=opens_console(headless)) as start,
+    ):
+        launch(client, start, headless, on_ask)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +10,7 @@ from typing import Any
 import click
 import msgspec
 
-from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_json, print_table, say, tell
+from anyconsole.cli.common import connect, json_option, print_json, print_table, say, tell
 from anyruntime.client.system import read_text, replace_file
 from anyruntime.model.errors import UsageError
 
@@ -38,7 +36,7 @@ def list_tools(tool: str | None, as_json: bool) -> None:
         print_table(["TOOL", "SUMMARY"], ([row["id"], row["summary"]] for row in rows))
     else:
         print_table(
-            ["ACTION", "EFFECT", "SUMMARY"],
+            ["ACTION", "CLASS", "SUMMARY"],
             ([r["action"], "write" if r["sideEffect"] else "read", r["summary"]] for r in rows),
         )
 
@@ -107,25 +105,38 @@ def _drift(before: Snapshot, after: Snapshot) -> Iterator[str]:
 
 
 @tools_command.command("import")
-@click.argument("file", type=click.Path(dir_okay=False))
+@click.argument("source", metavar="FILE|URL", type=click.Path(dir_okay=False))
 @click.option("--id", "tool", help="The tool's id. Default: from the document's title.")
 @click.option("--base-url", help="Default: the document's first server.")
-@click.option("--get-reads", is_flag=True, help="Mark its GET and HEAD operations as reads.")
-@click.option("-o", "--output", type=_FILE, help="Write this new file instead of printing.")
+@click.option(
+    "--get-reads", is_flag=True, help="Mark GET and HEAD operations as reads, and draft inverses."
+)
+@click.option("--install", is_flag=True, help="Put it in your tools folder. The default for a URL.")
+@click.option("-o", "--output", type=_FILE, help="Write this new file instead; - prints.")
 def import_openapi(
-    file: str, tool: str | None, base_url: str | None, get_reads: bool, output: Path | None
+    source: str,
+    tool: str | None,
+    base_url: str | None,
+    get_reads: bool,
+    install: bool,
+    output: Path | None,
 ) -> None:
-    """Draft a catalog from an OpenAPI or Swagger FILE. Every command starts as a write."""
-    if re.match(r"https?://", file, re.IGNORECASE):
-        raise UsageError(
-            "that is a URL, and this command reads only files. Download it first, with "
-            f"`curl -fL {shlex.quote(file)} -o api.txt`, then import api.txt"
-        )
+    """Draft a catalog from an OpenAPI or Swagger description.
+
+    The draft of a URL is installed, and that of a FILE is printed. Every command starts as a write.
+    """
+    if install and output:
+        raise UsageError("--install and -o both say where the draft goes; give one of them.")
     if output and output.exists():
         raise UsageError(f"{output} exists; remove it or name another file")
-    client = connect()
-    draft = client.catalogs.draft(Path(file), tool, base_url, get_reads=get_reads)
-    if output:
+    client, is_url = connect(), re.match(r"https?://", source, re.IGNORECASE)
+    draft = client.catalogs.draft(
+        source if is_url else Path(source), tool, base_url, get_reads=get_reads
+    )
+    where = f"To use it, add --install, or save it in {client.places.tools}."
+    if install or (is_url and not output):
+        where = f"It is in use now, as {client.catalogs.install(draft)}"
+    elif output and str(output) != "-":
         _write(output, draft.toml)
     else:
         say(draft.toml.rstrip("\n"))
@@ -133,10 +144,9 @@ def import_openapi(
         tell(f"Skipped {reason}")
     for note in draft.notes:
         tell(note)
-    tell(
-        f"Commands drafted: {draft.commands}. Review each side_effect. "
-        f"The catalog takes effect as a .toml file in {client.places.tools}."
-    )
+    if not get_reads:
+        tell("No inverse is drafted without --get-reads, since an undo has to read first.")
+    tell(f"Commands drafted: {draft.commands}. Review which of them write. {where}")
 
 
 def _write(path: Path, text: str) -> None:

@@ -1,4 +1,4 @@
-"""`anyconsole trace`: read, compare, move and prune recorded runs."""
+"""`anyconsole trace`: list, read, search, compare, move and prune recorded runs."""
 
 import json
 import os
@@ -8,12 +8,11 @@ from pathlib import Path
 
 import click
 
+from anyconsole.cli.common import connect, json_option, print_json, print_table, say, tell
 from anyconsole.cli.completion import files, run_ids
-from anyconsole.cli.connection import connect
-from anyconsole.cli.output import json_option, print_json, say, tell
-from anyconsole.cli.trace_queries import ls_command, query_command, search_command, stats_command
-from anyconsole.views import figures
-from anyconsole.views.outline import Outline, heading
+from anyconsole.views import figures, labels
+from anyconsole.views.copies import Folded, folded
+from anyconsole.views.outline import PrintedTree, heading
 from anyconsole.views.receipt import receipt
 from anyruntime.client import Client
 from anyruntime.client.system import replace_file
@@ -22,9 +21,163 @@ from anyruntime.model.errors import UsageError
 from anyruntime.model.moments import parse_age
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
-from anyruntime.model.values import Object
+from anyruntime.model.values import Object, parse
+
+_COUNT = click.IntRange(0, 2**31)
+_TURN_COUNTS = ("in", "out", "cacheRead", "cacheWrite", "cells", "effects")
 
 _RECEIPT_ENTRIES = 50
+
+
+@click.command("ls")
+@click.argument("terms", metavar="[FILTER]", nargs=-1)
+@click.option("--limit", type=_COUNT, default=50, metavar="N", help="Default 50; 0 for all.")
+@json_option
+def ls_command(terms: tuple[str, ...], limit: int, as_json: bool) -> None:
+    """List runs, newest first.
+
+    FILTER is words from a run's program, title or id, and terms such as
+    'status:parked folder:app program:triage origin:fork cost>0.10 writes>0 calls<10 age<2d'.
+    folder:. is this folder.
+    """
+    client = connect()
+    listing = client.runs.listing(" ".join(terms))
+    client.runs.notice_crashes()
+    found = listing.after(None, limit + 1 if limit else -1)
+    shown = found[: limit or None]
+    if as_json:
+        print_json([client.traces.of(run).overview() for run in shown])
+    elif shown:
+        held = set(client.holds.pending_runs().values())
+        headings = ("RUN", "STATUS", "PROGRAM", "STARTED", "TOOK", "CALLS", "WRITES", "COST")
+        rows = (_run_cells(run, held) for run in shown)
+        print_table((*headings, "FOLDER", "TITLE"), rows, spare=("TOOK", "CALLS", "COST"))
+    else:
+        say("No run matches." if terms else "There are no runs yet. Try `anyconsole demo`.")
+    if len(found) > len(shown):
+        tell(f"These are the newest {limit:,}; --limit 0 lists all.")
+
+
+def _run_cells(run: RunSummary, held: set[str]) -> tuple[object, ...]:
+    times = (figures.age(run.started_at), figures.duration(run.elapsed_ms))
+    totals = (f"{run.totals.effects:,}", f"{run.sent:,}", figures.cost(run.totals))
+    state, program = labels.run_state(run, held), labels.program_name(run)
+    return (run.id, state, program, *times, *totals, labels.folder_name(run), labels.run_title(run))
+
+
+@click.command("query")
+@click.argument("pipeline")
+@click.option("--coll", default="records", metavar="NAME", help="records (default), runs or blobs.")
+@json_option
+def query_command(pipeline: str, coll: str, as_json: bool) -> None:
+    """Aggregate over every recorded run. Always prints a JSON array.
+
+    PIPELINE is a JSON array of stages, such as
+    '[{"$group": {"_id": "$effect", "calls": {"$count": {}}}}]'.
+    """
+    try:
+        stages = parse(pipeline)
+    except ValueError as error:
+        raise UsageError(
+            f"the pipeline is not JSON: {error}. Put it in single quotes, as in "
+            """'[{"$limit": 5}]'."""
+        ) from error
+    print_json(connect().history.query(stages, coll))
+
+
+@click.command("stats")
+@click.argument("reference", metavar="RUN", shell_complete=run_ids)
+@json_option
+def stats_command(reference: str, as_json: bool) -> None:
+    """Show a run's tokens and cost, turn by turn."""
+    trace = connect().traces.find(reference)
+    run, found = trace.run, trace.stats()
+    if as_json:
+        print_json(found)
+        return
+    about = (run.id, run.program, run.status, figures.duration(run.elapsed_ms))
+    say(" · ".join((*about, *figures.run_tally(run))).replace("\n", " "))
+    if not (found["turns"] or found["run"]["model"] or found["total"]["in"]):
+        say(
+            "It called no model."
+            if run.abilities.can_replay
+            else "No call to a model is on its record."
+        )
+        return
+    say(f"Model: {found['run']['model'] or 'unknown'}".replace("\n", " ") + "\n")
+    tallies = (*enumerate(found["turns"], 1), ("total", {**found["total"], "stop": None}))
+    print_table(
+        (
+            "TURN",
+            "IN",
+            "OUT",
+            "CACHE READ",
+            "CACHE WRITE",
+            "CELLS",
+            "CALLS",
+            "LLM",
+            "COST",
+            "STOP",
+        ),
+        ((label, *_turn_cells(turn)) for label, turn in tallies),
+    )
+
+
+def _turn_cells(turn: Object) -> tuple[str, ...]:
+    counts = (f"{turn[name]:,}" for name in _TURN_COUNTS)
+    spent = (figures.duration(turn["llmMs"]), figures.spent(turn["costUsd"]))
+    return (*counts, *spent, turn["stop"] or "")
+
+
+@click.command("search")
+@click.argument("words", metavar="TEXT", nargs=-1, required=True)
+@click.option(
+    "--run", "reference", metavar="RUN", shell_complete=run_ids, help="Look in this run only."
+)
+@click.option("--limit", type=_COUNT, default=50, metavar="N", help="Default 50; 0 for all.")
+@json_option
+def search_command(
+    words: tuple[str, ...], reference: str | None, limit: int, as_json: bool
+) -> None:
+    """Find the records that hold every word of TEXT: newest first, and copies last."""
+    client = connect()
+    client.runs.notice_crashes()
+    only = None if reference is None else client.runs.find(reference)
+    found = client.history.search(
+        " ".join(words), run=only, limit=limit + 1 if limit else -1, progress=_show_progress
+    )
+    hits = found[: limit or None]
+    rows = [
+        {
+            "runId": run.id,
+            "program": run.program,
+            "seq": record.seq,
+            "name": record.name or record.kind,
+            "snippet": snippet,
+            **({"copy": True} if run.is_copy(record) else {}),
+        }
+        for run, record, snippet in hits
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(("RUN", "PROGRAM", "SEQ", "RECORD", "TEXT"), map(_hit_cells, folded(hits)))
+    else:
+        say("No record matches.")
+    if len(found) > len(rows):
+        tell(f"These are the newest {limit:,}; --limit 0 lists all.")
+
+
+def _hit_cells(item: Folded) -> tuple[object, ...]:
+    run, record, snippet = item.hit
+    name = (record.name or record.kind) + (f" ({item.mark})" if item.mark else "")
+    return (run.id, run.program, record.seq, name, snippet)
+
+
+def _show_progress(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        line = f"Indexing: {done:,} of {total:,} runs" if done < total else ""
+        click.echo(f"\r\x1b[K{line}", err=True, nl=False)
 
 
 @click.group("trace", commands=[ls_command, query_command, search_command, stats_command])
@@ -56,8 +209,8 @@ def _array(items: Iterable[Object]) -> Iterator[str]:
 
 
 def _tree(client: Client, trace: Trace, records: Iterable[Record]) -> Iterator[str]:
-    outline = Outline(trace)
-    yield heading(trace.run) + "\n"
+    outline = PrintedTree(trace)
+    yield heading(trace.run, client.plans.count_sent(trace.run)) + "\n"
     for record in records:
         yield outline.line(record) + "\n"
     yield "\n"
@@ -80,7 +233,7 @@ def show(reference: str, seq: int | None, with_upkeep: bool, as_json: bool) -> N
     client = connect()
     trace = client.traces.find(reference)
     if seq is None:
-        records = trace.each("all" if with_upkeep or as_json else "story")
+        records = trace.each("all" if with_upkeep or as_json else "no upkeep")
         _write(_array(map(trace.as_json, records)) if as_json else _tree(client, trace, records))
     elif (record := trace.at(seq)) is None:
         last = trace.last()
@@ -100,7 +253,7 @@ def follow(reference: str, with_upkeep: bool, as_json: bool) -> None:
     """Print a run's records as they are made, until it ends."""
     client = connect()
     trace = client.traces.find(reference)
-    records = trace.follow("all" if with_upkeep or as_json else "story")
+    records = trace.follow("all" if with_upkeep or as_json else "no upkeep")
     lines = (_json(trace.as_json(record)) + "\n" for record in records)
     _write(lines if as_json else _tree(client, trace, records), eagerly=True)
 

@@ -1,6 +1,8 @@
-"""`wrap`: another maker's agent in this terminal, with its holds in the console."""
+"""`wrap`: another maker's agent, or any command, in this terminal, behind the gate."""
 
+import gc
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -10,17 +12,19 @@ from typing import Any
 import click
 
 from anyconsole import alerts
-from anyconsole.cli.connection import connect
-from anyconsole.cli.launch import EXIT_CODES, outside_options
-from anyconsole.cli.output import tell
+from anyconsole.cli.common import connect, tell
+from anyconsole.cli.launch import EXIT_CODES, lending_options, outside_options, spending_options
 from anyconsole.display import displayable
 from anyconsole.views import labels, wording
-from anyconsole.views.cards import how_to_decide
+from anyconsole.views.cards import describe_hold, how_to_decide
+from anyconsole.views.receipt import receipt
 from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import KeyForHost
 from anyruntime.model.front_end import FrontEnd, OnAsk
 from anyruntime.model.holds import Hold
 
 _SECONDS_BETWEEN_RINGS = 1
+_RECEIPT_ENTRIES = 5
 
 
 class Bystander(FrontEnd):
@@ -39,6 +43,8 @@ class Bystander(FrontEnd):
             self._ring(f"{question.facts.action} waits for you")
         else:
             label = displayable(str(wording.of_question(question)))
+            if isinstance(question.facts.subject, KeyForHost):
+                label = describe_hold(hold).title
             self.notice(f"held: {label}\n  see it: anyconsole pending    {how_to_decide(hold)}")
 
     def notice(self, text: str) -> None:
@@ -46,6 +52,7 @@ class Bystander(FrontEnd):
             self.unsaid.append(text)
             self._ring(text)
         else:
+            _end_unfinished_line()
             with suppress(OSError):
                 tell(text)
 
@@ -63,10 +70,21 @@ class Bystander(FrontEnd):
             _tmux("display-message", "-d", "5000", text.replace("#", "##").replace("%", "%%"))
 
 
+def _end_unfinished_line() -> None:
+    """Go to a new line, unless the cursor is at the start of one.
+
+    We do not see what the command wrote. A line's width of spaces wraps only after other text.
+    """
+    with suppress(OSError):
+        os.write(2, b" " * os.get_terminal_size(2).columns + b"\r\x1b[K")
+
+
 def _tmux(*words: str) -> bool:
+    # The system's own comes first, since PATH may hold folders that the command can write.
+    tmux = shutil.which("tmux", path="/usr/bin:/bin:/usr/local/bin") or "tmux"
     try:
         subprocess.run(
-            ["tmux", *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True
+            [tmux, *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True
         )
     except (OSError, subprocess.SubprocessError):
         return False
@@ -83,30 +101,53 @@ def _open_pane(run_id: str) -> None:
         tell("tmux could not open a pane. Run `anyconsole` in another terminal.")
 
 
-@click.command("wrap")
-@click.argument("agent", type=click.Choice(["claude", "codex"]))
-@click.argument("arguments", nargs=-1, metavar="[-- ARG...]")
+class _WrapCommand(click.Command):
+    """Tells whoever gives the command's own option to us where it belongs."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            example = f"anyconsole wrap -- COMMAND {error.option_name}"
+            advice = f"If it is the command's own, put -- first, as in: {example}"
+            raise click.UsageError(f"{error.format_message()}\n{advice}", ctx) from error
+
+
+@click.command("wrap", cls=_WrapCommand)
+@click.argument("command", metavar="-- COMMAND")
+@click.argument("arguments", nargs=-1, metavar="[ARG...]")
 @click.option(
     "--pane/--no-pane",
     default=None,
-    help="Inside tmux, open the console beside the agent.  [default: ask]",
+    help="Inside tmux, open the console beside it.  [default: ask, if the agent has a screen]",
 )
+@click.option(
+    "--sandbox/--no-sandbox",
+    default=None,
+    help="Run claude or codex in the sandbox, where only what leaves it needs approval.",
+)
+@lending_options
 @outside_options
+@spending_options
+@click.option("--dry-run", is_flag=True, hidden=True)
 def wrap_command(
-    agent: str, arguments: tuple[str, ...], pane: bool | None, on_ask: OnAsk, **settings: Any
+    command: str, arguments: tuple[str, ...], pane: bool | None, on_ask: OnAsk, **settings: Any
 ) -> None:
-    """Start Claude Code or Codex, with every tool call recorded and gated.
+    """Run any command in the sandbox, or Claude Code or Codex with its tool calls gated.
 
-    Words after -- go to the agent. Exits with the agent's code.
+    The command keeps this terminal, and its exit code. Each of its requests passes the gate.
     """
     is_in_tmux, has_terminal = bool(os.environ.get("TMUX")), os.isatty(0) and os.isatty(1)
     if pane and not is_in_tmux:
         raise UsageError("--pane needs tmux. Start this inside tmux, or leave the option out.")
-    if pane is None and is_in_tmux and has_terminal and on_ask == "wait":
+    client, bystander = connect(), Bystander(on_ask)
+    may_ask = pane is None and is_in_tmux and has_terminal and on_ask == "wait"
+    # Whoever starts an agent with no screen may walk away before any question.
+    if may_ask and client.wrap.is_attended_agent(command, arguments):
         pane = click.confirm("Open the console in a pane beside the agent?", True, err=True)
-    bystander = Bystander(on_ask)
-    wrapped = connect().wrap.claim(agent, arguments, bystander, **settings)
-    tell(wrapped.greeting)
+    wrapped = client.wrap.claim(command, arguments, bystander, **settings)
+    if wrapped.greeting:
+        tell(wrapped.greeting)
     if pane:
         _open_pane(wrapped.run.id)
     bystander.is_covered = wrapped.has_screen and has_terminal
@@ -114,6 +155,13 @@ def wrap_command(
     bystander.is_covered = False
     for text in dict.fromkeys(bystander.unsaid):
         bystander.notice(text)
+    if wrapped.is_sandboxed:
+        bystander.notice(f"{result.run_id}: {result.status}")
+        for line in receipt(client.traces.find(result.run_id), _RECEIPT_ENTRIES):
+            bystander.notice(line.text)
+    elif result.queued:
+        bystander.notice(wording.of_queue(wrapped.run, result.queued))
     if code is None and result.error:
         bystander.notice(labels.error_text(result.error))
+    gc.freeze()  # All is closed, and collecting it at exit would only delay that.
     sys.exit(EXIT_CODES[result.status] if code is None else code)

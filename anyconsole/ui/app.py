@@ -1,8 +1,9 @@
 """The console: it polls the store, acts on messages, and is the one way between screens."""
 
 import os
+import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, assert_never
@@ -14,10 +15,10 @@ from textual.screen import Screen
 
 from anyconsole import alerts
 from anyconsole.display import displayable
-from anyconsole.ui import messages, terminal, theming
-from anyconsole.ui.console_alerts import ConsoleAlerts
+from anyconsole.ui import messages, theming
 from anyconsole.ui.dialogs.help import HelpDialog
-from anyconsole.ui.keys import DECISIONS, GROUPS, SCREEN_GROUPS
+from anyconsole.ui.dialogs.leaving import LeavingDialog, writing_runs
+from anyconsole.ui.keys import DECISIONS, GROUPS, SCREEN_GROUPS, in_latin
 from anyconsole.ui.screens.accounts import AccountsScreen
 from anyconsole.ui.screens.chat import ChatScreen
 from anyconsole.ui.screens.compare import CompareScreen
@@ -29,17 +30,40 @@ from anyconsole.ui.screens.runs import RunsScreen
 from anyconsole.ui.screens.search import SearchScreen
 from anyconsole.ui.screens.trial import TrialScreen
 from anyconsole.ui.screens.writes import WritesScreen
-from anyconsole.ui.session import Session
-from anyconsole.ui.textual_internals import PatchedApp
-from anyconsole.views.labels import is_chat
+from anyconsole.ui.session import CLICK, ConsoleSession
+from anyconsole.ui.textual_internals import RESTORE_TITLE, SAVE_TITLE, PatchedApp, window_title
 from anyruntime.client import Client, StoreUnavailable
 from anyruntime.client.starts import OwnRun, Start
+from anyruntime.model.notifications import Bursts, Notification
 from anyruntime.model.runs import RunSummary
 
 _POLL_SECONDS = 0.1
 _CRASH_CHECK_SECONDS = 1.0
 _BUSY_SECONDS = 3
 """A person can press the key again; a frozen screen tells them nothing."""
+
+
+class ConsoleAlerts:
+    """Tells of any run's new holds, and of the end of each run that this console started."""
+
+    def __init__(self, session: ConsoleSession) -> None:
+        self._session = session
+        self._events = session.client.settings.alerted_events()
+        self._bursts = Bursts(session.client.holds.pending_runs())
+        self._ended: set[str] = set()
+
+    def due(self) -> list[str]:
+        return [each.text for each in self._news() if each and each.event in self._events]
+
+    def _news(self) -> Iterator[Notification | None]:
+        session, client = self._session, self._session.client
+        if ids := self._bursts.due(session.pending, time.monotonic()):
+            holds = [hold for hold in client.holds.pending() if hold.id in ids]
+            yield Notification.of_holds(client.runs.get(holds[0].run), holds) if holds else None
+        for own in list(session.own_runs.by_id.values()):
+            if own.result and own.run.id not in self._ended:
+                self._ended.add(own.run.id)
+                yield Notification.of_ending(own.run, own.result)
 
 
 class ConsoleApp(PatchedApp, inherit_bindings=False):
@@ -53,7 +77,7 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
     ) -> None:
         super().__init__()
         self.client = client
-        self.session = Session(client, self._act_on, self.call_later)
+        self.session = ConsoleSession(client, self._act_on, self.call_later)
         client.wait_at_most(_BUSY_SECONDS)
         self._first_run_id, self._opening = run_id, opening
         self._embedded: OwnRun | None = None
@@ -78,7 +102,7 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
             self.unregister_theme(name)
 
     def on_mount(self) -> None:
-        self.write_to_terminal(terminal.SAVE_TITLE + terminal.title(0))
+        self.write_to_terminal(SAVE_TITLE + window_title(0))
         if self._embedded:
             self.session.own_runs.begin(self._embedded)
         first = self.client.runs.get(self._first_run_id) if self._first_run_id else None
@@ -94,7 +118,7 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
         self._notice_crashes()
 
     def on_unmount(self) -> None:
-        self.write_to_terminal(terminal.RESTORE_TITLE)
+        self.write_to_terminal(RESTORE_TITLE)
         self.leave()
 
     def leave(self) -> None:
@@ -106,9 +130,30 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
         self.session.closing.set()
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            self.session.key_timing.note(getattr(event, "key", "paste"), event.time)
+        timing = self.session.key_timing
+        match event:
+            case events.Key(is_forwarded=False):
+                self._allow_for_layout(event)
+                timing.note(event.key, event.time)
+            case events.Paste(is_forwarded=False):
+                timing.note("paste", event.time)
+            # The click that brings the window to the front must not also decide a hold.
+            case events.MouseDown(is_forwarded=False) | events.AppFocus():
+                timing.note(CLICK, event.time)
         await super().on_event(event)
+
+    def _allow_for_layout(self, event: events.Key) -> None:
+        """Translate a Ctrl key of another alphabet. A plain letter could decide, so gets a hint."""
+        if self.session.keymap.binds(event.key):
+            return
+        event.key = in_latin(event.key)
+        letter = event.key.rpartition("+")[2]
+        is_command = (
+            self.screen_stack and isinstance(self.screen, Page) and not self.screen.is_typing
+        )
+        if is_command and letter.isalpha() and not letter.isascii():
+            self.remove_toasts()
+            self.session.say("The keys here are Latin. Switch your keyboard layout.")
 
     def _poll(self, is_changed: bool = False) -> None:
         session = self.session
@@ -121,10 +166,11 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
         if is_changed:
             earlier, session.pending = session.pending, self.client.holds.pending_runs()
             session.approved = self.client.holds.approved_ids()
+            session.queues = self.client.runs.with_queues()
             if session.pending.keys() - earlier.keys():
                 self.bell()
             if len(session.pending) != len(earlier):
-                self.write_to_terminal(terminal.title(len(session.pending)))
+                self.write_to_terminal(window_title(len(session.pending)))
         for text in self._alerts.due():
             self.write_to_terminal(alerts.sequence(text))
         if self.screen_stack and isinstance(page := self.screen, Page) and page.is_mounted:
@@ -136,9 +182,13 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
 
     def _act_on(self, message: messages.Message) -> None:
         match message:
-            case messages.OpenRun(run, record):
-                screen = ChatScreen if is_chat(run) else RunScreen
-                self.push_screen(screen(self.session, run, record))
+            case messages.OpenRun(run, record, sought):
+                shown = self.screen if isinstance(self.screen, RunScreen) else None
+                if not (record and shown and shown.run.id == run.id):
+                    screen = ChatScreen if run.is_chat else RunScreen
+                    self.push_screen(shown := screen(self.session, run, record))
+                if record and sought:
+                    shown.call_after_refresh(shown.reveal, record, sought)
             case messages.CompareRuns(a, b):
                 self.push_screen(CompareScreen(self.session, a, b))
             case messages.ReviewPlan(plan, left_out, settings):
@@ -155,7 +205,7 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
                     self.session.in_background(partial(self._begin, self.client.starts.resume(run)))
             case messages.Reload():
                 self._poll(True)
-            case messages.Notify(text, is_error):
+            case messages.ShowNotice(text, is_error):
                 if is_error:
                     self.notify(displayable(text), severity="error", timeout=8, markup=False)
                 else:
@@ -200,11 +250,19 @@ class ConsoleApp(PatchedApp, inherit_bindings=False):
 
     def action_help(self) -> None:
         if isinstance(page := self.screen, Page):
-            self.push_screen(HelpDialog(SCREEN_GROUPS[page.KIND], page.keymap, page.palette))
+            first = page.keys_in_sight()
+            groups = {"Here and now": first}
+            for name in SCREEN_GROUPS[page.KIND]:
+                if rest := [key for key in GROUPS[name] if key not in first]:
+                    groups[name] = rest
+            self.push_screen(HelpDialog(groups, page.keymap, page.palette))
 
     def action_leave(self) -> None:
-        self.leave_soon()
-        self.exit()
+        if writing_runs(self.session):
+            self.push_screen(LeavingDialog(self.session))
+        else:
+            self.leave_soon()
+            self.exit()
 
     def action_next_theme(self) -> None:
         names = list(self._themes.by_name)

@@ -1,19 +1,27 @@
-"""What the detail pane shows of a record, fitted to its kind."""
+"""What the detail pane shows of a record, of a whole run, and of a call that waits."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import partial
 from typing import Any
 
-from anyconsole.ui.widgets.nodes import Nodes
-from anyconsole.ui.widgets.outline import Node
+from anyconsole.ui.widgets.outline import Node, Nodes
 from anyconsole.views import figures, labels, text_diffs, wording
 from anyconsole.views.cards import Line, diff_lines
-from anyruntime.client.conversation import Message, conversation
+from anyconsole.views.receipt import receipt
+from anyruntime.client import Client
+from anyruntime.client.conversation import Utterance, conversation
 from anyruntime.client.traces import Trace
+from anyruntime.model.holds import PROMPTS, Hold
 from anyruntime.model.record import Failure, Record
+from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
 
 _LOADED_AT_ONCE = 512_000
+
+_SURVEYED_AT_ONCE = 5_000
+_GIST = 130
+"""So much of an error leaves the receipt in sight on a small screen."""
 
 
 class RecordDetails(Nodes):
@@ -53,11 +61,12 @@ class RecordDetails(Nodes):
     def _facts(self, record: Record, end: Record | None) -> Iterator[Node]:
         meta, palette = (end or record).meta, self.palette
         if title := wording.title_on(record):
-            yield self.fact("write", title.text, palette.strong)
+            yield self.fact("title", title.text, palette.strong)
         if record.kind == "effect":
-            traits = (meta.effect_class, meta.capability, meta.action)
+            word = "write" if meta.effect_class == "mutate" else meta.effect_class
+            traits = (word, meta.capability, meta.action)
             text = " · ".join(dict.fromkeys(str(trait) for trait in traits if trait))
-            yield self.fact("effect", text, palette.mutate if record.is_write else palette.read)
+            yield self.fact("call", text, palette.mutate if record.is_write else palette.read)
         elif end:
             yield self.fact("inside", " · ".join(figures.tally(end.totals.since(record.totals))))
         if meta.dur_ms is not None:
@@ -106,6 +115,8 @@ class RecordDetails(Nodes):
         match output:
             case {"status": int(status), "headers": dict(headers), "body": body}:
                 yield self._value("Request", input)
+                if download := output.get("download"):
+                    body = {"download, not kept": download}
                 yield self.section("Response", partial(self.body, body), str(status), value=body)
                 yield self._value("Response headers", headers, is_open=False)
             case {"stdout": str(), "stderr": str()}:
@@ -120,7 +131,7 @@ class RecordDetails(Nodes):
                 yield self._value("Input", input)
                 yield self._value("Result", text)
                 yield self._value("Raw", output, is_open=False)
-            case {"source": str(source)} if record.name == "module.resolve":
+            case {"source": str(source)} if record.is_source:
                 path = str(output.get("path", ""))
                 yield self.section("Source", partial(self.code, source), path, value=source)
             case _:
@@ -140,10 +151,77 @@ class RecordDetails(Nodes):
     def _value(self, title: str, value: Any, *, is_open: bool = True) -> Node:
         return self.section(title, partial(self.body, value), is_open=is_open, value=value)
 
-    def _messages(self, title: str, messages: list[Message], *, is_open: bool) -> Node:
+    def _messages(self, title: str, messages: list[Utterance], *, is_open: bool) -> Node:
         def each() -> Iterator[Node]:
             for message in messages:
                 text = partial(self.code if message.code else self.text, message.text)
                 yield Node([(message.role, self.palette.strong)], text, is_open, message.text)
 
         return self.section(title, each, figures.counted(len(messages), "message"), is_open=is_open)
+
+
+class SummaryPage(RecordDetails):
+    """Makes the outline of a whole run, or of one of its records."""
+
+    def of_run(self, client: Client, run: RunSummary) -> Iterator[Node]:
+        trace, totals = client.traces.of(run), run.totals
+        status = labels.run_state(run, client.holds.pending_runs().values())
+        mark, style = self.palette.status(status)
+        state = f"{mark} {status} · {figures.duration(run.elapsed_ms)}"
+        tally = figures.run_tally(run, client.plans.count_sent(run))
+        yield self.fact("status", " · ".join([state, *tally]), style)
+        if run.parent:
+            yield self.fact(run.origin, f"of {run.parent}")
+        last = trace.last()
+        closing = last if last and last.is_closing and not run.is_live else None
+        error = closing.error if closing and run.status != "parked" else None
+        if error:
+            yield self.fact("error", labels.compact(wording.failure(error), _GIST), style)
+        if error and error.sandbox:
+            yield self.fact("needs", error.sandbox.needs, self.palette.held)
+            yield self.fact("run it", error.sandbox.command, self.palette.held)
+        is_small = totals.writes + totals.denied + totals.errors < _SURVEYED_AT_ONCE
+        yield self.section("Receipt", lambda: self.lines(receipt(trace)), is_open=is_small)
+        if error and (error.traceback or error.differences or len(str(error)) > _GIST):
+            yield from self.error(error)
+        if closing and closing.brief_output is not None:
+            yield self.section(
+                "Value",
+                lambda: self.body(trace.as_json(closing)["value"]),
+                is_open=closing.output_bytes < _SURVEYED_AT_ONCE,
+            )
+        if price := figures.cost(totals):
+            is_small = totals.effects < _SURVEYED_AT_ONCE
+            yield self.section("Cost by turn", partial(self._turns, trace), price, is_open=is_small)
+        yield self.section("Started", partial(self._start, client, run), _when(run), is_open=False)
+
+    def _turns(self, trace: Trace) -> Iterator[Node]:
+        for number, turn in enumerate(trace.stats()["turns"], 1):
+            tokens = f"{turn['in']:,} in · {turn['cacheRead']:,} cached · {turn['out']:,} out"
+            yield self.fact(f"turn {number}", f"{figures.spent(turn['costUsd'])} · {tokens}")
+
+    def _start(self, client: Client, run: RunSummary) -> Iterator[Node]:
+        yield self.fact("id", run.id)
+        yield from self.body({"args": client.runs.args(run)})
+
+
+def _when(run: RunSummary) -> str:
+    return f"{datetime.fromtimestamp(run.started_at):%Y-%m-%d %H:%M:%S}"
+
+
+class HeldDetails(Nodes):
+    """Makes the outline of a hold: what a rule could test, and the payload as it will be sent."""
+
+    def of(self, hold: Hold) -> Iterator[Node]:
+        question, facts, palette = hold.question, hold.question.facts, self.palette
+        yield self.fact("held", wording.of_question(question), palette.held)
+        traits = ("write" if facts.mutates else "read", facts.capability, facts.action)
+        style = palette.mutate if facts.mutates else palette.read
+        yield self.fact("call", " · ".join(dict.fromkeys(traits)), style)
+        if question.reason not in PROMPTS:
+            yield self.fact("gate", hold.note or "It asks first, and nothing has been sent.")
+        if flags := {name: flag.value for name, flag in facts.flags.items() if flag.set}:
+            yield self.section("Flags", partial(self.body, flags), "for rules", value=flags)
+        yield self.section("Input", partial(self.body, question.input), value=question.input)
+        if bound := facts.binding:
+            yield self.section("Bound to", partial(self.body, bound), is_open=False, value=bound)

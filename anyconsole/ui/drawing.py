@@ -45,6 +45,14 @@ def fit(pieces: Iterable[Piece], width: int) -> Pieces:
     return fitted
 
 
+def elided(text: str, width: int) -> str:
+    """Without its middle if it is too long, since a row's end is what tells it from the next."""
+    if len(text) <= width:
+        return text
+    head = max(1, width * 2 // 5)
+    return f"{text[:head]}…{text[len(text) - max(0, width - head - 1) :]}"
+
+
 def spread(left: Pieces, right: Pieces, width: int) -> Pieces:
     """`left` gives way to `right`, which ends at the edge."""
     right = fit(right, min(width, sum(cell_len(displayable(text)) for text, _ in right)))

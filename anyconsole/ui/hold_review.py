@@ -1,16 +1,22 @@
 """What a person is looking at and has changed so far, for one hold or one batch of them."""
 
+import threading
 from functools import partial
 
 from msgspec.structs import replace
 
 from anyconsole.display import displayable
+from anyconsole.ui.messages import OpenRun
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.views import wording
-from anyconsole.views.cards import Card, Line, describe_hold, reason_lines
+from anyconsole.views.cards import Card, Line, describe_hold, in_order, reason_lines
 from anyruntime.client import Client
-from anyruntime.client.holds import Answer, Approve, Deny, Edit
+from anyruntime.client.clues import Asked
+from anyruntime.client.holds import Answer, Approve, Edit, Refuse
+from anyruntime.model.clues import Clues
 from anyruntime.model.holds import PROMPTS, Hold
 
+_WAIT_SECONDS = 0.05
 _HEADINGS = {
     "approval": "Held",
     "outcome_unknown": "Outcome unknown",
@@ -32,6 +38,44 @@ def next_up(pending: list[Hold]) -> list[Hold]:
     """What a run's card shows. A prompt goes first: the run is blocked on it now."""
     urgent = (hold for hold in pending if hold.question.reason in (*PROMPTS, "outcome_unknown"))
     return together(pending, next(urgent, pending[0])) if pending else []
+
+
+class ClueSearch:
+    """Looks a card's clues up on a thread of its own, so that no run is too long for the screen."""
+
+    def __init__(self, session: ConsoleSession) -> None:
+        self._session = session
+        self._found: list[Clues] = []
+        self._turn = 0
+
+    def ask(self, run_id: str, writes: list[Asked]) -> None:
+        """Drop any earlier search. It waits a moment, so that most cards come up whole."""
+        found: list[Clues] = []
+        self._found, self._turn = found, 0
+        is_done = threading.Event()
+
+        def look(client: Client) -> None:
+            try:
+                found.extend(client.clues.about(run_id, writes, lambda: self._found is found))
+            finally:
+                is_done.set()
+
+        if writes:
+            self._session.in_background(look)
+            is_done.wait(_WAIT_SECONDS)
+
+    def take(self) -> list[Clues]:
+        """The clues of each write, once. Empty until they are found."""
+        taken = self._found[:]
+        del self._found[: len(taken)]
+        return taken
+
+    def go_to_next(self, run_id: str, clues: Clues | None) -> None:
+        """Open the record in which a recipient first appeared; the next one, each time."""
+        if sources := [it for it in in_order(clues) if it.record]:
+            source, self._turn = sources[self._turn % len(sources)], self._turn + 1
+            run = self._session.client.runs.get(run_id)
+            self._session.post(OpenRun(run, source.record, source.address))
 
 
 class HoldReview:
@@ -61,12 +105,17 @@ class HoldReview:
         if (edit := self.edits.get(hold.id)) is None:
             return hold
         question = replace(hold.question, input=edit.payload, facts=edit.facts)
-        return replace(hold, question=question, twins="")
+        return replace(hold, question=question, duplicates="")
 
     def renew(self, client: Client) -> bool:
         """Look up again what other runs have done about these writes. True if that has changed."""
         earlier, self.holds = self.holds, list(map(client.holds.afresh, self.holds))
-        return any(old.twins != new.twins for old, new in zip(earlier, self.holds, strict=True))
+        return any(
+            old.duplicates != new.duplicates for old, new in zip(earlier, self.holds, strict=True)
+        )
+
+    def add_clues(self, clues: list[Clues]) -> None:
+        self.holds = [replace(hold, clues=it) for hold, it in zip(self.holds, clues, strict=True)]
 
     def edit(self, edit: Edit | None) -> None:
         if edit:
@@ -104,5 +153,5 @@ class HoldReview:
     def approval(self, hold: Hold) -> Answer:
         """What approving the card means for one of its holds."""
         if self.is_batch and hold.id in self.left_out:
-            return Deny("left out of the batch")
+            return Refuse("left out of the batch")
         return Approve(self.edits.get(hold.id))

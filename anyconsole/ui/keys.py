@@ -9,7 +9,7 @@ from anyconsole.ui.textual_internals import textual_name
 from anyruntime.model.errors import UsageError
 
 
-class Key(NamedTuple):
+class KeyBinding(NamedTuple):
     """One thing that a key does, with its default keys and its words in the help and the footer."""
 
     id: str
@@ -23,116 +23,136 @@ class Key(NamedTuple):
         return f"press({self.id!r})"
 
 
-GROUPS: dict[str, tuple[Key, ...]] = {
+GROUPS: dict[str, tuple[KeyBinding, ...]] = {
     "At a hold": (
-        Key("approve", "y", "Approve; send again"),
-        Key("deny", "n", "Deny; cancel"),
-        Key("deny_with_reason", "r", "Deny, with a reason for the program"),
-        Key("edit", "e", "Edit the payload"),
-        Key("allow_pattern", "a", "Allow a pattern of calls like this"),
-        Key("mark_done", "d", "Mark an uncertain write as done"),
-        Key("toggle_raw", "v", "Switch between meaning and raw payload"),
-        Key("card_down", "]", "Scroll the card down"),
-        Key("card_up", "[", "Scroll the card up"),
-        Key("next_item", "J", "Next item of a batch"),
-        Key("previous_item", "K", "Previous item of a batch"),
-        Key("toggle_item", "t", "Leave a batch item out, or take it back"),
+        KeyBinding("approve", "y", "Approve; send again"),
+        KeyBinding("deny", "n", "Deny; cancel"),
+        KeyBinding("deny_with_reason", "r", "Deny, with a reason for the program"),
+        KeyBinding("edit", "e", "Edit the payload"),
+        KeyBinding("allow_pattern", "a", "Allow a pattern of calls like this"),
+        KeyBinding("trust_marks", "M", "Approve, and trust its read-only marks"),
+        KeyBinding("mark_done", "d", "Mark an uncertain write as done"),
+        KeyBinding("toggle_raw", "v", "Switch between meaning and raw payload"),
+        KeyBinding("go_to_source", "@", "Go to where a recipient first appeared"),
+        KeyBinding("card_down", "]", "Scroll the card down"),
+        KeyBinding("card_up", "[", "Scroll the card up"),
+        KeyBinding("next_item", "J", "Next item of a batch"),
+        KeyBinding("previous_item", "K", "Previous item of a batch"),
+        KeyBinding("toggle_item", "t", "Leave a batch item out, or take it back"),
     ),
     "At a key or consent card": (
-        Key("type_secret", "p", "Open the field for the key, or for the final redirect"),
-        Key("open_browser", "b", "Open the consent page"),
-        Key("copy_url", "U", "Copy the consent URL"),
+        KeyBinding("type_secret", "p", "Type the key, or the final redirect"),
+        KeyBinding("open_browser", "b", "Open the consent page"),
+        KeyBinding("copy_url", "U", "Copy the consent URL"),
     ),
     "In a trace": (
-        Key("toggle_fold", "space", "Fold or unfold", "fold"),
-        Key("fold", "h,left", "Fold, or go to the parent"),
-        Key("unfold", "l,right", "Unfold"),
-        Key("fold_all", "z", "Fold or unfold every span"),
-        Key("zoom", "enter", "Open the record's details", "details"),
-        Key("follow", "f", "Follow new records", "follow"),
-        Key("find", "/", "Search this run", "search"),
-        Key("cycle_filter", "o", "Show only writes, only errors, or all"),
-        Key("toggle_upkeep", ".", "Show or hide upkeep: imports, clock, status"),
-        Key("next_write", "w", "Next write"),
-        Key("previous_write", "W", "Previous write"),
-        Key("next_error", "x", "Next error", "error"),
-        Key("previous_error", "X", "Previous error"),
-        Key("go_to", "#", "Go to a record by number"),
-        Key("summary", "u", "Show the receipt and cost", "receipt"),
-        Key("copy_value", "c", "Copy the selected value"),
-        Key("copy_curl", "C", "Copy the request as curl, without secrets"),
-        Key("save_blob", "D", "Save the record's blob to a file"),
-        Key("fork", "F", "Fork the run from the selected record"),
+        KeyBinding("toggle_fold", "space", "Fold or unfold", "fold"),
+        KeyBinding("fold", "h,left", "Fold, or go to the parent"),
+        KeyBinding("unfold", "l,right", "Unfold"),
+        KeyBinding("fold_all", "z", "Fold or unfold every span"),
+        KeyBinding("zoom", "enter", "Open the record's details", "details"),
+        KeyBinding("follow", "f", "Follow new records", "follow"),
+        KeyBinding("find", "/", "Search this run", "search"),
+        KeyBinding("cycle_filter", "o", "Show only writes, only errors, or all"),
+        KeyBinding("toggle_upkeep", ".", "Show or hide upkeep, such as imports"),
+        KeyBinding("next_write", "w", "Next write"),
+        KeyBinding("previous_write", "W", "Previous write"),
+        KeyBinding("next_error", "x", "Next error", "error"),
+        KeyBinding("previous_error", "X", "Previous error"),
+        KeyBinding("go_to", "#", "Go to a record by number"),
+        KeyBinding("summary", "u", "Show the receipt and cost", "receipt"),
+        KeyBinding("copy_value", "c", "Copy the selected value"),
+        KeyBinding("copy_curl", "C", "Copy the request as curl, without secrets"),
+        KeyBinding("save_blob", "D", "Save the record's blob to a file"),
+        KeyBinding("fork", "F", "Fork the run from the selected record"),
     ),
     "In the list of runs": (
-        Key("open_run", "enter,l,right", "Open the run", "open"),
-        Key("filter_runs", "/", "Filter, as in status:parked cost>0.10", "filter"),
-        Key("cycle_sort", "o", "Sort by the next column", "sort"),
-        Key("reverse_sort", "O", "Reverse the order"),
-        Key("toggle_replays", ".", "Show or fold the replays that matched"),
-        Key("mark", "space", "Mark the run for comparing", "mark"),
-        Key("compare", "=", "Compare the marked runs side by side", "compare"),
+        KeyBinding("open_run", "enter,l,right", "Open the run", "open"),
+        KeyBinding("filter_runs", "/", "Filter, as in folder:app status:parked", "filter"),
+        KeyBinding("cycle_sort", "o", "Sort by the next column", "sort"),
+        KeyBinding("reverse_sort", "O", "Reverse the order"),
+        KeyBinding("toggle_replays", ".", "Show or fold the replays that matched"),
+        KeyBinding("mark", "space", "Mark the run for comparing", "mark"),
+        KeyBinding("compare", "=", "Compare the marked runs side by side", "compare"),
     ),
     "With a run": (
-        Key("message", "m", "Send it a message"),
-        Key("stop", "s,ctrl+x", "Stop it now", "stop"),
-        Key("ask_to_stop", "S,ctrl+s", "Ask it to stop"),
-        Key("resume", "R", "Resume it", "resume"),
-        Key("review_plan", "L", "Review a dry run's plan, and apply it", "plan"),
-        Key("replay", "P", "Replay it", "replay"),
-        Key("undo", "Z", "Undo its writes, as a new run", "undo"),
-        Key("export", "E", "Export it to a file"),
+        KeyBinding("message", "m", "Send it a message"),
+        KeyBinding("stop", "s,ctrl+x", "Stop it; again to cut off a write", "stop"),
+        KeyBinding("ask_to_stop", "S,ctrl+s", "Ask it to stop"),
+        KeyBinding("resume", "R", "Resume it", "resume"),
+        KeyBinding("sandbox", "B", "Run its script again, in the sandbox", "sandbox"),
+        KeyBinding("review_plan", "L", "Review its plan or its queue, and apply it", "review"),
+        KeyBinding("replay", "P", "Replay it", "replay"),
+        KeyBinding("undo", "Z", "Undo its writes, as a new run", "undo"),
+        KeyBinding("export", "E", "Export it to a file"),
     ),
-    "In the inbox and in results": (Key("open_item", "enter", "Open it in its run", "open"),),
-    "In the inbox": (Key("resume", "R", "Resume the run of an approved write", "resume"),),
-    "In a plan": (
-        Key("approve", "y", "Apply the steps that are ticked"),
-        Key("next_item", "J", "Next step"),
-        Key("previous_item", "K", "Previous step"),
-        Key("toggle_item", "t", "Leave the step out, or take it back"),
-        Key("toggle_raw", "v", "Switch between meaning and raw payload"),
-        Key("card_down", "]", "Scroll the card down"),
-        Key("card_up", "[", "Scroll the card up"),
+    "In the inbox and in results": (
+        KeyBinding("open_item", "enter", "Open it in its run", "open"),
     ),
-    "In a policy trial": (Key("choose_draft", "/", "Try another file, or this again", "file"),),
+    "In the inbox": (
+        KeyBinding("resume", "R", "Resume the run of an approved write", "resume"),
+        KeyBinding("filter_holds", "/", "Filter, as in folder:app", "filter"),
+    ),
+    "In a queue or a plan": (
+        KeyBinding("approve", "y", "Apply the steps that are ticked"),
+        KeyBinding("edit", "e", "Edit the payload"),
+        KeyBinding("next_item", "J", "Next step"),
+        KeyBinding("previous_item", "K", "Previous step"),
+        KeyBinding("toggle_item", "t", "Leave the step out, or take it back"),
+        KeyBinding("go_to_source", "@", "Go to where a recipient first appeared"),
+        KeyBinding("toggle_raw", "v", "Switch between meaning and raw payload"),
+        KeyBinding("card_down", "]", "Scroll the card down"),
+        KeyBinding("card_up", "[", "Scroll the card up"),
+    ),
+    "In a policy trial": (
+        KeyBinding("choose_draft", "/", "Try another file, or this again", "file"),
+    ),
     "In the list of writes": (
-        Key("filter_writes", "/", "Filter, as in since:7d action:github.*", "filter"),
-        Key("undo_write", "Z", "Undo this write, as a new run", "undo"),
+        KeyBinding("filter_writes", "/", "Filter, as in since:7d action:github.*", "filter"),
+        KeyBinding("undo_write", "Z", "Undo this write, as a new run", "undo"),
     ),
-    "In search": (Key("new_search", "/", "Search for something else", "search"),),
+    "In search": (KeyBinding("new_search", "/", "Search for something else", "search"),),
     "In a comparison": (
-        Key("next_change", "x", "Next difference", "next difference"),
-        Key("previous_change", "X", "Previous difference"),
+        KeyBinding("next_change", "x", "Next difference", "next difference"),
+        KeyBinding("previous_change", "X", "Previous difference"),
     ),
     "In accounts": (
-        Key("connect", "c", "Connect, or connect again", "connect"),
-        Key("add_account", "+", "Connect another account, by name", "add account"),
-        Key("revoke", "x", "Revoke and forget", "revoke"),
+        KeyBinding("connect", "c", "Connect, or connect again", "connect"),
+        KeyBinding("add_account", "+", "Connect another account, by name", "add account"),
+        KeyBinding("revoke", "x", "Revoke and forget", "revoke"),
     ),
     "Moving": (
-        Key("down", "j,down", "Down"),
-        Key("up", "k,up", "Up"),
-        Key("page_down", "pagedown,ctrl+d", "Down a page"),
-        Key("page_up", "pageup,ctrl+u", "Up a page"),
-        Key("first", "g,home", "To the top"),
-        Key("last", "G,end", "To the bottom"),
-        Key("next_pane", "tab", "Next pane"),
+        KeyBinding("down", "j,down", "Down"),
+        KeyBinding("up", "k,up", "Up"),
+        KeyBinding("page_down", "pagedown,ctrl+d", "Down a page"),
+        KeyBinding("page_up", "pageup,ctrl+u", "Up a page"),
+        KeyBinding("first", "g,home", "To the top"),
+        KeyBinding("last", "G,end", "To the bottom"),
+        KeyBinding("next_pane", "tab", "Next pane"),
     ),
     "Anywhere": (
-        Key("back", "escape", "Back, as far as the list of runs", "back"),
-        Key("inbox", "i", "Inbox: every pending write", "inbox"),
-        Key("writes", "H", "History: every write, and who decided"),
-        Key("search", "ctrl+f", "Search every run"),
-        Key("accounts", "A", "Accounts"),
-        Key("try_policy", "ctrl+y", "Try a policy file on past calls"),
-        Key("next_theme", "T", "Next theme"),
-        Key("palette", ":,ctrl+p", "Command palette"),
-        Key("help", "?", "These keys", "help"),
-        Key("leave", "q,ctrl+c", "Leave; a run that waits is parked", "quit"),
+        KeyBinding("back", "escape", "Back, as far as the list of runs", "back"),
+        KeyBinding("inbox", "i", "Inbox: every write that waits", "inbox"),
+        KeyBinding("writes", "H", "History: every write, and who decided"),
+        KeyBinding("search", "ctrl+f", "Search every run"),
+        KeyBinding("accounts", "A", "Accounts"),
+        KeyBinding("try_policy", "ctrl+y", "Try a policy file on past calls"),
+        KeyBinding("next_theme", "T", "Next theme"),
+        KeyBinding("palette", ":,ctrl+p", "Command palette"),
+        KeyBinding("help", "?", "These keys", "help"),
+        KeyBinding("leave", "q,ctrl+c,ctrl+q", "Leave; a run that waits is parked", "quit"),
     ),
 }
 
-DECISIONS = ("approve", "deny", "deny_with_reason", "edit", "allow_pattern", "mark_done")
+DECISIONS = (
+    "approve",
+    "deny",
+    "deny_with_reason",
+    "edit",
+    "allow_pattern",
+    "trust_marks",
+    "mark_done",
+)
 _CARDS = ("At a hold", "At a key or consent card")
 _ALWAYS = ("Moving", "Anywhere")
 
@@ -140,7 +160,7 @@ SCREEN_GROUPS = {
     "run": (*_CARDS, "In a trace", "With a run", *_ALWAYS),
     "runs": ("In the list of runs", "With a run", *_ALWAYS),
     "inbox": (*_CARDS, "In the inbox and in results", "In the inbox", *_ALWAYS),
-    "plan": ("In a plan", *_ALWAYS),
+    "plan": ("In a queue or a plan", *_ALWAYS),
     "trial": ("In a policy trial", "In the inbox and in results", *_ALWAYS),
     "writes": ("In the inbox and in results", "In the list of writes", *_ALWAYS),
     "search": ("In the inbox and in results", "In search", *_ALWAYS),
@@ -150,8 +170,36 @@ SCREEN_GROUPS = {
 
 _NAMED = {key.value for key in Keys} | set(KEY_TO_UNICODE_NAME) | {"space", "comma"}
 _ENTER = {"enter", "return", "ctrl+m", "ctrl+j"}
+_YIELDING = {
+    "leave": "ctrl+q",
+    "go_to_source": "@",
+    "trust_marks": "M",
+    "filter_holds": "/",
+    "sandbox": "B",
+}
+"""Default keys that an earlier release left free, so that a user's own binding comes first."""
 _SHORT = {"escape": "esc", "left": "←", "right": "→", "up": "↑", "down": "↓"}
 _SHORT |= {"pagedown": "pgdn", "pageup": "pgup"}
+
+
+_LATIN = "qwertyuiopasdfghjklzxcvbnm"
+# What the Russian, Greek and Hebrew layouts have on those keys. A dash is for no letter.
+_LAYOUTS = (
+    "йцукенгшщзфывапролдячсмить",
+    "-ςερτυθιοπασδφγηξκλζχψωβνμ",
+    "--קראטוןםפשדגכעיחלךזסבהנמצ",
+)
+_AS_LATIN = {
+    f"ctrl+{letter}": f"ctrl+{latin}"
+    for layout in _LAYOUTS
+    for letter, latin in zip(layout, _LATIN, strict=True)
+    if letter != "-"
+}
+
+
+def in_latin(key: str) -> str:
+    """Name a Ctrl key by its place on the keyboard, so that Ctrl+C works in another layout."""
+    return _AS_LATIN.get(key, key)
 
 
 class Keymap:
@@ -169,15 +217,21 @@ class Keymap:
                     raise _fault(name, f'{key!r} is not a key; write "x", "ctrl+x" or "f2"')
                 if key in _ENTER and name in DECISIONS:
                     raise _fault(name, "Enter never decides a hold; choose another key")
+        for name, key in _YIELDING.items():
+            if name not in remapped and any(key in self._keys[other] for other in remapped):
+                self._keys[name].remove(key)
         for groups in SCREEN_GROUPS.values():
             self._check_distinct(keys_in(groups))
 
-    def _check_distinct(self, keys: Iterable[Key]) -> None:
+    def _check_distinct(self, keys: Iterable[KeyBinding]) -> None:
         owners: dict[str, str] = {}
         for entry in keys:
             for key in self._keys[entry.id]:
                 if (owner := owners.setdefault(textual_name(key), entry.id)) != entry.id:
                     raise _fault(f"{owner} and {entry.id}", f"both use {key!r}; remap one of them")
+
+    def binds(self, key: str) -> bool:
+        return any(key in keys for keys in self._keys.values())
 
     def keys(self, name: str) -> list[str]:
         return self._keys[name]
@@ -186,7 +240,7 @@ class Keymap:
         return " ".join(_SHORT.get(key, key) for key in self._keys[name][:most])
 
 
-def keys_in(groups: Iterable[str]) -> list[Key]:
+def keys_in(groups: Iterable[str]) -> list[KeyBinding]:
     return [key for group in groups for key in GROUPS[group]]
 
 

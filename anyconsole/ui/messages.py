@@ -20,6 +20,8 @@ class OpenRun(NamedTuple):
 
     run: RunSummary
     record: Record | None = None
+    sought: str = ""
+    """Opens the record's details too, at this text."""
 
 
 class CompareRuns(NamedTuple):
@@ -64,7 +66,7 @@ class Reload(NamedTuple):
     """Show the store as it is now."""
 
 
-class Notify(NamedTuple):
+class ShowNotice(NamedTuple):
     """Tell the person something. The one message that any thread may post."""
 
     text: str
@@ -72,8 +74,6 @@ class Notify(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """Put text on the clipboard."""
-
     text: str
 
 
@@ -86,6 +86,6 @@ Message = (
     | StartRun
     | RunAnswered
     | Reload
-    | Notify
+    | ShowNotice
     | Copy
 )

@@ -57,6 +57,7 @@ class Palette:
             "strong": self.strong,
             "faint": self.faint,
             "warning": Style(color=colors.held),
+            "final": self.error,
             "added": self.ok,
             "removed": self.error,
         }
@@ -109,6 +110,7 @@ class ThemeFile(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
             dark=self.dark,
             variables={
                 "warning": colors.held,
+                "error": colors.error,
                 "border-blurred": colors.border,
                 "text-muted": colors.faint,
                 "block-cursor-background": colors.selection,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from anyconsole.display import displayable
 from anyconsole.views import labels, text_diffs, wording
-from anyruntime.client.comparisons import Step, differences
+from anyruntime.client.comparisons import AlignedPair, differences
 from anyruntime.client.traces import Trace
 from anyruntime.model.values import Object, dumps
 
@@ -15,7 +15,7 @@ _DIFF_LINES = 60
 _MARKS = {"added": "+", "dropped": "-", "changed": "~"}
 
 
-def step_json(a: Trace, b: Trace, step: Step) -> Object:
+def step_json(a: Trace, b: Trace, step: AlignedPair) -> Object:
     record = step.b or step.a
     assert record is not None
     return {
@@ -28,7 +28,7 @@ def step_json(a: Trace, b: Trace, step: Step) -> Object:
     }
 
 
-def comparison(a: Trace, b: Trace, steps: list[Step]) -> Iterator[str]:
+def comparison(a: Trace, b: Trace, steps: list[AlignedPair]) -> Iterator[str]:
     unlike = [step for step in steps if step.change != "same"]
     if not unlike:
         yield f"No differences in {len(steps):,} records."
@@ -49,7 +49,7 @@ def comparison(a: Trace, b: Trace, steps: list[Step]) -> Iterator[str]:
     yield ", ".join(f"{counts[change]:,} {change}" for change in sorted(counts))
 
 
-def _summary(step: Step) -> str:
+def _summary(step: AlignedPair) -> str:
     record = step.b or step.a
     assert record is not None
     sides = (("A", step.a), ("B", step.b))

@@ -67,7 +67,7 @@ def counted(count: int, noun: str) -> str:
 def tally(totals: Totals, *, with_effects: bool = True) -> list[str]:
     """The counts worth saying, leaving out those that are zero."""
     parts = [
-        counted(totals.effects, "effect") if with_effects else "",
+        counted(totals.effects, "call") if with_effects else "",
         counted(totals.writes, "write") if totals.writes else "",
         f"{totals.denied:,} denied" if totals.denied else "",
         counted(totals.errors, "error") if totals.errors else "",
@@ -76,9 +76,11 @@ def tally(totals: Totals, *, with_effects: bool = True) -> list[str]:
     return [part for part in parts if part]
 
 
-def run_tally(run: RunSummary) -> list[str]:
-    """As `tally`, but a write that was not sent is counted apart."""
+def run_tally(run: RunSummary, applied: int = 0) -> list[str]:
+    """As `tally`, but a write that was not sent is counted apart, and so are the `applied`
+    writes of its queue."""
     parts = tally(run.totals._replace(writes=run.sent))
-    if run.unsent:
-        parts.insert(2 if run.sent else 1, f"{run.unsent:,} not sent")
+    for count, state in ((run.unsent - applied, "not sent"), (applied, "sent by apply")):
+        if count > 0:
+            parts.insert(2 if run.sent else 1, f"{count:,} {state}")
     return parts

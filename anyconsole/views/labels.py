@@ -1,78 +1,23 @@
 """One-line descriptions of records. The text is raw: whoever shows it makes it displayable."""
 
 import re
-import shlex
 from collections.abc import Container
+from pathlib import PurePath
 from typing import Any
 
 from anyconsole.views import figures
 from anyruntime.model.record import Approval, Record
 from anyruntime.model.runs import RunSummary
+from anyruntime.model.titles import compact as compact
+from anyruntime.model.titles import words_of
 from anyruntime.model.undo import UNDO_PROGRAM
-from anyruntime.model.values import Object, dumps, is_blob_ref
+from anyruntime.model.values import Object, is_blob_ref
 
 _LONGEST = 300
-_LONGEST_WORD = 60
 _LONGEST_OBJECT = 120
 _REPR = re.compile(r"[\w.<>]+\(\w+=")
-_SUBJECT_FIELDS = ("cmd", "path", "line", "spec", "key", "name", "provider", "handle", "seconds")
-_TOOL_SUBJECT_FIELDS = (
-    *("command", "file_path", "notebook_path", "pattern", "path", "url", "query"),
-    *("description", "message"),
-)
 
-
-def compact(value: Any, longest: int = _LONGEST) -> str:
-    text = value if isinstance(value, str) else dumps(value)
-    return text if len(text) <= longest else text[:longest] + "…"
-
-
-def call_parts(name: str, input: Any) -> tuple[str, str]:
-    """What was done, and to what: ("GET", "api.example.com/items")."""
-    fields = input if isinstance(input, dict) else {}
-    if name.startswith("http.") and "url" in fields:
-        url = re.sub(r"^https?://([^/?#]*@)?", "", compact(fields["url"]))
-        params = fields.get("params")
-        if isinstance(params, dict) and params:
-            url += "&" if "?" in url else "?"
-            url += "&".join(f"{key}={compact(value)}" for key, value in params.items())
-        return name.removeprefix("http.").upper(), url
-    if name == "tool.run" and isinstance(fields.get("argv"), list):
-        words = (compact(word, _LONGEST_WORD) for word in fields["argv"])
-        return compact(fields.get("tool")), compact(shlex.join(words))
-    if name.startswith("fs.") and "to" in fields:
-        return name, f"{compact(fields.get('path'))} to {compact(fields['to'])}"
-    if name == "mcp.call" and {"server", "tool"} <= fields.keys():
-        arguments = compact(_named_values(fields.get("arguments") or {}))
-        return f"mcp.{compact(fields['server'])}.{compact(fields['tool'])}", arguments
-    if name == "agent.call" and isinstance(fields.get("input"), dict):
-        return compact(fields.get("tool")), _tool_subject(fields)
-    if name == "kernel.boot":
-        return name, ""
-    subject = next((fields[field] for field in _SUBJECT_FIELDS if field in fields), input)
-    return name, "" if subject in ({}, None) else compact(subject)
-
-
-def _named_values(arguments: Any) -> str:
-    if not isinstance(arguments, dict):
-        return compact(arguments)
-    return " ".join(f"{name}={compact(value, _LONGEST_WORD)}" for name, value in arguments.items())
-
-
-def _tool_subject(use: Object) -> str:
-    """Of a wrapped agent's own tool."""
-    input = use["input"]
-    field = next((field for field in _TOOL_SUBJECT_FIELDS if field in input), None)
-    subject = input[field] if field else input or ""
-    if use.get("tool") == "apply_patch":
-        return compact(", ".join(re.findall(r"(?m)^\s*\*\*\* \w+ File: (.*)", str(subject))))
-    if field and field.endswith("path"):
-        subject = str(subject).removeprefix(f"{use.get('cwd')}/")
-    return compact(subject)
-
-
-def call_label(name: str, input: Any) -> str:
-    return " ".join(filter(None, call_parts(name, input)))
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def span_subject(input: Any) -> str:
@@ -100,9 +45,11 @@ def outcome(record: Record) -> str:
     if error := record.error:
         if record.meta.uncertain:
             return "outcome unknown"
-        if (record.name, error.type) == ("module.resolve", "KeyError"):
+        if record.is_source and error.type == "KeyError":
             return "not found"
         return "denied" if error.type == "approval_denied" else error.type
+    if record.outcome == "queued":
+        return "queued"
     if record.meta.assumed:
         return "not sent" if record.meta.dry_run else "marked done"
     return answer_of(record)
@@ -120,6 +67,8 @@ def result_of(output: Any) -> str:
     match output:
         case {"status": int(status), "body": body} if is_blob_ref(body):
             return f"{status} {figures.size(body['bytes'])}"
+        case {"status": int(status), "download": {"bytes": int(size)}}:
+            return f"{status} {figures.size(size)}"
         case {"status": int(status)}:
             return str(status)
         case {"isError": True}:
@@ -142,7 +91,7 @@ def approver(approval: Approval | None, *, briefly: bool = False) -> str:
     verb = {"allow": "approved", "deny": "denied", "done": "marked done"}
     if (approval.via, approval.decision) == ("plan", "deny"):
         return "left out of the plan by you"
-    by = {"api": "by a Python callback", "plan": "by you in the plan"}.get(approval.via or "")
+    by = {"api": "by a Python callback", "plan": "by you in the list"}.get(approval.via or "")
     words = f"{verb[approval.decision]} {by or 'by you'}"
     words = f"edited and {words}" if approval.edited else words
     return f"{words}: {approval.reason}" if approval.reason else words
@@ -160,7 +109,7 @@ def record_label(record: Record) -> str:
         return f"{record.name} {span_subject(record.brief_input)}".rstrip()
     if record.kind == "effect":
         result = outcome(record)
-        return call_label(record.name, record.brief_input) + (f" → {result}" if result else "")
+        return str(words_of(record.name, record.brief_input)) + (f" → {result}" if result else "")
     if record.error:
         return compact(str(record.error))
     return "ok" if record.brief_output is None else f"ok → {compact(record.brief_output)}"
@@ -168,6 +117,16 @@ def record_label(record: Record) -> str:
 
 def program_name(run: RunSummary) -> str:
     return "chat" if is_chat(run) else "undo" if run.program == UNDO_PROGRAM else run.program
+
+
+def folder_name(run: RunSummary) -> str:
+    return PurePath(run.workspace).name if run.workspace else ""
+
+
+def run_name(run: RunSummary) -> str:
+    """Its program, its folder and its title, which together tell it from the next run."""
+    folder = folder_name(run)
+    return " ".join(filter(None, (program_name(run), folder and f"{folder}/", run_title(run))))
 
 
 def run_title(run: RunSummary) -> str:
@@ -180,4 +139,10 @@ def run_state(run: RunSummary, runs_with_holds: Container[str]) -> str:
 
 
 def is_chat(run: RunSummary) -> bool:
-    return run.program.rpartition(":")[2].startswith("toolcaller@v")
+    return run.is_chat
+
+
+def last_lines(text: str, count: int) -> list[str]:
+    """As a terminal would leave them: a progress bar shows its latest state, without colours."""
+    lines = text.rstrip().split("\n")[-count:] if text.strip() else []
+    return [_COLOUR.sub("", line).rstrip().rpartition("\r")[2].expandtabs(4) for line in lines]

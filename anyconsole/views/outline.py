@@ -9,7 +9,7 @@ from anyruntime.model.runs import RunSummary
 _DEEPEST_INDENT = 24
 
 
-def heading(run: RunSummary) -> str:
+def heading(run: RunSummary, applied: int = 0) -> str:
     origin = {"live": "", "import": "imported"}.get(run.origin, f"{run.origin} of {run.parent}")
     parts = [
         run.id,
@@ -18,22 +18,21 @@ def heading(run: RunSummary) -> str:
         origin,
         figures.duration(run.elapsed_ms),
     ]
-    return displayable(" · ".join(filter(None, parts + figures.run_tally(run))))
+    return displayable(" · ".join(filter(None, parts + figures.run_tally(run, applied))))
 
 
-class Outline:
+class PrintedTree:
     """Give it a run's rows in order."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._assumed_at: int | None = None
+        self._has_assumed = False
 
     def line(self, record: Record) -> str:
         notes = self._effect_notes(record) if record.kind == "effect" else self._span_notes(record)
-        if self._assumed_at:
-            notes.append(f"rests on assumed #{self._assumed_at}")
-        elif record.meta.assumed:
-            self._assumed_at = record.seq
+        if record.meta.assumed and not self._has_assumed:
+            notes.append("the first made-up answer, on which later calls may rest")
+            self._has_assumed = True
         lead = {"begin": "▾ ", "end": f"└ {record.name} ", "cell": "end: "}.get(record.kind, "")
         indent = "  " * min(record.depth, _DEEPEST_INDENT)
         text = " · ".join(filter(None, [lead + wording.row(record), *notes]))

@@ -1,25 +1,33 @@
 """What a run did to the world, and who allowed it. All text here is displayable."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 
 from anyconsole.display import displayable
 from anyconsole.views import figures, labels, wording
-from anyconsole.views.cards import Line, Tone, text_lines
-from anyruntime.client.traces import Entries, Section, Trace
+from anyconsole.views.cards import Line, Tone, diff_lines, text_lines
+from anyruntime.client.traces import Section, SectionRecords, Trace
+from anyruntime.model.file_changes import RUNS_LATER, ChangedFile, in_repository
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE
-from anyruntime.model.upkeep import UPKEEP
+from anyruntime.model.values import loads
 
 _FEWEST_GROUPED = 3
 _NEAR_THE_END = 8
+_DIFF_LINES_PER_ENTRY = 2
 _NEVER_ALIKE = ("Run", "Start")
 """Commands share a verb and nothing else, and their order is the story."""
 
 _TONES: dict[Section, Tone] = {
     "changed": "plain",
+    "ran": "plain",
+    "files": "plain",
     "failed": "removed",
     "refused": "removed",
     "not sent": "faint",
+    "queued": "warning",
+    "assumed": "warning",
     "unknown": "warning",
 }
 
@@ -30,19 +38,61 @@ def receipt(trace: Trace, limit: int = 20) -> list[Line]:
     lines: list[Line] = []
     for section in filter(found.__contains__, _TONES):
         lines += _section(section, found[section])
+    if "looked" in found:
+        looks = figures.counted(found["looked"].total, "command")
+        lines += _entry("looked", f"{looks} that only read", "faint")
+    lines[:0] = files = list(_files(trace, limit))
     unsettled = [] if run.is_live else list(_unsettled(trace))
-    if not (unsettled or found.keys() & {"changed", "unknown"}):
+    if not (files or unsettled or found.keys() & {"changed", "files", "ran", "assumed", "unknown"}):
         lines.insert(0, Line("nothing yet" if run.is_live else "nothing", "faint", "changed"))
     lines += unsettled
     if "served" in found:
         served = figures.counted(found["served"].total, "write")
         lines += _entry("served", f"{served} from another run's record, not sent again", "faint")
+    if "queued" in found:
+        # First, because a long queue would push out of sight what is to be done about it.
+        lines[:0] = _queue(trace)
+    lines += _not_undone(trace, limit)
     lines += _waiting(trace, limit)
     lines += _approved(trace, limit)
     lines += _call_before_the_error(trace)
+    if hidden := run.about_hidden_variables:
+        lines += _entry("note", hidden, "warning")
     if run.origin == "import":
         lines.append(Line("imported: this is its file's account, not ours", "faint", "note"))
     return lines
+
+
+def _files(trace: Trace, limit: int) -> Iterator[Line]:
+    """The run's net change to files: those that run later, then the others, then the diff."""
+    files = trace.changed_files()
+    risky = [file for file in files if file.runs_later]
+    repositories: dict[str, list[ChangedFile]] = {}
+    for file in files:
+        if file.repository and not file.runs_later:
+            repositories.setdefault(file.repository, []).append(file)
+    doubtful = trace.doubtful_files() if files else set()
+    plain = [file for file in files if not (file.runs_later or file.repository)]
+    rows: list[tuple[str, Tone]] = [(f"{it.change:<7} {it.path}", "warning") for it in risky]
+    for file in plain:
+        doubt = " (the change may be yours)" if file in doubtful else ""
+        rows.append((f"{file.change:<7} {file.path}{doubt}", "plain"))
+    rows += [(f"changed {git}: {in_repository(it)}", "faint") for git, it in repositories.items()]
+    if any(file.change != "removed" for file in risky):
+        yield Line(RUNS_LATER, "warning", "warning")
+    # "And 1 more" would take the room of the line that it stands for.
+    shown = rows if limit and len(rows) == limit + 1 else rows[:limit]
+    for index, (text, tone) in enumerate(shown):
+        yield from _entry("" if index else "files", text, tone)
+    if len(rows) > len(shown):
+        yield Line(f"and {len(rows) - limit:,} more", "faint", "" if limit else "files")
+    most = limit * _DIFF_LINES_PER_ENTRY
+    every_line = (line for each in trace.diff(briefly=True) for line in each.split("\n")[:-1])
+    diff = list(islice(every_line, most + 1))
+    if diff[:most]:
+        yield from diff_lines("\n".join(diff[:most]))
+    if diff[most:]:
+        yield Line(f"all of it: anyconsole writes --run {trace.run.id} --diff", "faint")
 
 
 def _entry(label: str, text: str, tone: Tone) -> list[Line]:
@@ -50,7 +100,11 @@ def _entry(label: str, text: str, tone: Tone) -> list[Line]:
     return text_lines(label, displayable(text), tone)
 
 
-def _section(section: Section, entries: Entries) -> Iterator[Line]:
+def _label(section: Section) -> str:
+    return "changed" if section == "files" else section
+
+
+def _section(section: Section, entries: SectionRecords) -> Iterator[Line]:
     """In the order of the run, except that alike writes stand with the first of them."""
     groups: dict[str | int, list[Record]] = {}
     for record in entries.first:
@@ -66,17 +120,17 @@ def _section(section: Section, entries: Entries) -> Iterator[Line]:
             continue
         for record in records:
             text = f"#{record.seq} {wording.of_record(record)}{_how(section, record)}"
-            told.append((record.seq, _entry(section, text, _TONES[section])))
+            told.append((record.seq, _entry(_label(section), text, _TONES[section])))
             left -= 1
     yield from (line for _, lines in sorted(told) for line in lines)
     if left:
-        yield Line(f"and {left:,} more", "faint", "" if told else section)
+        yield Line(f"and {left:,} more", "faint", "" if told else _label(section))
 
 
 def _group(section: Section, kind: str, records: list[Record], count: int) -> Iterator[Line]:
     hows = {_how(section, record) for record in records}
     shared = hows.pop() if len(hows) == 1 and count == len(records) else ""
-    yield from _entry(section, f"{kind}, {count:,} times{shared}", _TONES[section])
+    yield from _entry(_label(section), f"{kind}, {count:,} times{shared}", _TONES[section])
     for record in records:
         subject = wording.of_record(record).subject
         text = f"  #{record.seq} {subject}{'' if shared else _how(section, record)}"
@@ -86,13 +140,16 @@ def _group(section: Section, kind: str, records: list[Record], count: int) -> It
 
 
 def _how(section: Section, record: Record) -> str:
-    approval = record.approval
-    outcome, who = labels.outcome(record), labels.approver(approval, briefly=section == "changed")
+    approval, is_done = record.approval, section in ("changed", "files", "ran")
+    outcome, who = labels.outcome(record), labels.approver(approval, briefly=is_done)
     if section == "not sent":
         skipped = who if record.meta.step else "dry run"
-        outcome, who = "", skipped if record.meta.dry_run else "answered by a mock"
-    elif (section == "refused" and who) or (
-        section == "changed" and outcome.startswith("2") and wording.title_on(record)
+        mocked = "answered by a mock" if record.meta.mocked else "the mock had no answer"
+        outcome, who = "", skipped if record.meta.dry_run else mocked
+    elif (
+        section == "queued"
+        or (section == "refused" and who and approval and approval.decision == "deny")
+        or (is_done and outcome.startswith("2") and wording.title_on(record))
     ):
         outcome = ""
     return (outcome and f" → {outcome}") + (who and f" · {who}")
@@ -105,24 +162,41 @@ def _unsettled(trace: Trace) -> Iterator[Line]:
         yield from _entry("unknown", text, "warning")
 
 
+def _queue(trace: Trace) -> Iterator[Line]:
+    if count := trace.count_queued():
+        yield from _entry("note", wording.of_queue(trace.run, count), "warning")
+    else:
+        yield Line("none of its queue waits any more", "faint", "note")
+    if applies := trace.applied_by():
+        yield from _entry("applied", f"by {', '.join(applies)}; see there what was sent", "plain")
+
+
+def _first_of(label: str, texts: Iterable[str], total: int, limit: int) -> Iterator[Line]:
+    """Warn of the first `limit` of `total` things, and count the rest."""
+    for text in islice(texts, limit):
+        yield from _entry(label, text, "warning")
+    if total > limit:
+        yield Line(f"and {total - limit:,} more", "faint", "" if limit else label)
+
+
+def _not_undone(trace: Trace, limit: int) -> Iterator[Line]:
+    left = trace.not_undone()
+    return _first_of("skipped", (f"{title} ({why})" for title, why in left), len(left), limit)
+
+
 def _waiting(trace: Trace, limit: int) -> Iterator[Line]:
     pending = trace.pending_holds()
-    for hold in pending[:limit]:
-        call = wording.of_question(hold.question)
-        yield from _entry("waiting", f"{call} · {hold.id}", "warning")
-    if len(pending) > limit:
-        yield Line(f"and {len(pending) - limit:,} more", "faint", "" if limit else "waiting")
+    texts = (f"{wording.of_question(hold.question)} · {hold.id}" for hold in pending)
+    return _first_of("waiting", texts, len(pending), limit)
 
 
 def _approved(trace: Trace, limit: int) -> Iterator[Line]:
     unsent = [(hold.question, hold.id) for hold in trace.approved_holds()]
-    unsent += [(step.question, f"#{step.seq} of the plan") for step in trace.unsent_steps()]
+    for step in trace.unsent_steps():
+        unsent.append((step.question, f"#{step.seq} of the {'queue' if step.state else 'plan'}"))
     state = "not yet sent" if trace.run.status in ("running", *RESUMABLE) else "never sent"
-    for question, name in unsent[:limit]:
-        call = wording.of_question(question)
-        yield from _entry("approved", f"{call} → {state} · {name}", "warning")
-    if len(unsent) > limit:
-        yield Line(f"and {len(unsent) - limit:,} more", "faint", "" if limit else "approved")
+    texts = (f"{wording.of_question(question)} → {state} · {name}" for question, name in unsent)
+    return _first_of("approved", texts, len(unsent), limit)
 
 
 def _call_before_the_error(trace: Trace) -> list[Line]:
@@ -130,11 +204,15 @@ def _call_before_the_error(trace: Trace) -> list[Line]:
     closing = trace.last() if trace.run.status == "error" else None
     if not (closing and closing.error):
         return []
-    earlier = trace.before(closing.seq, _NEAR_THE_END, "story")
-    call = next((it for it in earlier if it.kind == "effect" and it.name not in UPKEEP), None)
+    earlier = trace.before(closing.seq, _NEAR_THE_END, "no upkeep")
+    calls = [it for it in earlier if it.kind == "effect" and not it.is_upkeep]
+    # The last call of such a run is the command itself, whose failure is the run's.
+    call = next(iter(calls[1:] if trace.run.driver == "sandbox" else calls), None)
     if not (call and call.is_error) or (call.error and call.error.message in str(closing.error)):
         return []
     why = str(call.error) if call.error else labels.outcome(call)
+    with suppress(ValueError, TypeError, KeyError):  # Where model providers say what is wrong.
+        why += f": {loads(trace.as_json(call)['output']['body'])['error']['message']}"
     text = (
         f"the error came after #{call.seq} {wording.of_record(call)} → {labels.compact(why, 600)}"
     )

@@ -1,7 +1,7 @@
 """A draft policy's effect on the past, in words. Whoever shows the text makes it displayable."""
 
-from anyconsole.views import figures, labels
-from anyruntime.model.titles import title_of_record
+from anyconsole.views import figures
+from anyruntime.model.titles import title_of_record, words_of
 from anyruntime.model.trials import Change, Coverage, Trial
 
 
@@ -26,7 +26,7 @@ def call(change: Change) -> str:
     record = change.record
     if record.is_write:
         return title_of_record(record).text
-    return labels.call_label(record.name, record.brief_input)
+    return str(words_of(record.name, record.brief_input))
 
 
 def summary(trial: Trial) -> str:

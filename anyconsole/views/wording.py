@@ -1,24 +1,10 @@
 """A call as a person would say it. The text is raw: whoever shows it makes it displayable."""
 
-import re
-from typing import NamedTuple
-
 from anyconsole.views import labels
 from anyruntime.model.holds import Intent, Question
 from anyruntime.model.record import Failure, Record, Title
-from anyruntime.model.titles import title_of
-
-_BARE_REQUEST = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE) \S+")
-
-
-class Words(NamedTuple):
-    """What was done, and to what: ("Label", "o/r#7 bug")."""
-
-    verb: str
-    subject: str
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, self))
+from anyruntime.model.runs import RunSummary
+from anyruntime.model.titles import Words, is_telling, title_of, words_of
 
 
 def of_record(record: Record) -> Words:
@@ -26,43 +12,42 @@ def of_record(record: Record) -> Words:
         return _split(title)
     if record.name == "mailbox.drain" and (mail := _mail(record)):
         return mail
-    return Words(*labels.call_parts(record.name, record.edited or record.brief_input))
+    return words_of(record.name, record.edited or record.brief_input)
 
 
 def of_question(question: Question) -> Words:
     if title := title_asked(question):
         return _split(title)
-    return Words(*labels.call_parts(question.effect, question.input))
+    return words_of(question.effect, question.input)
 
 
 def of_intent(intent: Intent) -> Words:
-    if title := _telling(intent.title, intent.effect):
+    if title := _telling(intent.title, intent.effect, intent.action):
         return _split(title)
-    return Words(*labels.call_parts(intent.effect, intent.input))
+    return words_of(intent.effect, intent.input)
 
 
 def title_on(record: Record) -> Title | None:
     text, kind = record.meta.title, record.meta.title_kind
-    return _telling(Title(text, kind or text) if text else None, record.name)
+    return _telling(Title(text, kind or text) if text else None, record.name, record.meta.action)
 
 
 def title_asked(question: Question) -> Title | None:
     facts = question.facts
-    return _telling(title_of(facts, question.input) if facts.mutates else None, question.effect)
+    title = title_of(facts, question.input) if facts.mutates else None
+    return _telling(title, question.effect, facts.action)
 
 
-def _telling(title: Title | None, effect: str) -> Title | None:
-    """None for a title that says no more than the call's own name or address does."""
-    if not title or _BARE_REQUEST.fullmatch(title.kind) or effect == "config.set":
-        return None
-    return None if re.fullmatch(r"\w+(\.[\w-]+)+", title.kind) else title
+def _telling(title: Title | None, effect: str, action: str | None) -> Title | None:
+    return title if title and is_telling(title, effect, action) else None
 
 
 def _split(title: Title) -> Words:
     if not title.text.startswith(title.kind):
         return Words("", title.text)
     rest = title.text.removeprefix(title.kind)
-    return Words(title.kind + ":" * rest.startswith(":"), rest.removeprefix(":").strip())
+    verb = f"{title.kind}:" if rest.startswith(":") else title.kind
+    return Words(verb, rest.removeprefix(":").strip())
 
 
 def _mail(record: Record) -> Words | None:
@@ -89,3 +74,8 @@ def row(record: Record) -> str:
         result = labels.outcome(record)
         return str(of_record(record)) + (f" → {result}" if result else "")
     return failure(record.error) if record.error else labels.record_label(record)
+
+
+def of_queue(run: RunSummary, count: int) -> str:
+    writes = "1 write is" if count == 1 else f"{count:,} writes are"
+    return f"{writes} queued. Review and send with: anyconsole apply {run.id}"

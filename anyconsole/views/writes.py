@@ -10,12 +10,17 @@ _PLACES = {
     "console": "in the console",
     "cli": "by command",
     "api": "by callback",
-    "plan": "in a plan",
+    "plan": "in the list",
 }
 
 
 def program(write: Write) -> str:
     return "undo" if write.program == UNDO_PROGRAM else write.program
+
+
+def outcome(write: Write) -> str:
+    """A queued write is called so only while it waits."""
+    return {"sent": "applied", "left out": "left out"}.get(write.queue or "", write.outcome)
 
 
 def title(write: Write) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from anyruntime.client import Client
 from anyruntime.client import holds as answers
@@ -63,9 +63,12 @@ def run(
     guard: bool = False,
     grants: Sequence[str] = (),
     dry_run: bool = False,
+    on_ask: Literal["queue"] | None = None,
     timeout: float | None = None,
 ) -> Result:
     """Run a file, or a spec such as `triage@v2`. Without `approve`, a held call parks the run."""
+    if on_ask not in (None, "queue"):
+        raise UsageError('on_ask is "queue" or None. To wait or to deny, pass `approve`.')
     if isinstance(grants, str):
         raise UsageError(f"grants is a list of capabilities: [{grants!r}]")
     if not _is_strings(packages):
@@ -87,6 +90,7 @@ def run(
             guard=bool(guard),
             grants=list(grants),
             dry_run=bool(dry_run),
+            queue=on_ask == "queue",
             timeout=timeout,
         )
         return _watch(client, start, approve)
@@ -105,10 +109,10 @@ def apply(
     approve: Approve | None = None,
     home: StrPath | None = None,
 ) -> Result:
-    """Make a dry run's writes, but for those whose `seq` is in `skip`. Calling it approves them;
-    `approve` is asked about any other write."""
+    """Make a dry run's writes or send a run's queue, but for the steps whose `seq` is in `skip`.
+    Calling it approves them; `approve` is asked about any other write."""
     if not (isinstance(skip, Collection) and all(type(seq) is int for seq in skip)):
-        raise UsageError("skip is a list of the dry run's record numbers, such as [7, 12].")
+        raise UsageError("skip is a list of the run's record numbers, such as [7, 12].")
     with _open(home) as client:
         return _watch(client, client.plans.apply(_find(client, run), skip), approve)
 
@@ -212,9 +216,9 @@ def _ask(approve: Approve, hold: Hold) -> answers.Answer | None:
         case True:
             return answers.Approve()
         case False:
-            return answers.Deny()
+            return answers.Refuse()
         case Deny(reason):
-            return answers.Deny(str(reason))
+            return answers.Refuse(str(reason))
         case None:
             return None
         case other:

@@ -14,6 +14,8 @@ from anyruntime.places import Places
 MCP_NAME = r"^[A-Za-z0-9_-]{1,64}\Z"
 
 _MCP_URL = r"https?://[^\s/@?#]+(/\S*)?"
+_MCP_HEADER = r"(?i)(?!mcp-|content-|(accept|host|connection|transfer-encoding)\Z)[a-z0-9_-]+"
+_MCP_KEY = r"[a-z]+\.key\.[\w.@+-]+"
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=10**6)]
 
 
@@ -49,6 +51,8 @@ class CredentialBinding(Section, frozen=True):
     """Exact `host[:port]`."""
     env: str | None = None
     """The variable that holds the value; otherwise the keyring does."""
+    in_body: bool = False
+    """Its stand-in is swapped in a request's body too, which its hosts may well publish."""
 
 
 class OAuthSettings(Section, frozen=True):
@@ -90,6 +94,8 @@ class McpServer(Section, frozen=True):
     credential: str | None = None
     """For a url: the ref of a key or an account."""
     header: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]+\Z")] = "Authorization"
+    headers: dict[str, str] = {}
+    """For a url: more headers. A value such as "mcp.key.NAME" is the ref of a key."""
     hold_timeout: _Seconds = 600
     """How long a client's call may wait for approval."""
     timeout: _Seconds = 300
@@ -100,6 +106,13 @@ class McpServer(Section, frozen=True):
             raise ValueError("a server with a `url` has no `command` or `env`")
         if self.url is not None and not (re.fullmatch(_MCP_URL, self.url) and origin_of(self.url)):
             raise ValueError("`url` is http(s)://host[:port]/path, with no user or password")
+        if self.headers and not self.url:
+            raise ValueError("`headers` go with a `url`")
+        for name, value in self.headers.items():
+            if not re.fullmatch(_MCP_HEADER, name):
+                raise ValueError(f"{name!r} is no header's name, or is one that MCP itself sets")
+            if not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):
+                raise ValueError(f"the header {name} takes one line of ASCII, without outer spaces")
         if self.credential and not self.url:
             raise ValueError("`credential` goes with a `url`; a command gets its keys by `env`")
         # The value is not quoted, since it may be the key itself.
@@ -110,11 +123,27 @@ class McpServer(Section, frozen=True):
     def is_reachable(self) -> bool:
         return bool(self.command or self.url)
 
+    @property
+    def key_refs(self) -> list[str]:
+        """The keys that its variables and headers get."""
+        in_headers = [ref for ref in self.headers.values() if re.fullmatch(_MCP_KEY, ref)]
+        return [*self.env.values(), *in_headers]
+
 
 class GateSettings(Section, frozen=True):
     """`[gate]`: what asks in every run."""
 
     guard: bool = False
+
+
+class SandboxSettings(Section, frozen=True):
+    """`[sandbox]`: what every sandboxed run is lent."""
+
+    read: list[str] = []
+    write: list[str] = []
+    connect: list[str | int] = []
+    default: bool = False
+    """`wrap claude` and `wrap codex` use the sandbox unless `--no-sandbox` is given."""
 
 
 class Notify(Section, frozen=True):
@@ -127,7 +156,7 @@ class Notify(Section, frozen=True):
     terminal: bool = True
 
 
-class Config(Section, frozen=True):
+class UserConfig(Section, frozen=True):
     """The whole file."""
 
     any: AnyServer = AnyServer()
@@ -135,6 +164,7 @@ class Config(Section, frozen=True):
     llm: Llm = Llm()
     env: Env = Env()
     gate: GateSettings = GateSettings()
+    sandbox: SandboxSettings = SandboxSettings()
     notify: Notify = Notify()
     credentials: dict[str, CredentialBinding] = {}
     oauth: dict[str, OAuthSettings] = {}
@@ -144,12 +174,12 @@ class Config(Section, frozen=True):
     """Console keys, by binding id."""
 
 
-def load_config(places: Places) -> Config:
+def load_config(places: Places) -> UserConfig:
     path = places.config_file
     if not path.exists():
-        return Config()
+        return UserConfig()
     try:
-        return msgspec.convert(read_toml(path), Config)
+        return msgspec.convert(read_toml(path), UserConfig)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {error}. {_advice(str(error))}") from error
 

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import tomllib
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -44,3 +45,12 @@ def replace_file(path: Path, content: bytes | Iterable[bytes], mode: int = 0o600
     except BaseException:
         os.unlink(draft)
         raise
+
+
+def rewrite_text(path: Path, text: str) -> None:
+    """Replace a file that a person keeps. Its mode, its byte order mark and a link to it stay."""
+    if not path.exists():
+        replace_file(path, text.encode())
+        return
+    mark = BOM_UTF8 if path.read_bytes().startswith(BOM_UTF8) else b""
+    replace_file(path.resolve(), mark + text.encode(), path.stat().st_mode & 0o777)

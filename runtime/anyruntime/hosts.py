@@ -4,9 +4,22 @@ import ipaddress
 import re
 import unicodedata
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+
+# Where AWS and Google over IPv6, Alibaba, Azure and Oracle serve a machine's credentials.
+_METADATA_ADDRESSES = (
+    *("fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254"),
+    *("100.100.100.200", "168.63.129.16", "192.0.0.192"),
+)
+_METADATA_NAME = re.compile(
+    r"metadata(\.google\.internal|\.goog|\.tencentyun\.com|\.platformequinix\.com|\.packet\.net)?"
+    r"|instance-data(\.[a-z0-9.-]*internal)?|api\.metadata\.cloud\.ibm\.com"
+)
+# The prefixes of an IPv4 address that is written as IPv6: compatible, translated, and NAT64.
+_BEFORE_AN_IPV4 = (0, 0xFFFF0000, 0x64FF9B << 64)
 
 
 def is_loopback(host: str) -> bool:
@@ -14,6 +27,19 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+@lru_cache(maxsize=256)
+def is_link_local(host: str) -> bool:
+    """Say whether `host` spells a link-local address, or another that serves cloud metadata."""
+    name = canonical_host(host.strip("[]"))
+    try:
+        address = ipaddress.ip_address(name)
+    except ValueError:
+        return bool(_METADATA_NAME.fullmatch(name))
+    if isinstance(address, ipaddress.IPv6Address) and int(address) >> 32 in _BEFORE_AN_IPV4:
+        address = ipaddress.IPv4Address(address.packed[-4:])
+    return address.is_link_local or str(address) in _METADATA_ADDRESSES
 
 
 def origin_of(url: str) -> str | None:
@@ -59,6 +85,7 @@ def unicode_name(name: str) -> str:
     return name
 
 
+@lru_cache(maxsize=256)
 def canonical_host(host: str) -> str:
     """Equal for every spelling of one name or one address. Nothing is looked up."""
     if ":" in host:

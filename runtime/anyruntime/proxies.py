@@ -90,8 +90,11 @@ def pool_settings(
         return through, httpx.create_ssl_context() if proxy or uses_tls else None
 
 
-def new_async_client(proxy: str | None, **options: Any) -> httpx.AsyncClient:
-    return _new(httpx.AsyncClient, proxy, options)
+def new_client_for(url: str, kind: Callable[..., C], **options: Any) -> C:
+    """As `new_client`, of any class that takes httpx's options, with the proxy for `url`."""
+    with _explained():
+        proxy = proxy_for(httpx.URL(url))
+    return _new(kind, proxy, options)
 
 
 def _new(kind: Callable[..., C], proxy: str | None, options: dict[str, Any]) -> C:

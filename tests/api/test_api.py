@@ -35,7 +35,7 @@ def test_importing_the_package_loads_nothing_else():
 
 
 def test_every_public_name_exists_and_is_documented():
-    page = (ROOT / "docs/python-api.md").read_text()
+    page = (ROOT / "docs/reference/python-api.md").read_text()
     for name in anyruntime.__all__:
         assert callable(getattr(anyruntime, name)) and f"`{name}" in page
 
@@ -105,7 +105,7 @@ def test_ctrl_c_leaves_a_resumable_run(home, server):
 
 
 def test_the_documented_examples_work(home, server):
-    page = (ROOT / "docs/python-api.md").read_text()
+    page = (ROOT / "docs/reference/python-api.md").read_text()
     for code, name in re.findall(r"```python\n(# (\S+)\n.*?)```", page, re.DOTALL):
         home.write(name, code.replace("https://tickets.example.com", server.url))
     server.routes["/tickets"] = [{"id": 7, "days": 45}, {"id": 8, "days": 2}]

@@ -7,7 +7,7 @@ import pytest
 
 from anyruntime.auth import keys
 from anyruntime.auth.scrub import Scrubber
-from anyruntime.config import Config
+from anyruntime.config import UserConfig
 from tests.auth.scenes import assert_not_stored
 from tests.auth.spellings import escaped, spelled
 from tests.support import control
@@ -87,7 +87,7 @@ def test_a_canary_never_lands(home, server, memory_keyring, seed):
     random, sent = Random(seed), []
     key = f"c4n4ry-{random.randbytes(6).hex()}/Key+{seed}=="
     home.config(f'[credentials."{REF}"]\nenv = "BILLING"')
-    keys.set_secret(home.store, Config(), REF, key, [server.host])
+    keys.set_secret(home.store, UserConfig(), REF, key, [server.host])
     spelling = serve(server, random, key, sent)
     home.write("notes", f"<{key}> <{spelling()}>\nlast")
     steps = random.sample(ECHOES + MISUSES, len(ECHOES + MISUSES))

@@ -8,10 +8,11 @@ from urllib.parse import quote
 import pytest
 
 from anyruntime.auth import keys, refs
-from anyruntime.config import Config
-from anyruntime.effects.prompts import supply_secret
+from anyruntime.client import Client
+from anyruntime.config import UserConfig
 from anyruntime.gate.rules import Rule
 from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import KeyForHost
 from tests.auth.scenes import Console, assert_absent, attempt, fetch
 from tests.support import control
 from tests.support.server import Reply
@@ -56,7 +57,7 @@ def test_an_echoed_key_appears_nowhere(home, server, bound):
 
 
 def test_a_crash_report_holds_no_key(home, server, bound, monkeypatch):
-    def crash(self, request, secret_headers, url):
+    def crash(self, request, secret_headers, *rest):
         raise RuntimeError(f"bad headers {secret_headers}")
 
     monkeypatch.setattr("anyruntime.effects.http.transport.Transport.exchange", crash)
@@ -124,9 +125,9 @@ def test_what_is_not_a_host_is_refused(host):
 
 def test_a_built_in_reads_its_variable_but_an_account_does_not(home, server, monkeypatch):
     ref = "connector.key.github"
-    assert not keys.has_secret(home.places, Config(), ref)
+    assert not keys.has_secret(home.places, UserConfig(), ref)
     monkeypatch.setenv("GH_TOKEN", CANARY)
-    assert keys.has_secret(home.places, Config(), ref)
+    assert keys.has_secret(home.places, UserConfig(), ref)
     home.config(f'[credentials."{ref}"]\nhosts = ["{server.host}"]')
     calls = (fetch(server.url, each) + ".status" for each in (ref, f"{ref}.work"))
     assert home.value(attempt(*calls)) == [200, "SecretMissing"]
@@ -135,7 +136,7 @@ def test_a_built_in_reads_its_variable_but_an_account_does_not(home, server, mon
 def test_the_commands_set_list_and_remove(home, server, gnome_keyring):
     saved = home.cli("secret", "set", REF, "--host", server.host, input=f"\ufeff{CANARY}\r\n")
     assert gnome_keyring.values() == [CANARY]
-    assert keys.has_secret(home.places, Config(), REF)
+    assert keys.has_secret(home.places, UserConfig(), REF)
     listed = home.cli("secret", "ls", "--json")
     assert json.loads(listed.stdout) == [{"ref": REF, "source": "keyring", "hosts": [server.host]}]
     assert home.value(attempt(fetch(server.url, REF) + ".status")) == [200]
@@ -174,6 +175,11 @@ def test_a_typed_key_may_last_for_one_run(home, server, memory_keyring, demo):
     assert home.value(program) == ["SecretMissing"] * 2
 
 
+def supply_secret(store, hold, value):
+    with Client(store.places) as client:
+        client.secrets.supply(hold, value)
+
+
 def test_another_console_supplies_the_key(home, server, memory_keyring):
     def answer(prompt):
         is_first = len(console.asked) == 1
@@ -193,7 +199,7 @@ def test_one_refusal_answers_a_whole_batch(home, server):
 
 
 def test_a_rejected_key_is_asked_for_again(home, server, memory_keyring):
-    keys.set_secret(home.store, Config(), REF, "mistyped", [server.host])
+    keys.set_secret(home.store, UserConfig(), REF, "mistyped", [server.host])
     server.routes["/"] = lambda hit: Reply(
         status=200 if CANARY in hit.headers["Authorization"] else 401
     )
@@ -220,3 +226,12 @@ def test_a_variable_may_be_named_as_in_a_shell(home, server, bound, spelling):
     home.config(f'[credentials."{REF}"]\nenv = "{spelling}"\nhosts = ["{server.host}"]')
     home.value(attempt(fetch(server.url, REF) + ".status"))
     assert sent(server) == [f"Bearer {CANARY}"]
+
+
+def test_an_always_does_not_pass_to_the_key_that_replaces_its_own(home, memory_keyring):
+    question = KeyForHost("llm.key.openai", "models.example", keys.fingerprint(home.store, ""))
+    keys.set_secret(home.store, UserConfig(), question.ref, "the-first-key")
+    keys.allow_always(home.store, question)
+    assert keys.is_always_allowed(home.store, question)
+    keys.set_secret(home.store, UserConfig(), question.ref, "the-second-key")
+    assert not keys.is_always_allowed(home.store, question)

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from anyruntime.auth.providers import find_provider, provider_names
-from anyruntime.config import Config
+from anyruntime.config import UserConfig
 from anyruntime.drivers import starts
 from anyruntime.model.errors import UsageError
 from tests.auth.scenes import (
@@ -274,7 +274,7 @@ def test_github_revokes_through_its_own_route(home, mock):
 
 
 def test_each_shipped_provider_is_whole():
-    found = [find_provider(Config(), name) for name in provider_names(Config())]
+    found = [find_provider(UserConfig(), name) for name in provider_names(UserConfig())]
     assert len(found) == 4 and all(each.hosts and each.default_scopes for each in found)
 
 
@@ -317,11 +317,11 @@ def test_new_scopes_are_asked_for_with_the_old(home, mock):
     calls = (f"oauth.connect('acme', [{s!r}])['grantedScopes']" for s in ("calendar", "mail"))
     assert console.value(attempt(*calls)) == [["mail", "calendar"]] * 2
     assert [query_of(url)["scope"] for url in urls] == ["mail calendar"]
-    assert console.asked[1].question.facts.preview["scopes"] == ["mail", "calendar"]
+    assert console.asked[1].question.facts.subject.scopes == ["mail", "calendar"]
 
 
 def test_googles_defaults_read_drive_and_sheets():
-    google = find_provider(Config(), "google")
+    google = find_provider(UserConfig(), "google")
     names = {scope.rpartition("/")[2] for scope in google.default_scopes}
     assert {"drive.metadata.readonly", "spreadsheets.readonly"} <= names
     assert {"sheets.googleapis.com", "meet.googleapis.com"} <= set(google.hosts)

@@ -21,6 +21,8 @@ from tests.auth.scenes import (
 from tests.support.home import eventually
 from tests.support.oidc import CLIENT_SECRET, PROGRAM
 
+pytestmark = pytest.mark.long
+
 REF = "connector.oauth.acme"
 
 

@@ -23,16 +23,40 @@ def test_any_mix_of_escapes_is_masked_exactly(secret):
             assert scrubber.text(f"é %20 <{spelling}> \\n") == "é %20 <***> \\n", spelling
 
 
-def test_any_spelling_is_found_wherever_a_stream_is_cut(monkeypatch):
-    monkeypatch.setattr("anyruntime.auth.scrub._WINDOW", 1)
+def test_any_spelling_is_found_wherever_a_stream_is_cut():
     scrubber, random = Scrubber().including([KEY]), Random(2)
     spellings = [f"<{spelled(random, KEY)}>".encode() for _ in range(300)]
     alone = [scrubber.data(spelling) for spelling in spellings]
     assert all(each.count(b"***") == 1 for each in alone)
-    data = b"".join(spellings)
-    for size in (1, 1000):
+    for size, count in ((1, 10), (97, 100), (1000, 300)):
+        data = b"".join(spellings[:count])
         pieces = (data[at : at + size] for at in range(0, len(data), size))
-        assert b"".join(scrubber.stream(pieces)).count(b"***") == len(spellings)
+        assert b"".join(scrubber.stream(pieces)).count(b"***") == count
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_stream_gives_the_same_wherever_it_is_cut(encoding):
+    scrubber = Scrubber().including([KEY])
+    data = f"a {KEY} b {KEY[:9]} c {KEY}{KEY} c4".encode(encoding)
+    for cut in range(len(data)):
+        scrubbed = b"".join(scrubber.stream([data[:cut], data[cut:]]))
+        assert scrubbed.decode(encoding) == f"a *** b {KEY[:9]} c ****** c4"
+
+
+@pytest.mark.parametrize(
+    ("piece", "passes"),
+    [
+        (b"data: hello\n\n", b"data: hello\n\n"),
+        (b"tick 1", b"tick 1"),
+        (b"QUJD" * 50_000, b"QUJD" * 50_000),
+        (b"it is c4n4", b"it is "),
+        (b"it is %63%34n%3", b"it is "),
+        (b"it is " + base64.b64encode(KEY.encode())[:9], b"it is "),
+    ],
+    ids=lambda value: value[:20].decode(),
+)
+def test_only_what_may_begin_a_secret_waits(piece, passes):
+    assert next(Scrubber().including([KEY]).stream([piece, b" and more"])) == passes
 
 
 def test_base64_keeps_nothing_of_the_key():

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import pytest
 
 from anyruntime.auth import keys
-from anyruntime.config import Config
+from anyruntime.config import UserConfig
 from tests.auth.scenes import assert_not_stored, attempt, fetch
 from tests.support import control
 from tests.support.keyrings import Locked
@@ -45,7 +45,8 @@ def test_a_stand_in_is_swapped_in_headers_and_the_url_but_not_the_body(home, ser
     assert (url.path, url.headers["Authorization"]) == (f"/bot{KEY}/x", pair)
     assert parse_qsl(urlsplit(url.target).query) == [("k", KEY)]
     assert (body.headers["Authorization"], body.json()) == (KEY, [STAND_IN])
-    assert home.person.asked[0].question.facts.binding["account"] == REF
+    assert home.person.asked[0].question.facts.binding.account == REF
+    assert ["in_body = true" in notice for notice in home.person.notices] == [True]
     assert home.replay().value == found
     assert_not_stored([KEY], home)
 
@@ -90,7 +91,7 @@ def test_a_credential_may_go_in_the_url(home, server, bound):
 
 
 def test_a_built_in_variable_stands_for_a_key_in_the_keyring(home, server, memory_keyring):
-    keys.set_secret(home.store, Config(), "llm.key.openai", KEY, [server.host])
+    keys.set_secret(home.store, UserConfig(), "llm.key.openai", KEY, [server.host])
     calls = (
         f"http.get('{server.url}', headers={{'Authorization': key}}).status",
         "os.environ.get('ANTHROPIC_API_KEY')",
@@ -140,7 +141,7 @@ def test_a_hidden_variable_is_explained_once(home, monkeypatch):
 def test_a_resume_waits_for_the_keyring_rather_than_go_on_blind(
     home, server, memory_keyring, use_keyring
 ):
-    keys.set_secret(home.store, Config(), REF, KEY, [server.host])
+    keys.set_secret(home.store, UserConfig(), REF, KEY, [server.host])
     server.routes["/echo"] = KEY
     home.run(attempt(fetch(server.url, REF) + ".status", f"http.post('{server.url}/echo').text"))
     use_keyring(Locked())
@@ -222,3 +223,22 @@ def test_an_sdk_is_never_turned_back_to_its_default_server(home, monkeypatch):
     assert b"hunter22" not in home.stored_bytes()
     home.config('[env]\nallow = ["ANTHROPIC_BASE_URL"]')
     assert home.value(source)[1].endswith("@127.0.0.1:4000")
+
+
+def test_a_stand_in_after_its_keys_public_start_is_swapped_once(home, server, bound, monkeypatch):
+    monkeypatch.setenv("BILLING", key := "ghp_c4n4ry0123456789")
+    sending = f"http.get('{server.url}', headers={{'A': 'ghp_' + key, 'B': 'sk-' + key}}).status"
+    assert home.value(script(sending)) == [200]
+    assert [server.hits[0].headers[name] for name in "AB"] == [key, f"sk-{key}"]
+
+
+def test_a_key_that_a_stand_in_cannot_serve_is_explained(home, monkeypatch):
+    keys = {"HF_TOKEN": "hf_0123456789", "SLACK_SIGNING_SECRET": KEY, "AWS_SECRET_ACCESS_KEY": KEY}
+    for name, value in keys.items():
+        monkeypatch.setenv(name, value)
+    home.config("".join(f'[credentials."a.{name}"]\nenv = "{name}"\n' for name in list(keys)[:2]))
+    home.value(script(f"list(map(os.environ.get, {[*keys] * 2}))", key="None"))
+    shape, bound, hidden = home.person.notices
+    assert "does not begin with hf_" in shape and "--sandbox" in shape
+    assert "whatever a library signs" in bound
+    assert "--env AWS_SECRET_ACCESS_KEY" in hidden and "credentials" not in hidden

@@ -1,24 +1,30 @@
 """The pipeline needs no cage: a driver of a few lines holds two calls at once."""
 
-from anyruntime.broker.pipeline import Step
+import threading
+
+from anyruntime.broker.call_runner import POLL_SECONDS
+from anyruntime.broker.pipeline import Next
 from anyruntime.call import Call
+from anyruntime.drivers.call_loop import Caller, CallLoop
 from anyruntime.drivers.session import Session
 from anyruntime.effects import find_effect
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.result import Result
-from tests.support.steps import approve, deny
+from tests.support.home import PATIENCE
+from tests.support.keyrings import Memory
+from tests.support.steps import approve, deny, program
 
 
 class TwoAtOnce(Session):
-    def drive(self, performer, spans):
-        pipeline, post = performer.pipeline, find_effect("http.post")
+    def drive(self, runner, spans):
+        pipeline, post = runner.pipeline, find_effect("http.post")
         first, second = (Call(post, {"url": f"https://a.example/{n}"}, n) for n in "12")
-        assert pipeline.begin(first) is pipeline.begin(second) is Step.HELD
+        assert pipeline.begin(first) is pipeline.begin(second) is Next.HELD
         approve(pipeline.journal.store, second.hold)
-        assert (pipeline.begin(first), pipeline.begin(second)) == (Step.HELD, Step.READY)
+        assert (pipeline.begin(first), pipeline.begin(second)) == (Next.HELD, Next.READY)
         pipeline.finish(second, {"status": 201})
         deny(pipeline.journal.store, first.hold)
-        assert pipeline.begin(first) is Step.DONE
+        assert pipeline.begin(first) is Next.DONE
         pipeline.finish(first)
         return Result("ok", self.run.id, 0, 0, None, None)
 
@@ -29,3 +35,87 @@ def test_a_held_call_blocks_no_other(home):
     seen = [(each["input"]["url"][-1], each["meta"]["outcome"]) for each in home.effects()]
     assert seen == [("2", "changed"), ("1", "refused")]
     assert not home.pending()
+
+
+class Noting(Caller):
+    """Answers its call at once, and notes that in `sent`."""
+
+    is_waiting = True
+
+    def __init__(self, loop, sent, then=lambda: None):
+        self.loop, self.sent, self.then = loop, sent, then
+
+    def ready(self, call):
+        self.sent.append(call.sent["url"])
+        self.loop.finish(call, {"status": 200})
+        self.then()
+
+
+class ManyAtOnce(Session):
+    def drive(self, runner, spans):
+        self.loop = CallLoop(runner.pipeline)
+        self.loop.post(lambda: self.begin(self.loop))
+        self.loop.run()
+        return Result("ok", self.run.id, 0, 0, None, None)
+
+
+def drive(home, begin):
+    session = ManyAtOnce(home.places, home.plan(""), FrontEnd("wait"))
+    session.begin = begin
+    assert session.execute().status == "ok"
+
+
+def test_a_hung_keyring_delays_no_other_call(home, use_keyring):
+    home.config('[credentials."local.key.a"]\nhosts = ["a.example"]')
+    is_asked, may_answer, sent = threading.Event(), threading.Event(), []
+
+    class Slow(Memory):
+        def get_password(self, service, username):
+            is_asked.set()
+            assert may_answer.wait(PATIENCE)
+            return "c4n4ry-slow-key-1"
+
+    use_keyring(Slow())
+
+    def begin(loop):
+        get = find_effect("http.get")
+        keyed = {"url": "https://a.example/keyed", "credential": {"ref": "local.key.a"}}
+        loop.submit(loop.new_call(get, keyed), Noting(loop, sent, lambda: loop.end("done")))
+        plain = loop.new_call(get, {"url": "https://a.example/plain"})
+
+        def then_the_other():
+            is_asked.wait(PATIENCE)
+            loop.post(lambda: loop.submit(plain, Noting(loop, sent, may_answer.set)))
+
+        threading.Thread(target=then_the_other).start()
+
+    drive(home, begin)
+    assert sent == ["https://a.example/plain", "https://a.example/keyed"]
+
+
+def test_an_approval_is_kept_until_a_caller_waits_again(home):
+    sent, seen = [], []
+
+    def begin(loop):
+        call = loop.new_call(find_effect("http.post"), {"url": "https://a.example/"})
+        loop.submit(call, gone := Noting(loop, sent))
+        gone.is_waiting = False
+        approve(home.store, call.hold)
+
+        def retry():
+            seen.append(list(sent))
+            loop.submit(call, Noting(loop, sent, lambda: loop.end("done")))
+
+        loop.later(4 * POLL_SECONDS, retry)
+
+    drive(home, begin)
+    assert (seen, sent) == ([[]], ["https://a.example/"])
+
+
+def test_any_http_method_has_an_effect_but_a_slip_has_none(home, server):
+    body = "return [attempt(effect, f'http.{it}', {'url': URL}) for it in METHODS]"
+    source = program(body, URL=server.url, METHODS=["options", "mkcol", "psot", "connect"])
+    read, *others = home.value(source, deny)
+    assert others == ["approval_denied", "unknown_effect", "unknown_effect"] and read["status"]
+    assert [hold.question.facts.action for hold in home.person.asked] == ["http.mkcol"]
+    assert find_effect("http.version-control").facts.mutates

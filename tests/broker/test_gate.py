@@ -149,6 +149,13 @@ def test_writes_past_the_budget_ask_whatever_the_rules_allow(home, server):
     assert home.resume(decide=in_turn(deny, approve)).value == [200, 200, "approval_denied", 200]
 
 
+def test_a_refusal_with_nobody_there_names_the_budget(home, server):
+    home.allow("http.post")
+    source = f"http.post({server.url!r})"
+    result = home.run(source, max_mutations=0, on_ask="deny")
+    assert "past --max-mutations 0" in result.error["message"] and not server.hits
+
+
 def test_a_broken_policy_stops_a_resume_before_it_starts(home, server):
     home.run(posts(server, "/a"))
     approve(home.store, home.pending()[0])

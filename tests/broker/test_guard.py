@@ -2,6 +2,9 @@
 
 import pytest
 
+from anyruntime.effects.mcp.calls import tool_facts
+from anyruntime.gate.guard import hosts_of
+from tests.support.agents.stand_in import StandIn, answer_of
 from tests.support.server import Reply
 from tests.support.steps import approve, deny, in_turn, paths, program, rule
 
@@ -17,6 +20,7 @@ PRIVATE = {
     "http.get(OWN, headers={'Authorization': 'Bearer literal'})": "a response to a credential",
     "import os; http.get(OWN, headers={'X-Key': os.environ['OWN_KEY']})": "a response to a",
     "effects.runs()": "another run's trace",
+    "config.set('memory.note.1', 'Ann'); config.get('memory.note.1')": "agent config",
     f"http.post(OWN + '/v1/messages', credential={KEY})": "a model's reply",
     f"http.post(OWN + '/v1/messages', credential={KEY}); fs.read('notes.txt')": "a file",
 }
@@ -27,7 +31,7 @@ def guarded(home, server, other_server, monkeypatch):
     monkeypatch.setenv("OWN_KEY", "c4n4ry-own-key-1")
     home.config(f'[credentials."local.key.own"]\nenv = "OWN_KEY"\nhosts = ["{server.host}"]')
     home.write("notes.txt", "private")
-    home.allow("sh.run")
+    home.allow("sh.run", "config.set")
 
     def run(first, decide=None, then=LEAK, **settings):
         source = program(f"{first}\n{then}", OWN=server.url, OUT=other_server.url)
@@ -43,7 +47,9 @@ def test_a_private_read_exposes_the_run_across_a_resume(home, other_server, guar
     assert hold.question.reason == "guard" and not other_server.hits
     assert f"read {what}" in hold.question.note and other_server.host in hold.question.note
     seq = int(hold.question.note.partition("#")[2].partition(",")[0])
-    assert home.records()[seq - 1]["effect"].startswith(("fs.", "sh.", "http.", "trace."))
+    assert home.records()[seq - 1]["effect"].startswith(
+        ("fs.", "sh.", "http.", "trace.", "config.")
+    )
     deny(home.store, hold)
     assert home.resume().status == "parked"
     assert home.pending()[0].question.note == hold.question.note
@@ -101,6 +107,36 @@ def test_only_a_rule_that_names_the_host_lifts_it(
 ):
     home.policy(rule(action, "allow", when.replace("HOST", other_server.host)))
     assert guarded("fs.read('notes.txt')").status == status
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hosts"),
+    [
+        ({"text": "www.example.com/?k=v"}, ["www.example.com"]),
+        ({"text": "example.com:8443/a"}, ["example.com:8443"]),
+        ({"text": "//example.com"}, ["example.com"]),
+        ({"text": "ftp://example.com/a"}, ["example.com"]),
+        ({"pages": [{"url": "data.example.com"}]}, ["data.example.com"]),
+        ({"text": "https://known.example@evil.example/"}, ["https://known.example@evil.example/"]),
+        ({"path": "notes.txt", "text": "See a/b.", "uri": "file:///etc/hosts"}, []),
+    ],
+)
+def test_a_tool_goes_to_each_address_in_its_arguments(arguments, hosts):
+    assert hosts_of(tool_facts("web", "fetch", arguments, mutates=False)) == hosts
+
+
+@pytest.mark.parametrize(
+    ("tool", "is_held"), [("ReadMcpResourceTool", True), ("TaskOutput", True), ("TodoWrite", False)]
+)
+def test_a_wrapped_agents_result_is_private_unless_known_not_to_be(home, tool, is_held):
+    agent = StandIn(home, "--guard", "--on-ask", "deny")
+    hook = agent.ask(tool, {})
+    answer_of(hook)
+    agent.send("PostToolUse", **hook.use)
+    answer_of(agent.ask("WebFetch", {"url": "https://unnamed.example/", "prompt": "Sum it up"}))
+    agent.end()
+    fetch = home.effects("agent.call")[-1]
+    assert ((fetch["error"] or {}).get("type") == "approval_denied") is is_held
 
 
 def test_a_model_is_called_unasked(guarded):

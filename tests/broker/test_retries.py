@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from anyruntime.store import mailbox
+from anyruntime.store import runs
 from tests.support.server import DROP, Reply
 from tests.support.steps import deny, paths, program
 
@@ -66,7 +66,7 @@ def test_a_retry_is_held_after_a_resume_too(home, server, case):
     home.allow("http.post")
     server.routes.update(DOUBTFUL[case][0])
     assert home.run(retrying(server, waits=True)).status == "parked"
-    mailbox.post(home.store, home.find().no, {"kind": "inject", "text": "go on"})
+    runs.post_mail(home.store, home.find().no, {"kind": "inject", "text": "go on"})
     assert home.resume().status == "parked"
     assert "the same write" in home.pending()[0].question.note
     assert paths(server.hits).count("/pay") == 1

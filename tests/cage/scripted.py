@@ -4,8 +4,10 @@ import functools
 import json
 import textwrap
 
-from anyruntime.drivers.program.cage import Cage, ensure_interpreter
+from anyruntime.drivers.program.cage import Cage
+from anyruntime.drivers.program.cage.interpreter import ensure_interpreter
 from anyruntime.model.errors import EffectError
+from anyruntime.model.options import GUEST_VERSION
 from anyruntime.places import Places
 
 SEED = "ab" * 32
@@ -22,9 +24,11 @@ def interpreter():
 class Run:
     """`answers` maps an effect to its output, or to a function of its payload."""
 
-    def __init__(self, source, answers=None, *, files=None, args=None, edition=2, **limits):
+    def __init__(
+        self, source, answers=None, *, files=None, args=None, guest_version=GUEST_VERSION, **limits
+    ):
         self.files = {"agent.py": source, **(files or {})}
-        self.args, self.edition = args, edition
+        self.args, self.guest_version = args, guest_version
         self.calls = []
         self.answers = {
             "runtime.get": {"value": None},
@@ -40,7 +44,7 @@ class Run:
         self.cage = Cage(interpreter(), **settings)
 
     def start(self):
-        ending = self.cage.run("agent.py", self.args, self.door, edition=self.edition)
+        ending = self.cage.run("agent.py", self.args, self.door, guest_version=self.guest_version)
         self.value, self.error, self.fuel_used = ending.value, ending.error, ending.fuel_used
         return self
 

@@ -1,6 +1,6 @@
 import pytest
 
-from anyruntime.drivers.program.cage.ending import from_report
+from anyruntime.drivers.program.cage import from_report
 
 
 @pytest.mark.parametrize(

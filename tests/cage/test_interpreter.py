@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from anyruntime.drivers.program.cage import build, ensure_interpreter, inputs, is_built, seal
+from anyruntime.drivers.program.cage.interpreter import GUEST, digest, ensure_interpreter, is_built
 from anyruntime.model.errors import UsageError
 from tests.cage.scripted import interpreter
 
@@ -19,7 +19,7 @@ def builds(monkeypatch):
         targets.append(target)
         shutil.copyfile(built, target)
 
-    monkeypatch.setattr(build, "build", copy)
+    monkeypatch.setattr("anyruntime.drivers.program.cage.interpreter.build", copy)
     return targets
 
 
@@ -56,9 +56,11 @@ def test_damage_is_found_though_the_size_and_the_date_stand(tmp_path, builds):
 
 def test_a_warm_start_does_not_read_the_interpreter_through(tmp_path, builds, monkeypatch):
     ensure_interpreter(tmp_path)
-    monkeypatch.setattr(seal, "time", SimpleNamespace(time=lambda: 0.0))
+    monkeypatch.setattr(
+        "anyruntime.drivers.program.cage.interpreter.time", SimpleNamespace(time=lambda: 0.0)
+    )
     assert is_built(tmp_path)
-    monkeypatch.setattr(seal, "zlib", None)
+    monkeypatch.setattr("anyruntime.drivers.program.cage.interpreter.zlib", None)
     assert is_built(tmp_path)
 
 
@@ -72,7 +74,7 @@ def test_old_builds_are_dropped(tmp_path, builds):
 
 
 def test_a_failed_build_names_the_cause_and_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "WORLD", "no such syntax")
+    monkeypatch.setattr("anyruntime.drivers.program.cage.interpreter.WORLD", "no such syntax")
     stages = []
     with pytest.raises(UsageError, match=r"(?s)building the interpreter failed.*kernel\.wit"):
         ensure_interpreter(tmp_path, stages.append)
@@ -81,11 +83,11 @@ def test_a_failed_build_names_the_cause_and_leaves_nothing(tmp_path, monkeypatch
 
 
 def test_the_digest_follows_the_kernel_and_not_the_bundled_programs(tmp_path, monkeypatch):
-    original = inputs.digest()
-    guest = shutil.copytree(inputs.GUEST, tmp_path / "guest")
-    monkeypatch.setattr(inputs, "GUEST", guest)
+    original = digest()
+    guest = shutil.copytree(GUEST, tmp_path / "guest")
+    monkeypatch.setattr("anyruntime.drivers.program.cage.interpreter.GUEST", guest)
     (guest / "programs").mkdir(exist_ok=True)
     (guest / "programs" / "new@v1.py").write_text("pass")
-    assert inputs.digest() == original
+    assert digest() == original
     (guest / "door.py").write_text("pass")
-    assert inputs.digest() != original
+    assert digest() != original

@@ -18,6 +18,7 @@ SHELLS = {
 
 
 @pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.long
 def test_tab_completes_commands_holds_runs_and_files(home, server, shell):
     home.run(f"http.post({server.url!r})")
     options, setup = SHELLS[shell]

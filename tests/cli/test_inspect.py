@@ -76,7 +76,7 @@ def test_a_command_is_shown_and_not_run(home):
     shown = home.cli("inspect", "--sh", "touch x\u202e").stdout
     assert 'argv = ["touch", "x' in shown
     assert "\u202e" not in shown
-    assert "ask (no rule can allow" in home.cli("inspect", "--sh", "touch x; ls").stdout
+    assert "ask (no rule can allow" in home.cli("inspect", "--sh", "ls > x").stdout
     assert not list(home.workspace.iterdir())
 
 

@@ -17,6 +17,8 @@ from tests.support.packages import script_block
 from tests.support.server import Reply
 from tests.support.steps import program
 
+pytestmark = pytest.mark.long
+
 MIB = 2**20
 NESTED = "v = []\nfor _ in range(5000): v = [v]\n"
 
@@ -204,7 +206,7 @@ def test_limits_of_mcp_lines(home, relay):
 def test_limits_of_hook_events(home):
     agent = StandIn(home, preexec_fn=_cap)
     read = agent.ask("Read", {"file_path": "a"})
-    assert answer_of(read)["permissionDecision"] == "allow"
+    assert answer_of(read) == {}
     agent.send("PostToolUse", **read.use, tool_response="é" * MIB)
     write = agent.ask("Write", {"file_path": "a", "content": "a line\n" * 20_000})
     eventually(home.pending)

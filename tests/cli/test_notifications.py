@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from anyconsole import alerts
-from anyruntime import courier
+from anyruntime import notifying
 from anyruntime.config import Notify
 from anyruntime.model.notifications import BURST_SECONDS, Bursts, Notification
 from tests.support.home import eventually
@@ -76,9 +76,9 @@ def test_a_notifier_that_hangs_holds_up_neither_the_run_nor_its_pipes(home, serv
 
 
 def test_one_that_hangs_is_ended_and_one_that_is_missing_changes_nothing(home, monkeypatch):
-    monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(notifying, "PATIENCE_SECONDS", 0.05)
     notification = Notification("done", "run_1", "a.py", None, None, "done")
-    assert "did not end" in courier.deliver(Notify(command=["sleep", "60"]), notification)[0]
+    assert "did not end" in notifying.deliver(Notify(command=["sleep", "60"]), notification)[0]
     home.config('[notify]\ncommand = ["no-such-notifier"]\nurls = ["nonsense"]\nevents = ["done"]')
     assert home.value("def main(): return 1") == 1
 
@@ -96,12 +96,12 @@ def test_doctor_tries_each_channel_only_when_asked(home, server, told):
     assert server.hits[0].json()["message"] == told(1)[0]["text"]
     server.routes["/hook"] = Reply(status=403)
     assert notify("--notify") == ("warning", "URL 1 of `urls` did not take the notification.")
-    faults = list(courier.faults_in(Notify(command=["no-such-notifier"], urls=["nonsense"])))
+    faults = list(notifying.faults_in(Notify(command=["no-such-notifier"], urls=["nonsense"])))
     assert ["is not a program" in faults[0], "URL 1" in faults[1]] == [True, True]
 
 
 def test_a_headless_run_alerts_its_terminal(home, server, monkeypatch):
-    for name in ("TMUX", "VTE_VERSION", "TERM"):
+    for name in ("TMUX", "VTE_VERSION", "KONSOLE_VERSION", "TERM"):
         monkeypatch.delenv(name, raising=False)
     ours, theirs = pty.openpty()
     process = home.start("run", home.write("agent.py", POSTS.format(server.url)), stderr=theirs)
@@ -119,3 +119,10 @@ def test_a_name_cannot_end_the_sequence_or_start_another(monkeypatch):
     monkeypatch.setenv("VTE_VERSION", "7000")
     inside = alerts.sequence("a;b\a\x1b]52;c;x\x9c").removeprefix("\x1b]777;notify;anyconsole;")
     assert inside[:-1].isprintable() and ";" not in inside
+
+
+def test_konsole_gets_the_one_sequence_that_it_shows(monkeypatch):
+    for name in ("TMUX", "VTE_VERSION"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("KONSOLE_VERSION", "240802")
+    assert alerts.sequence("it waits") == "\x1b]777;notify;anyconsole;it waits\a"

@@ -15,9 +15,10 @@ from tests.support.providers import Anthropic
 from tests.support.server import Reply
 
 ROOT = Path(__file__).parents[2]
-DOCS = sorted(ROOT.glob("docs/*.md"))
+DOCS = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "examples" / "README.md", *DOCS]
-BLOCK = re.compile(r"^(<!-- not run: [^\n]*\n)?```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# A block that is "saved as" a file is used by its page's transcript, which test_guides.py follows.
+BLOCK = re.compile(r"^(<!-- (?:not run:|saved as) [^\n]*\n)?```(\w+)\n(.*?)^```$", re.M | re.DOTALL)
 
 
 def blocks(language, pages=PAGES):
@@ -66,12 +67,13 @@ def test_each_program_runs(home, local, block):
 
 
 def test_the_inspection_example_runs(home, capsys):
-    [block] = blocks("python", [ROOT / "docs" / "policy.md"])
+    [block] = blocks("python", [ROOT / "docs/reference/policy.md"])
     home.write("draft.toml", "")
     exec(block.values[0])
     assert capsys.readouterr().out == "calendar.events_list False allow\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("block", list(blocks("toml")))
 def test_each_settings_file_is_accepted(home, block):
     keys = tomllib.loads(block)
@@ -104,9 +106,13 @@ def test_each_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_index_has_every_page():
-    index = (ROOT / "README.md").read_text().partition("## Manual")[2]
-    assert [page.name for page in DOCS if f"(docs/{page.name})" not in index] == []
+def test_each_page_is_listed_in_the_readme_or_in_the_index_of_the_reference():
+    listed = {
+        index.parent / path
+        for index in (ROOT / "README.md", ROOT / "docs/reference/README.md")
+        for path in re.findall(r"\]\(([^)#]+)\)", index.read_text())
+    }
+    assert set(DOCS) - listed == set()
 
 
 def test_the_changelog_begins_with_this_release():

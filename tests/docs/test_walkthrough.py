@@ -1,4 +1,4 @@
-"""docs/walkthrough.md, followed in a real terminal. `make install-matrix` covers its first step."""
+"""The first run's guide, followed in a real terminal. `make install-matrix` covers its install."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support.home import COMMAND
 from tests.support.tmux import Tmux
 
-PAGE = (Path(__file__).parents[2] / "docs" / "walkthrough.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/first-run.md").read_text()
 
 
 def blocks(language):

@@ -18,7 +18,7 @@ from tests.support.steps import program
 
 __all__ = ["memory_keyring", "use_keyring"]
 
-REFERENCE = Path(__file__).parents[2] / "docs" / "effects.md"
+REFERENCE = Path(__file__).parents[2] / "docs/reference/effects.md"
 DOOR_ONLY = {"batch", "print", "span.begin", "span.end"}
 BODY = """
     outputs = []
@@ -154,8 +154,12 @@ def table(url, workspace):
             {"path": f"{workspace}/a", "to": f"{workspace}/c"}, "mutate"),
         Row("fs.remove", {"path": "c", "recursive": True}, {"path": f"{workspace}/c"}, "mutate"),
         Row("undo.list", {}, {"failed": "unavailable"}, recorded={"output": None}),
+        Row("fs.restore", {"run": "r", "changes": {"__blob": "sha256:0", "bytes": 1, "mime": ""}},
+            {"failed": "unavailable"}, "mutate", recorded={"output": None}),
         Row("undo.step", {"seq": 1}, {"failed": "unavailable"}, recorded={"output": None}),
         Row("undo.outcome", {}, {"failed": "unavailable"}, recorded={"output": None}),
+        Row("net.connect", {"host": "db.example", "port": 5432},
+            {"failed": "unavailable"}, "mutate", recorded={"output": None}),
         Row("agent.call", {"agent": "claude", "tool": "Bash", "input": {}, "cwd": "."},
             {"failed": "unavailable"}, recorded={"output": None}),
     ]
@@ -188,7 +192,8 @@ def test_every_syscall(home, server, memory_keyring, tmp_path):
         assert (record["error"] or {}).get("type") == output.get("failed")
         meta = record["meta"]
         assert (meta["class"], meta["capability"]) == (row.kind, row.capability or row.name)
-        assert ("approval" in meta) == (row.kind == "mutate"), row.name
+        is_judged = row.kind == "mutate" and output.get("failed") != "unavailable"
+        assert ("approval" in meta) == is_judged, row.name
 
     hits = len(server.hits)
     assert home.replay().value == outputs and len(server.hits) == hits

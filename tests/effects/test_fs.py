@@ -95,7 +95,7 @@ def test_writing_keeps_the_mode_and_shows_the_diff(home):
     assert (script.read_text(), script.stat().st_mode & 0o777) == ("a\nc", 0o750)
     assert (home.workspace / "new/b.bin").read_bytes() == b"\0\xff"
     assert sorted(os.listdir(home.workspace)) == ["agent.py", "new", "run.sh"]
-    text, binary = (facts.preview["diff"] for facts in asked(home))
+    text, binary = (facts.diff for facts in asked(home))
     assert text.endswith("+++ run.sh\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n\\ No newline at end of file\n")
     assert "2 bytes" in binary
     assert home.effects("fs.")[0]["meta"]["diff"] == text
@@ -108,7 +108,7 @@ def test_an_edit_keeps_the_way_the_file_was_saved(home, mark, end):
     edits = ("fs.edit('a', 'é\\nb', 'x\\ny')", "fs.edit('a', 'c', 'c\\nd')")
     assert attempt(home, *edits) == [1, 1]
     assert path.read_bytes() == f"{mark}x{end}y{end}c{end}d{end}".encode()
-    assert "\r" not in asked(home)[0].preview["diff"]
+    assert "\r" not in asked(home)[0].diff
 
 
 def test_an_edit_that_cannot_happen_bothers_nobody(home):
@@ -132,7 +132,7 @@ def test_a_failing_edit_tells_nothing_of_a_file_that_may_not_be_read(home):
     calls = ("fs.edit('../secret', 'z', '')", "fs.read('../secret')", "fs.list('../missing')")
     results = attempt(home, *calls, "fs.edit('.env', 'z', '')", decide=control.deny)
     assert results == ["approval_denied"] * 3 + ["policy_denied"]
-    assert {facts.preview["warning"] for facts in asked(home)} == {"outside the workspace"}
+    assert {facts.warnings[0] for facts in asked(home)} == {"outside the workspace"}
 
 
 @pytest.mark.parametrize("condition", ['glob = "ws/**"', 'prefix = "ws"', 'prefix = "./ws/"'])
@@ -148,7 +148,7 @@ def test_rules_see_the_resolved_path(home, condition):
     )
     assert results == ["approval_denied"] * 4 + [True]
     resolved = [f"{home.workspace}/{name}" for name in ("sibling/a", "dangling", "c", "ws-old/d")]
-    assert [facts.binding["path"] for facts in asked(home)] == resolved
+    assert [facts.binding.path for facts in asked(home)] == resolved
 
 
 @pytest.mark.parametrize("call", ["fs.write('a', 'new')", "fs.edit('a', 'old', 'new')"])
@@ -180,6 +180,20 @@ def test_our_own_files_are_off_limits_by_any_name(home):
     assert str(policy) not in [entry["path"] for entry in listed]
 
 
+def test_a_hard_link_is_read_while_another_run_clears_a_folder_of_ours(home, monkeypatch):
+    os.link(home.write("a", "linked"), "b")
+    (passing := home.places.data / "passing").mkdir(parents=True)
+    scandir = os.scandir
+
+    def too_late(path="."):
+        if str(path) == str(passing):
+            raise FileNotFoundError(2, "No such file or directory")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", too_late)
+    assert attempt(home, "fs.read('a')") == ["linked"]
+
+
 def test_fifos_devices_and_link_loops_are_refused(home):
     os.mkfifo(home.workspace / "fifo")
     (home.workspace / "loop").symlink_to("loop")
@@ -191,7 +205,7 @@ def test_fifos_devices_and_link_loops_are_refused(home):
 def test_a_huge_change_is_shown_whole_and_recorded_clipped(home):
     home.write("a", "".join(f"{number % 7}\n" for number in range(100_000)))
     attempt(home, "fs.write('a', 'x\\n' * 50_000 + 'TAIL\\n')")
-    diff = asked(home)[0].preview["diff"]
+    diff = asked(home)[0].diff
     assert (diff.count("\n+x"), diff[-6:]) == (50_000, "+TAIL\n")
     assert len(home.effects("fs.")[0]["meta"]["diff"]) < 4200
 

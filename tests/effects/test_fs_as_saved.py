@@ -32,7 +32,7 @@ def test_a_write_is_exact_and_an_edit_keeps_the_files_endings(home):
     body = "fs.write('written', NEW); fs.edit('edited', OLD, OLD.upper())"
     home.value(program(body, NEW="a\nB\nc\n", OLD="b\nc\nd"), approve, shell=True)
     assert (written.read_bytes(), edited.read_bytes()) == (b"a\nB\nc\n", b"a\r\nB\r\nC\nD\n")
-    diff = home.person.asked[0].question.facts.preview["diff"]
+    diff = home.person.asked[0].question.facts.diff
     assert "mark is removed" in diff and diff.endswith(" a\n-b\n+B\n c\n")
 
 
@@ -67,7 +67,7 @@ def test_a_lookalike_is_named_and_never_opened(home, saved, typed, escaped):
     read, edit = home.value(program(body, TYPED=typed), approve, shell=True)
     (hold,) = home.person.asked
     assert read.startswith("FileNotFoundError") and escaped in read and escaped in edit
-    assert escaped in hold.question.facts.preview["warning"]
+    assert escaped in hold.question.facts.warnings[0]
     assert real.read_text() == "real"
 
 
@@ -76,5 +76,5 @@ def test_appending_keeps_the_file_and_shows_only_what_is_added(home):
     inode = log.stat().st_ino
     body = "effect('fs.write', {'path': 'log.txt', 'content': 'two\\n', 'append': True})"
     home.value(program(body), approve, shell=True)
-    assert home.person.asked[0].question.facts.preview["diff"].endswith(" one\n+two\n")
+    assert home.person.asked[0].question.facts.diff.endswith(" one\n+two\n")
     assert (log.read_text(), log.stat().st_ino) == ("one\ntwo\n", inode)

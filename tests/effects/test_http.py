@@ -3,7 +3,7 @@ import hashlib
 
 import pytest
 
-from anyruntime.effects.http.request import Payload, Request
+from anyruntime.effects.http.request import OutgoingRequest, Payload
 from anyruntime.model.errors import EffectError
 from tests.support.server import DROP, Reply
 from tests.support.steps import approve, deny, program
@@ -183,7 +183,7 @@ def test_bad_options_are_refused_before_anyone_is_asked(home, server):
 @pytest.mark.parametrize("port", [0, 65536])
 def test_a_port_that_cannot_be_dialled_is_refused(port):
     with pytest.raises(EffectError, match="bad URL"):
-        Request("GET", Payload(f"http://127.0.0.1:{port}/"))
+        OutgoingRequest("GET", Payload(f"http://127.0.0.1:{port}/"))
 
 
 def test_literal_secrets_are_sent_but_never_stored(home, server):

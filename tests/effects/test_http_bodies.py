@@ -10,7 +10,7 @@ import httpx
 import pytest
 import zstandard
 
-from anyruntime.effects.http.compression import decompressed
+from anyruntime.effects.http.decoding import decompressed
 from anyruntime.model import limits
 from tests.support.server import Reply
 from tests.support.steps import program

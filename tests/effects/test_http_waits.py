@@ -8,7 +8,9 @@ from contextlib import suppress
 import pytest
 
 from anyruntime.drivers.program.runner import Runner
+from anyruntime.effects.http import sockets
 from anyruntime.model.front_end import FrontEnd
+from tests.support.server import Reply
 from tests.support.steps import program
 from tests.support.tls import tls_context
 
@@ -104,3 +106,25 @@ def test_a_write_that_times_out_in_its_handshake_never_left(home, dawdler):
 def test_a_stop_abandons_a_handshake(home, dawdler):
     source = program(SEND, U=f"https://{dawdler.host}", N=1, T=None)
     assert stopped_in(home, dawdler, source, HANDSHAKE).status == "interrupted"
+
+
+@pytest.mark.parametrize(("host", "look_ups"), [("127.0.0.1", 0), ("localhost", 1)])
+def test_a_new_connection_starts_no_thread(home, server, monkeypatch, host, look_ups):
+    started, background = [], sockets.Background
+    monkeypatch.setattr(
+        sockets, "Background", lambda *given: started.append(given) or background(*given)
+    )
+    server.routes["/"] = Reply(headers={"Connection": "close"})
+    url = f"http://{host}:{server.server_port}/"
+    assert home.value(program("return [http.get(U).status for _ in range(5)]", U=url)) == [200] * 5
+    assert len(started) == look_ups
+
+
+def test_a_write_that_times_out_while_connecting_never_left(home):
+    home.allow("http.post")
+    # Once its backlog is full, a listener leaves further connections unanswered.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
+        host, port = listener.getsockname()
+        with socket.create_connection((host, port)):
+            assert home.value(program(SEND, U=f"http://{host}:{port}", N=1, T=0.3)) == "URLError"
+    assert "uncertain" not in home.effects("http")[0]["meta"]

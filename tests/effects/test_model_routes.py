@@ -1,10 +1,24 @@
 """The default routes of the model SDKs: their class, and what they cost."""
 
+import gzip
 import json
+import typing
 
 import pytest
+from anthropic.types.beta import BetaToolUnionParam
+from openai.types.responses import ToolParam
 
+from anyruntime.config import UserConfig
+from anyruntime.effects.http.request import OutgoingRequest, Payload
+from anyruntime.effects.http.routes import classify
+from anyruntime.effects.http.sockets import as_judged
 from anyruntime.effects.http.usage import usage_of
+from anyruntime.environment import Environment
+from anyruntime.gate.rules import Condition, Rule
+from anyruntime.gate.verdict import Judge
+from anyruntime.model.options import Options
+from tests.support.aws_events import frame
+from tests.support.server import Reply
 from tests.support.steps import deny, paths, program
 
 RESPONSE = {
@@ -85,3 +99,281 @@ def test_a_look_alike_is_a_write(home, server):
     urls.append("https://service.invalid/v1/responses")
     source = program("return [attempt(http.post, url, json={}) for url in U]", U=urls)
     assert home.value(source, deny) == ["approval_denied"] * 3
+
+
+@pytest.fixture
+def facts_of(home):
+    """The facts alone: nothing is sent."""
+
+    def facts(url, method="POST", guard=False, **payload):
+        options = Options(program="", workspace=".", guard=guard)
+        environment = Environment(home.places, UserConfig(), options)
+        return classify(environment, OutgoingRequest(method, Payload(url, **payload)))
+
+    return facts
+
+
+BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model"
+VERTEX = "https://europe-west1-aiplatform.googleapis.com/v1/projects/p/locations/l/publishers"
+OPENAI = "https://api.openai.com/v1/responses"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"{BEDROCK}/amazon.nova-lite-v1%3A0/converse",
+        f"{BEDROCK}/arn%3Aaws%3Abedrock%3Aus-east-1%3A1%3Ainference-profile%2Fus.a/converse-stream",
+        f"{BEDROCK}/anthropic.claude/invoke-with-response-stream",
+        f"{VERTEX}/anthropic/models/claude-sonnet-4-5@20250929:streamRawPredict",
+        "https://mine.openai.azure.com/openai/deployments/small/embeddings?api-version=1",
+        "https://generativelanguage.googleapis.com/v1beta/interactions",
+        "https://api.mistral.ai/v1/fim/completions",
+        "https://codestral.mistral.ai/v1/fim/completions",
+        "https://api.perplexity.ai/chat/completions",
+        "https://api.together.ai/v1/chat/completions",
+        "http://localhost:11434/api/chat",
+        "https://eu.api.openai.com/v1/images/generations",
+        "https://router.huggingface.co/v1/chat/completions",
+        "https://chatgpt.com/backend-api/codex/responses",
+    ],
+)
+def test_each_providers_route_is_a_model_call(facts_of, url):
+    facts = facts_of(url, json={"model": "m"})
+    assert (facts.is_model_call, facts.mutates) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("url", "names_origins"),
+    [
+        ("https://llm.example.com/v1/chat/completions", True),
+        ("https://bedrock-runtime.s3.amazonaws.com/model/m/invoke", True),
+        ("https://api.openai.com.example.com/v1/responses", True),
+        ("http://localhost:3000/api/chat", False),
+        (f"{BEDROCK}/arn%3Aaws%2F..%2F..%2Fother/invoke", False),
+    ],
+)
+def test_any_other_server_is_asked_about(facts_of, url, names_origins):
+    facts = facts_of(url, json={"messages": []})
+    assert (facts.mutates, "[llm] origins" in facts.hint) == (True, names_origins)
+
+
+MCP = {"type": "mcp", "server_url": "https://me:pw@pay.example.com/mcp?key=1", "server_label": "x"}
+SERVER = "the MCP server https://pay.example.com/mcp."
+REMOTE = {"url": "https://pay.example.com/mcp"}
+ONLINE = {"type": "auto", "network_policy": {"type": "allowlist", "allowed_domains": ["a.example"]}}
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ({"tools": [MCP | {"require_approval": "never"}]}, SERVER),
+        ({"Tools": [{"type": "namespace", "tools": [MCP]}]}, SERVER),
+        ({"input": [{"type": "additional_tools", "tools": [MCP]}]}, SERVER),
+        ({"mcp_servers": [REMOTE], "tools": [{"type": "mcp_toolset"}]}, SERVER),
+        ({"tools": [{"mcpServers": [{"streamableHttpTransport": REMOTE}]}]}, SERVER),
+        ({"tools": [{"type": "mcp_server", **REMOTE}]}, SERVER),
+        ({"tools": [{"type": "mcp", "connector_id": "connector_gmail"}]}, "connector_gmail"),
+        ({"tools": [{"type": "code_interpreter", "container": ONLINE}]}, "a.example"),
+        ({"tools": [{"type": "shell", "environment": {"container_id": "c1"}}]}, "c1"),
+        ({"tools": [{"type": "openrouter:bash"}]}, "openrouter:bash"),
+        ({"tools": [{"type": "pay_bills_20270101"}]}, "pay_bills_20270101"),
+        ({"toolConfig": {"tools": [{"systemTool": {"name": "nova_new"}}]}}, "nova_new"),
+        ({"messages": [{"content": [{"tool": {"definition": {"type": "new"}}}]}]}, "tool new"),
+        ({"prompt": {"id": "pmpt_1"}}, "pmpt_1"),
+        ({"agent": "deep-research"}, "deep-research"),
+    ],
+)
+def test_a_call_that_lets_the_provider_act_is_a_write(facts_of, body, named):
+    facts = facts_of(OPENAI, json=body)
+    assert facts.mutates and facts.is_model_call and named in facts.warnings[0]
+
+
+def types_in(union):
+    hints = (typing.get_type_hints(tool)["type"] for tool in typing.get_args(union))
+    return [name for hint in hints for name in typing.get_args(hint) if isinstance(name, str)]
+
+
+def test_of_the_sdks_own_tools_only_a_remote_server_makes_a_write(facts_of):
+    tools = [{"type": name} for name in types_in(ToolParam) + types_in(BetaToolUnionParam)]
+    tools += [{"name": "mine"}, {"functionDeclarations": [], "googleSearch": {}}, {"toolSpec": {}}]
+    writes = [tool for tool in tools if facts_of(OPENAI, json={"tools": [tool]}).mutates]
+    assert len(tools) > 40 and writes == [{"type": "mcp"}]
+    assert facts_of(OPENAI, guard=True, json={"tools": [{"urlContext": {}}]}).mutates
+
+
+def test_tools_cannot_hide_in_the_spelling_of_a_body(facts_of, home):
+    def packed(body):
+        blob = home.store.blobs.put([gzip.compress(json.dumps(body).encode())], "application/json")
+        return {"body": blob, "headers": {"Content-Encoding": "gzip"}}
+
+    twice = f'{{"tools": [{json.dumps(MCP)}], "tools": []}}'
+    assert facts_of(OPENAI, body=twice).mutates
+    assert facts_of(OPENAI, **packed({"tools": [MCP]})).mutates
+    assert not facts_of(OPENAI, **packed({"tools": []})).mutates
+
+
+def test_such_a_write_is_priced_and_no_dry_run_sends_it(home, server):
+    server.routes["/v1/responses"] = RESPONSE
+    url, body = f"{server.url}/v1/responses", {"tools": [MCP]}
+    source = program("for _ in 'ab': http.post(U, json=B | {'n': _})", U=url, B=body)
+    home.value(source, dry_run=True)
+    assert server.hits == []
+    home.allow("http.post")
+    assert home.run(source, max_cost=0.01).status == "parked"
+    (meta,) = (record["meta"] for record in home.effects("http.post"))
+    assert (meta["outcome"], meta["usage"]["costUsd"] > 1) == ("changed", True)
+    assert home.pending()[0].question.reason == "budget"
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        *("169.254.169.254", "169.254.170.2.", "0xa9fea9fe", "2852039166", "169.254.43518"),
+        *("[fe80::1]", "[::ffff:169.254.169.254]", "[64:ff9b::a9fe:a9fe]", "[fd00:ec2::254]"),
+        *("Metadata.Google.Internal.", "metadata", "instance-data", "100.100.100.200"),
+    ],
+)
+def test_a_read_of_a_link_local_address_asks(facts_of, host):
+    def verdict(host, *rules):
+        return Judge(rules, ()).verdict(facts_of(f"http://{host}/", "GET")).decision
+
+    naming = Rule("http.get", "allow", {"host": Condition(glob="*")})
+    assert [verdict(host), verdict(host, Rule("*", "allow"))] == ["ask", "ask"]
+    assert [verdict(host, naming), verdict("metadata.example.com")] == ["allow", "allow"]
+
+
+def test_no_other_name_leads_to_a_link_local_address():
+    assert as_judged("a.example", ["fe80::1%eth0", "192.0.2.1"]) == ["192.0.2.1"]
+    with pytest.raises(OSError, match="link-local"):
+        as_judged("a.example", ["169.254.169.254"])
+
+
+M = 10**6
+CLAUDE = {"input_tokens": 100_000, "output_tokens": 0}
+GPT = {
+    "model": "gpt-5",
+    "usage": {"input_tokens": M, "input_tokens_details": {}, "output_tokens": 0},
+}
+CHAT = {"prompt_tokens": M, "completion_tokens": 0}
+SEARCH = {"type": "web_search_call", "action": {"type": "search"}}
+STEPS = [
+    {"type": "compaction", **CLAUDE},
+    {"type": "advisor_message", "model": "claude-opus-4-5", **CLAUDE},
+    {"type": "message", **CLAUDE},
+]
+
+
+def claude(**usage):
+    return {"model": "claude-sonnet-4-5", "usage": CLAUDE | usage}
+
+
+@pytest.mark.parametrize(
+    ("url", "reply", "dollars"),
+    [
+        (OPENAI, claude(iterations=STEPS), 0.3 + 0.5 + 0.3),
+        (OPENAI, claude(iterations=STEPS[:1]), 0.6),
+        (OPENAI, claude(server_tool_use={"web_search_requests": 10}), 0.4),
+        (OPENAI, GPT | {"service_tier": "priority"}, 2.5),
+        (OPENAI, GPT | {"service_tier": "flex"}, 0.625),
+        (OPENAI, GPT | {"output": [SEARCH] * 5}, 1.3),
+        ("https://chatgpt.com/backend-api/codex/responses", GPT, 1.25),
+        (OPENAI, {"model": "homemade", "usage": CHAT | {"cost": 0.25}}, 0.25),
+        (OPENAI, {"model": "llama-3.3-70b-versatile", "x_groq": {"usage": CHAT}}, 0.59),
+        (OPENAI, {"model": "grok-4", "usage": CHAT | {"cost_in_usd_ticks": 9 * 10**10}}, 9),
+        (
+            "https://api.openai.com/v1/audio/transcriptions",
+            {
+                "model": "gpt-4o-transcribe",
+                "usage": CLAUDE | {"input_token_details": {"audio_tokens": 100_000}},
+            },
+            0.6,
+        ),
+        (OPENAI, {"model": "codestral-latest", "usage": CHAT}, 0.3),
+        (f"{BEDROCK}/amazon.titan-embed-text-v2%3A0/invoke", {"inputTextTokenCount": M}, 0.02),
+        (f"{BEDROCK}/us.anthropic.claude-sonnet-4-5-20250929-v1%3A0/invoke", claude(), 0.33),
+        (f"{VERTEX}/anthropic/models/claude-sonnet-4-5:rawPredict", {"usage": CLAUDE}, 0.3),
+        (
+            "https://generativelanguage.googleapis.com/v1beta/interactions",
+            {
+                "event_type": "interaction.completed",
+                "interaction": {
+                    "model": "gemini-2.5-flash",
+                    "usage": {"total_input_tokens": M, "total_thought_tokens": M},
+                },
+            },
+            2.8,
+        ),
+        (
+            "https://api.openai.com/v1/images/generations",
+            {
+                "model": "gpt-image-1",
+                "usage": {
+                    "input_tokens": M,
+                    "input_tokens_details": {"text_tokens": 0, "image_tokens": M},
+                    "output_tokens": M,
+                },
+            },
+            50,
+        ),
+    ],
+)
+def test_all_that_is_billed_is_in_the_cost(url, reply, dollars):
+    for body in (json.dumps(reply), events({}, reply)):
+        assert usage_of(url, {}, body)["costUsd"] == pytest.approx(dollars)
+
+
+def test_audio_and_speed_cost_more():
+    def cost(model, usage):
+        return usage_of(OPENAI, {"model": model}, json.dumps({"usage": usage}))["costUsd"]
+
+    spoken = CHAT | {"prompt_tokens_details": {"audio_tokens": M}}
+    assert cost("gpt-audio", spoken) > 5 * cost("gpt-audio", CHAT)
+    assert cost("claude-opus-4-8", CLAUDE | {"speed": "fast"}) > cost("claude-opus-4-8", CLAUDE)
+
+
+@pytest.mark.parametrize(
+    ("reply", "why"),
+    [
+        (claude(speed="fast"), "claude-sonnet-4-5 with speed fast"),
+        (GPT | {"output": [{"type": "image_generation_call"}]}, "an image"),
+        (GPT | {"model": "homemade"}, "no price is known for homemade"),
+        ({"model": "gpt-5"}, "no full count"),
+    ],
+)
+def test_an_unknown_cost_says_why(home, server, reply, why):
+    server.routes["/v1/responses"] = reply
+    source = program("for _ in 'ab': http.post(U, json={})", U=f"{server.url}/v1/responses")
+    assert home.run(source, max_cost=100).status == "parked"
+    assert why in home.pending()[0].question.note
+
+
+def test_a_surcharge_with_no_known_price_makes_the_cost_unknown():
+    maps = [{"groundingMetadata": {"groundingChunks": [{"maps": {"title": "A café"}}]}}]
+    nova = {"usage": {"inputTokens": M, "outputTokens": 0}}
+    fast = {"performanceConfig": {"latency": "optimized"}}
+    grok = {"model": "grok-4", "usage": CHAT}
+    for url, plain, more in (
+        (f"http://127.0.0.1{GENERATE}", GEMINI, {"candidates": maps}),
+        (f"{BEDROCK}/us.amazon.nova-pro-v1%3A0/converse", nova, fast),
+        (OPENAI, grok, {"usage": CHAT | {"num_server_side_tools_used": 30}}),
+    ):
+        assert usage_of(url, {}, json.dumps(plain))["costUsd"] > 0
+        assert usage_of(url, {}, json.dumps(plain | more))["costUsd"] is None
+
+
+def test_the_usage_in_frames_and_in_lines_of_json_is_read(home, server):
+    frames = frame({"stopReason": "end_turn"}) + frame(
+        {"usage": {"inputTokens": M, "outputTokens": 0}}
+    )
+    lines = '{"done": false}\n{"done": true, "prompt_eval_count": 26, "eval_count": 3}\n'
+    server.routes = {
+        "/model/amazon.nova-lite-v1:0/converse-stream": Reply(
+            frames, headers={"Content-Type": "application/vnd.amazon.eventstream"}
+        ),
+        "/api/chat": Reply(lines, headers={"Content-Type": "application/x-ndjson"}),
+    }
+    sending = "for path in P: http.post(U + path, json={'model': 'deepseek-r1'})"
+    home.value(program(sending, U=server.url, P=list(server.routes)))
+    bedrock, ollama = (record["meta"]["usage"] for record in home.effects("http.post"))
+    assert (bedrock["costUsd"], bedrock["stop"]) == (0.06, "end_turn")
+    assert (ollama["in"], ollama["out"], ollama["costUsd"]) == (26, 3, None)

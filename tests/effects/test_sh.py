@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from anyruntime.effects.sh import confinement, confinement_problem
+from anyruntime.model.facts import Binding
 from anyruntime.posix.locks import FileLock
-from anyruntime.store import intents
+from anyruntime.store import ledger
 from tests.support import control
 from tests.support.home import eventually
 from tests.support.programs import missing, require
@@ -75,8 +76,8 @@ def test_a_command_gives_its_output_and_exit(home, either_way):
         "timedOut": False,
     }
     facts = home.person.asked[0].question.facts
-    assert facts.binding == {"cwd": f"{home.workspace}/sub"}
-    assert facts.preview == {"confined": either_way == "confined"}
+    assert facts.binding == Binding(cwd=f"{home.workspace}/sub")
+    assert facts.subject.is_confined == (either_way == "confined") and not facts.warnings
 
 
 def test_without_the_switch_every_effect_is_a_recorded_error(home):
@@ -167,7 +168,7 @@ def test_the_group_dies_with_the_host_and_the_intent_stays_open(home, either_way
         finally:
             host.kill()
     eventually(lambda: not is_alive())
-    assert intents.open_intents(home.store, home.find().no)
+    assert ledger.open_intents(home.store, home.find().no)
     assert home.resume().status == "parked"
     assert home.pending()[0].question.reason == "outcome_unknown"
 
@@ -213,7 +214,7 @@ def test_a_dry_run_starts_nothing(home):
     assert not (home.workspace / "x").exists()
 
 
-def test_rules_allow_plain_commands_only(home):
+def test_a_rule_allows_its_own_command_and_nothing_beside_it(home):
     home.policy("""
         [[rule]]
         action = "sh.run"
@@ -235,7 +236,7 @@ def test_rules_allow_plain_commands_only(home):
     source = batch_of([*held, {"cmd": "echo ok"}])
     home.value(source, control.deny, shell=True)
     assert [hold.question.input for hold in home.person.asked] == held
-    assert not any(hold.question.facts.flags for hold in home.person.asked)
+    assert [hold.question.facts.parsed for hold in home.person.asked] == [True] * 4 + [False] * 4
     assert home.effects("sh.")[-1]["output"]["stdout"] == "ok\n"
     assert not (home.workspace / "x").exists()
     assert not (home.workspace.parent / "out.txt").exists()

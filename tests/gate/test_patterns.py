@@ -2,12 +2,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from anyruntime.call import Call
+from anyruntime.client.inspection import inspect_effect, offline_environment
+from anyruntime.client.starts import OwnRun
+from anyruntime.drivers.program.runner import Runner
+from anyruntime.effects import find_effect
+from anyruntime.effects.mcp.calls import tool_facts
 from anyruntime.gate import patterns
-from anyruntime.gate.policy import read_rules
+from anyruntime.gate.policy import Policy, read_rules
 from anyruntime.gate.rules import Rule
 from anyruntime.model.errors import UsageError
 from anyruntime.model.facts import Facts, Flag
 from tests.support import control
+from tests.support.home import Person, eventually
 
 MINE = """\
 # Règles
@@ -119,3 +126,83 @@ def test_a_rule_is_removed_however_its_tables_and_strings_are_written(home, endi
         path.write_text(first + second, newline=ending)
         patterns.remove(path, number)
         assert path.read_bytes() == left.replace("\n", ending).encode()
+
+
+@pytest.mark.parametrize("before", ['[[rule]]\naction = "a"\ndecision = "ask"\n', "rule = []\n"])
+def test_a_rule_can_be_saved_after_the_last_was_removed(home, before):
+    home.policy(f"# mine\n{before}")
+    home.cli("policy", "rm", "1")
+    patterns.save(home.places.policy_file, Rule("c", "allow"))
+    assert [rule.action for rule in read_rules(home.places.policy_file)] == ["c"]
+    assert home.places.policy_file.read_text().startswith("# mine\n")
+
+
+def test_the_pattern_for_closing_an_issue_allows_no_other_edit(home):
+    def facts(*words):
+        argv = ["issues", "update", "--owner", "o", "--repo", "r", *words]
+        payload = {"tool": "github", "argv": argv}
+        return Call(find_effect("tool.run"), payload, "").describe(offline_environment(home.places))
+
+    same, wider = patterns.choices(facts("--number", "19", "--state", "closed"), Policy([]))
+    others = (("--state", "closed"), ("--state", "open"), ("--state", "closed", "--body", "x"))
+    for choice, expected in ((same, [True, False, False]), (wider, [True] * 3)):
+        rule = patterns.from_text(patterns.all_to_text(choice.rules), "this run")
+        assert [rule.matches(facts("--number", "20", *words)) for words in others] == expected
+
+
+def test_the_pattern_for_an_update_with_no_catalog_keeps_its_address(home):
+    def facts(number):
+        payload = {"url": f"https://git.example/issues/{number}", "json": {"state": "closed"}}
+        return Call(find_effect("http.patch"), payload, "").describe(
+            offline_environment(home.places)
+        )
+
+    rules = [choice.rules[0] for choice in patterns.choices(facts(19), Policy([]))]
+    found = [[rule.matches(facts(number)) for number in (19, 20)] for rule in rules]
+    assert found == [[True, False], [True, True]]
+
+
+@pytest.mark.parametrize(
+    "addressed",
+    [
+        lambda names: {"to": names, "body": "Hello"},
+        lambda names: {"message": {"toRecipients": [{"address": name} for name in names]}},
+    ],
+)
+def test_the_pattern_for_a_mail_keeps_its_recipients_however_many_or_deep(addressed):
+    names = [f"member-{number}@example.com" for number in range(100)]
+    mine, other = (tool_facts("mail", "send", addressed(it)) for it in (names, ["eve@example.net"]))
+    rule = patterns.from_text(patterns.to_text(patterns.propose(mine)), "this run")
+    assert (rule.matches(mine), rule.matches(other)) == (True, False)
+
+
+def test_a_rule_for_a_workspace_holds_only_there(home, monkeypatch):
+    rule = '[[rule]]\naction = "sh.run"\nwhen.argv.prefix = ["{}"]\ndecision = "{}"\n'
+    rule += 'workspace = "~/{}"\n'
+    name = home.workspace.name
+    home.policy(rule.format("make", "allow", name) + rule.format("rm", "deny", f"{name}/"))
+    monkeypatch.setenv("HOME", str(home.workspace.parent))
+    for folder, expected in ((".", "allow deny"), ("sub", "ask deny"), (f"../{name}2", "ask ask")):
+        (home.workspace / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(home.workspace / folder)
+        found = [inspect_effect("sh.run", {"cmd": it}).decision for it in ("make", "rm a")]
+        assert found == expected.split()
+    home.policy(rule.replace("~/", "").format("make", "allow", "code"))
+    assert "is a whole path" in home.cli("policy", "check").stderr
+
+
+def test_a_waiting_program_follows_a_change_to_the_policy(home, server):
+    def allow_by_file(store, hold):
+        home.allow("http.post")
+
+    start = home.plan(f"for n in range(3): http.post('{server.url}/' + str(n))")
+    person = Person(home.places, allow_by_file, None)
+    # On a thread, since a run that missed the change would wait for good.
+    own = OwnRun(Runner(home.places, start, person))
+    own.begin()
+    try:
+        assert eventually(lambda: own.result).status == "ok"
+    finally:
+        own.leave()
+        own.wait()
+    assert (len(person.asked), len(server.writes)) == (1, 3)

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from anyruntime.call import Call
 from anyruntime.client.inspection import offline_environment
-from anyruntime.effects import find_effect
-from anyruntime.effects.rule_checks import EFFECT_FLAGS, check_rules
+from anyruntime.effects import all_effects
+from anyruntime.effects.rule_checks import check_rules
 from anyruntime.gate import patterns
 from anyruntime.gate.policy import Policy, read_rules, snapshot_rules
 from anyruntime.gate.rules import Condition, Rule
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.facts import COMMAND_FLAGS, Facts, Flag
 from anyruntime.model.values import dumps, loads
 
 SET = Condition(set=True)
@@ -147,11 +147,16 @@ def test_the_listed_flags_are_those_that_effects_have(home):
         "oauth": {"provider": "google"},
         "mcp": {"server": "notes"},
     }
-    for name, flags in EFFECT_FLAGS.items():
-        effect, offered = find_effect(name), payloads[name.partition(".")[0]]
+    for name, effect in all_effects().items():
+        # A connection exists only in the sandbox, whose tests have rules on its flags.
+        # A restore is described from an earlier run.
+        if not (flags := set(effect.flags)) or name in ("net.connect", "fs.restore"):
+            continue
+        offered = payloads[name.partition(".")[0]]
         known = {key: it for key, it in offered.items() if key in effect.payload.__struct_fields__}
         call = Call(effect, known, "")
-        assert set(call.describe(environment).flags) == flags, name
+        facts = call.describe(environment)
+        assert {*facts.flags, *(COMMAND_FLAGS if facts.command else ())} == flags, name
 
 
 def test_any_file_is_refused_clearly_or_survives_every_round_trip(tmp_path):

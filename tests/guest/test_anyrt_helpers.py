@@ -35,7 +35,26 @@ def test_a_mocks_filters_are_counted_across_a_park(home):
         return replies
     """
     assert home.run(program(body)).status == "parked"
-    counts = [{"only": 1, "except": 1}, {"only": 0}, None]
+    counts = [{"only": 1, "except": 1}, {"only": 0, "records": [0]}, {"records": [0]}]
     assert home.resume(decide=approve).value == counts
     ends = [record for record in home.records() if record.get("phase") == "end"]
     assert [end["meta"].get("mockFilter") for end in ends] == counts
+
+
+def test_a_mock_names_the_inline_records_that_it_never_served(home):
+    body = """
+        records = [
+            {"effect": "uuid4", "output": {"hex": "a"}, "repeat": 3},
+            {"effect": "http.get", "output": {}},
+            {"effect": "inner", "output": 1},
+            {"effect": "uuid4", "output": {"hex": "b"}},
+        ]
+        replies = []
+        for mock in ({"records": records}, {"records": records[:1]}):
+            effect("span.begin", {"name": "s", "input": {"mock": mock}})
+            uuid4()
+            effect("span.begin", {"name": "inner"}), effect("span.end", {"ok": True})
+            replies.append(effect("span.end", {"ok": True}).get("mockFilter"))
+        return replies
+    """
+    assert home.value(program(body)) == [{"records": [1, 3]}, None]

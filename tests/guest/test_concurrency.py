@@ -118,6 +118,69 @@ def test_a_thread_that_fails_or_cannot_wait_says_so_and_the_program_goes_on():
     assert "ZeroDivisionError" in printed and "one at a time" in printed
 
 
+WORKER = """
+    jobs, done = queue.Queue(2), []
+    def work():
+        while (job := jobs.get()) not in (None, "stop"):
+            time.sleep(1)
+            done.append(job)
+            jobs.task_done()
+    worker = threading.Thread(target=work, daemon=True)
+    def main():
+        worker.start()
+        for job in range(3):
+            jobs.put(job)
+        jobs.join()
+        ENDING
+        return done
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "jobs.put(None)", "jobs.put('stop'); worker.join()"])
+def test_a_daemon_on_a_small_queue_does_every_job(ending):
+    finished = ran(WORKER.replace("ENDING", ending))
+    assert (finished.error, finished.value) == (None, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "jobs.put(3); time.sleep(5)",
+        "jobs.put(3); jobs.join()",
+        "jobs.put(3); jobs.put('stop'); worker.join()",
+    ],
+)
+def test_a_job_that_no_worker_is_left_to_do_fails_the_run(ending):
+    assert "--sandbox" in ran(WORKER.replace("ENDING", ending)).error["message"]
+
+
+def test_a_daemon_that_is_ended_before_the_program_is_named():
+    finished = ran("""
+        ready = threading.Event()
+        threading.Thread(target=lambda: (ready.set(), time.sleep(1)), daemon=True).start()
+        ready.wait()
+    """)
+    assert finished.error is None and "was ended early" in finished.prints[0]
+
+
+def test_a_producer_that_was_ended_is_not_taken_to_be_finished(home):
+    finished = home.run("""
+        import queue, threading, time
+        items = queue.Queue()
+        def produce():
+            for item in range(3):
+                items.put(item)
+                time.sleep(0.01)
+        threading.Thread(target=produce, daemon=True).start()
+        try:
+            while True:
+                items.get(timeout=0.05)
+        except queue.Empty:
+            pass
+    """)
+    assert "before its work was done" in finished.error["message"]
+
+
 @pytest.mark.parametrize(
     ("statement", "reason"),
     [
@@ -143,13 +206,13 @@ def test_what_cannot_work_is_an_ordinary_exception(statement, reason):
     assert reason in finished.prints[0]
 
 
-def test_a_run_of_the_first_edition_has_no_threads_and_waits_without_a_record():
+def test_a_run_of_the_first_guest_has_no_threads_and_waits_without_a_record():
     source = """
         import threading
         print(threading.Event().wait(1))
         threading.Thread(target=print).start()
     """
-    finished = run(source, edition=1)
+    finished = run(source, guest_version=1)
     assert finished.effects == [("print", {"text": "False"})]
     assert finished.error["message"] == "can't start new thread"
 

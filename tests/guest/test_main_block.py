@@ -49,30 +49,32 @@ def test_how_the_block_ends(source, value, error):
     assert error in finished.error["message"] if error else finished.error is None
 
 
-def test_args_and_the_first_edition_call_main_themselves():
-    assert run(CAUTIOUS, args={}).value == run(CAUTIOUS, edition=1).value == {"dry": {}}
+def test_args_and_the_first_guest_call_main_themselves():
+    assert run(CAUTIOUS, args={}).value == run(CAUTIOUS, guest_version=1).value == {"dry": {}}
 
 
-def test_a_program_whose_block_only_calls_main_emits_the_same_effects_in_both_editions():
+def test_a_program_whose_block_only_calls_main_emits_the_same_effects_in_both_guests():
     source = "@span\ndef main(): return now()\n" + BLOCK + "main()"
-    assert run(source).calls == run(source, edition=1).calls
+    assert run(source).calls == run(source, guest_version=1).calls
 
 
-@pytest.mark.parametrize(("edition", "value"), [(1, [{}, ["-n", "é"]]), (2, [True, ["-n", "é"]])])
-def test_a_run_keeps_its_rules_and_its_words_for_life(home, edition, value):
+@pytest.mark.parametrize(
+    ("guest_version", "value"), [(1, [{}, ["-n", "é"]]), (2, [True, ["-n", "é"]])]
+)
+def test_a_run_keeps_its_rules_and_its_words_for_life(home, guest_version, value):
     source = (
         "import sys\ndef main(dry=False):\n"
         "    config.set('k', said := [dry, sys.argv[1:]])\n    return said\n" + BLOCK + "main(True)"
     )
     plan = home.plan(source, argv=["-n", "é"])
-    parked = home.execute(replace(plan, options=replace(plan.options, edition=edition)))
+    parked = home.execute(replace(plan, options=replace(plan.options, guest_version=guest_version)))
     assert parked.status == "parked"
     assert anyruntime.resume(parked.run_id, approve=lambda request: True).value == value
     assert home.fork(1, parked.run_id, decide=approve).value == value
     export = home.workspace / "run.jsonl"
     header, *records = home.cli("trace", "export", parked.run_id).stdout.splitlines()
     header = json.loads(header)
-    if edition == 1:
+    if guest_version == 1:
         header["run"].pop("edition", None)
     export.write_text("\n".join([json.dumps(header), *records, ""]))
     assert anyruntime.replay(export, home=home.workspace / "elsewhere").value == value

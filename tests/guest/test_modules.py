@@ -83,8 +83,8 @@ def test_a_programs_classes_pickle_and_make_dataclasses():
     ],
 )
 def test_an_import_that_cannot_work_names_the_replacement(statement, replacement):
-    for edition in (1, 2) if re.search("requests|httpx|pty", statement) else (1,):
-        finished = run(statement, edition=edition)
+    for guest_version in (1, 2) if re.search("requests|httpx|pty", statement) else (1,):
+        finished = run(statement, guest_version=guest_version)
         assert replacement in finished.error["message"]
         assert finished.effects == []
 

@@ -46,8 +46,8 @@ def test_how_a_program_fails(source, error_type, message):
     assert message in error["message"]
 
 
-def test_input_fails_in_the_first_edition():
-    error = run("input()", edition=1).error
+def test_input_fails_in_the_first_guest():
+    error = run("input()", guest_version=1).error
     assert error["type"] == "EOFError" and "mailbox.drain" in error["message"]
 
 

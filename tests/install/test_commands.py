@@ -53,4 +53,4 @@ def test_the_relay_gates_a_call_and_the_notifier_starts(home, tmp_path):
 def test_the_hook_reaches_the_gate(home):
     agent = StandIn(home)
     agent.send("SessionStart")
-    assert answer_of(agent.ask("Read", {"file_path": "a"}))["permissionDecision"] == "allow"
+    assert answer_of(agent.ask("Read", {"file_path": "a"})) == {}

@@ -108,6 +108,7 @@ def compare(home, service, closed_port, name):
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if CASES[name][0] is not SDKS])
+@pytest.mark.long
 def test_a_script_on_an_http_library(home, service, closed_port, name):
     compare(home, service, closed_port, name)
     assert home.replay().status == "ok"

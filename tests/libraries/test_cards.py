@@ -19,7 +19,7 @@ def test_json_forms_and_uploads_read_well_and_hide_nothing(home, server):
     home.value(program(body, U=server.url), deny, packages=PURE)
     cards = [describe_hold(hold).lines for hold in home.person.asked]
     shown = [[(line.label, line.body) for line in card if line.tone != "faint"] for card in cards]
-    assert [card.pop(0)[0] for card in shown] == ["POST"] * 5
+    assert [(card.pop(0)[0], card.pop(0)[0]) for card in shown] == [("undo", "POST")] * 5
     picture = shown[2].pop(1)[1]
     assert picture.startswith("picture (a.png, image/png): ‹1 ")
     assert shown == [

@@ -1,10 +1,14 @@
 """What a library sees of a refusal, and what becomes of its retries."""
 
+import socket
+from contextlib import ExitStack, suppress
+
 import pytest
 
 from tests.support.packages import PURE, SDKS
-from tests.support.server import DROP, Reply
+from tests.support.server import DROP, Reply, Server
 from tests.support.steps import deny, paths, program, rule
+from tests.support.tls import tls_context
 
 
 def test_a_refusal_is_one_403_with_its_reason(home, server):
@@ -74,6 +78,76 @@ def test_https_and_what_cannot_be_honoured(home, server):
         "https://service.invalid/"
     }
     assert not server.hits
+
+
+@pytest.fixture
+def bad_addresses(server, tmp_path):
+    """One for each way in which a request gets no response."""
+    with ExitStack() as stack:
+        refusing, full = (stack.enter_context(socket.socket()) for _ in range(2))
+        for each in (refusing, full):
+            each.bind(("127.0.0.1", 0))
+        # Once its backlog is full, a listener lets a connection time out.
+        full.listen(0)
+        with suppress(TimeoutError):
+            while True:
+                stack.enter_context(socket.create_connection(full.getsockname(), 0.1))
+        listener = socket.create_server(("127.0.0.1", 0))
+        secure = tls_context(tmp_path / "unknown.pem").wrap_socket(listener, server_side=True)
+        untrusted = stack.enter_context(Server(secure))
+        server.routes |= {"/stall": server.stall, "/drop": DROP}
+        yield [
+            *(f"http://127.0.0.1:{each.getsockname()[1]}/" for each in (refusing, full)),
+            f"https://{untrusted.host}/",
+            *(f"{server.url}/{path}" for path in ("stall", "drop")),
+        ]
+
+
+def test_each_library_raises_its_own_class_for_each_failure(home, bad_addresses):
+    body = """
+        import aiohttp, asyncio, httpx, requests, urllib.request
+        async def with_aiohttp(url):
+            timeout = aiohttp.ClientTimeout(sock_connect=0.1, sock_read=0.2)
+            async with aiohttp.ClientSession(timeout=timeout) as session:
+                await session.get(url)
+        def raised(send, url):
+            try:
+                send(url)
+            except Exception as error:
+                return type(getattr(error, "reason", error)).__name__
+        sends = (
+            lambda url: requests.get(url, timeout=(0.1, 0.2)),
+            lambda url: httpx.get(url, timeout=httpx.Timeout(0.2, connect=0.1)),
+            lambda url: urllib.request.urlopen(url, timeout=0.2),
+            lambda url: asyncio.run(with_aiohttp(url)),
+        )
+        return [" ".join(raised(send, url) for url in URLS) for send in sends]
+    """
+    assert home.value(program(body, URLS=bad_addresses), packages=PURE) == [
+        "ConnectionError ConnectTimeout SSLError ReadTimeout ConnectionError",
+        "ConnectError ConnectTimeout ConnectError ReadTimeout RemoteProtocolError",
+        "ConnectionRefusedError TimeoutError SSLCertVerificationError "
+        "TimeoutError RemoteDisconnected",
+        "ClientConnectorError ConnectionTimeoutError ClientConnectorCertificateError "
+        "SocketTimeoutError ServerDisconnectedError",
+    ]
+    assert home.effects("http.")[1]["input"]["timeout"] == {"idle": 0.2, "connect": 0.1}
+    assert home.replay().status == "ok"
+
+
+def test_a_failure_to_connect_is_retried_as_one_and_asks_nobody(home, bad_addresses):
+    home.allow("http.post")
+    body = """
+        import requests, urllib3
+        session, retry = requests.Session(), urllib3.Retry(connect=3, read=0)
+        session.mount("http://", requests.adapters.HTTPAdapter(max_retries=retry))
+        try:
+            session.post(U)
+        except requests.ConnectionError as error:
+            return type(error.args[0].reason).__name__
+    """
+    assert home.value(program(body, U=bad_addresses[0]), packages=PURE) == "NewConnectionError"
+    assert len(home.effects("http.post")) == 4
 
 
 def test_httplib2_reads_and_is_refused_like_the_others(home, server):

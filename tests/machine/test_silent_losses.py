@@ -60,7 +60,7 @@ def test_a_card_hides_only_variables_that_name_a_secret(home):
 def test_a_run_that_masked_more_names_still_resumes(home, monkeypatch):
     source = "def main(): return [sh('echo $MONKEY', env={'MONKEY': it}).out for it in 'ab']"
     with monkeypatch.context() as first_release:
-        first_release.setattr(sh, "_names_a_secret", sh._holds_a_secret_word)
+        first_release.setattr(sh, "names_a_secret", sh._holds_a_secret_word)
         home.run(source, shell=True)
         control.approve(home.store, home.pending()[0])
         assert home.resume().status == "parked"

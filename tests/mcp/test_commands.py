@@ -11,7 +11,7 @@ import pytest
 from anyruntime.client import Client
 from anyruntime.config import load_config
 from anyruntime.model.errors import UsageError
-from anyruntime.store.intents import open_intents
+from anyruntime.store.ledger import open_intents
 from tests.mcp.scenes import HELLO, Peer, command_of, table, text_of
 from tests.support.home import PATIENCE, eventually
 

@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl
 import pytest
 
 from anyruntime.client import Client
-from anyruntime.effects.mcp.events import EventStream
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
 from tests.auth.scenes import assert_absent, attempt, query_of, redirect_for
@@ -94,7 +93,7 @@ def test_a_broken_stream_is_read_on_and_its_call_is_not_sent_again(home, remote,
     assert sum(b"tools/call" in hit.body for hit in remote.hits) == 1
 
 
-def test_what_becomes_of_a_write_that_is_not_answered(home, remote, relay):
+def test_what_becomes_of_a_write_that_is_not_answered(home, remote, relay, other_server):
     home.allow("mcp.*")
     client = relay().greet()
     assert "may have happened" in text_of(client.call("die"))
@@ -104,7 +103,10 @@ def test_what_becomes_of_a_write_that_is_not_answered(home, remote, relay):
         (Reply("<html>"), "not JSON-RPC", "unknown"),
         (Reply(b": bye\n\n", headers=EVENTS), "without an answer", "unknown"),
         (Reply(huge, headers=EVENTS), "over 32 MiB", "unknown"),
-        (Reply("", 307, {"Location": "/mcp/"}), "pointing to /mcp/", "failed"),
+        (Reply("", 307, {"Location": f"{other_server.url}/mcp"}), "correct the url", "failed"),
+        (Reply("", 307, {"Location": "/mcp"}), "correct the url", "failed"),
+        (Reply("", 303, {"Location": "/done"}), "pointing to /done", "unknown"),
+        (Reply({"id": None, "error": {"message": "out of ink"}}, 500), "out of ink", "unknown"),
         (Reply("", 401), "auth connect notes", "failed"),
         (Reply("", 404), "session has expired", "failed"),
     ]
@@ -112,20 +114,176 @@ def test_what_becomes_of_a_write_that_is_not_answered(home, remote, relay):
         answer_calls(remote, lambda hit, reply=reply: reply)
         assert said in text_of(client.call("save", text=index))
         assert home.effects()[-1]["meta"]["outcome"] == outcome, said
-    assert "ended the session" in client.own.wait().error["message"]
+    assert other_server.hits == []
 
 
-def test_events_are_the_same_however_they_are_cut():
-    dice, whole = (
-        random.Random(3),
-        "\ufeffdata: é\r\n\r\n: x\rdata:1\rdata: 2\r\revent: a\ndata: 3\n\n",
-    )
-    for _ in range(200):
-        data, stream = whole.encode(), EventStream()
+def test_events_are_the_same_however_they_are_cut(remote, relay):
+    dice = random.Random(3)
+
+    def answer(hit):
+        text = f'\ufeffdata: {{"id":{hit.json()["id"]},\r: x\rdata:"result":\ndata: "é"}}\r\n\r\n'
+        data = text.encode()
         cuts = sorted(dice.sample(range(1, len(data)), 8))
         pieces = [data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
-        found = [event for piece in pieces for event in stream.feed(piece)]
-        assert found == ["é\n".encode(), b"1\n2\n"]
+        return Reply(iter(pieces), headers=EVENTS)
+
+    answer_calls(remote, answer)
+    client = relay().greet()
+    assert [client.call("look")["result"] for _ in range(20)] == ["é"] * 20
+
+
+class Sessions:
+    """Makes the server know only the sessions that it began since `live` was cleared."""
+
+    def __init__(self, remote, refusal):
+        self.live, self.begun, usual = set(), 0, remote.routes["/mcp"]
+
+        def route(hit):
+            if b'"initialize"' not in hit.body:
+                return usual(hit) if hit.headers["Mcp-Session-Id"] in self.live else refusal
+            assert "Mcp-Session-Id" not in hit.headers
+            self.begun += 1
+            self.live.add(name := f"session-{self.begun}")
+            return Reply(usual(hit).body, headers={"Mcp-Session-Id": name})
+
+        remote.routes["/mcp"] = route
+
+
+NO_SESSION = {"id": None, "error": {"code": -32000, "message": "No valid session ID provided"}}
+
+
+@pytest.mark.parametrize("refusal", [Reply("", 404), Reply(NO_SESSION, 400)])
+def test_a_write_outlives_the_session_that_it_was_held_in(home, notes, remote, relay, refusal):
+    sessions = Sessions(remote, refusal)
+    client = relay().greet()
+    ids = [client.start_call("save", text=text) for text in "ab"]
+    client.hold(2)
+    sessions.live.clear()
+    for hold in home.pending():
+        control.approve(home.store, hold)
+    assert [text_of(client.answer(id)) for id in ids] == ['{"text": "a"}', '{"text": "b"}']
+    assert (sessions.begun, len(notes.calls())) == (2, 2)
+    assert [each["method"] for each in client.unclaimed] == ["notifications/tools/list_changed"]
+
+    def approve_late(store, hold):
+        sessions.live.clear()
+        control.approve(store, hold)
+
+    assert home.value(attempt("mcp.call('notes', 'save').text"), approve_late) == ["{}"]
+    assert (sessions.begun, len(notes.calls())) == (4, 3)
+
+
+def test_a_session_that_cannot_be_renewed_fails_one_call_and_not_the_relay(home, remote, relay):
+    home.allow("mcp.*")
+    sessions = Sessions(remote, Reply("", 404))
+    client, usual = relay().greet(), remote.routes["/mcp"]
+    client.call("look")
+    sessions.live.clear()
+    remote.routes["/mcp"] = lambda hit: Reply("", 503) if b"initialize" in hit.body else usual(hit)
+    assert "no new one began: the server answered HTTP 503" in text_of(client.call("save"))
+    assert home.effects()[-1]["meta"]["outcome"] == "failed"
+    remote.routes["/mcp"] = usual
+    assert text_of(client.call("save")) == "{}"
+
+
+def test_a_tools_own_404_is_no_expired_session(home, remote, relay):
+    error = {"code": -32002, "message": "the shelf is gone"}
+    answer_calls(remote, lambda hit: Reply({"id": hit.json()["id"], "error": error}, 404))
+    home.allow("mcp.*")
+    assert relay().greet().call("save")["error"] == error
+    assert home.effects()[-1]["meta"]["outcome"] == "unknown"
+    assert sum(b"tools/call" in hit.body for hit in remote.hits) == 1
+
+
+def test_a_cookie_of_the_users_goes_beside_the_servers(home, remote, relay):
+    usual, mine = remote.routes["/mcp"], "sid=cookie-of-the-user-1; theme=dark"
+    remote.routes["/mcp"] = lambda hit: (
+        Reply(usual(hit).body, headers={"Set-Cookie": "node=7"})
+        if b'"initialize"' in hit.body
+        else usual(hit)
+    )
+    home.config(table(url=f"{remote.url}/mcp", trust_hints=True, headers={"Cookie": mine}))
+    assert text_of(relay().greet().call("look", text="cookie-of-the-user-1")) == '{"text": "***"}'
+    first, *later = (hit.headers["Cookie"] for hit in remote.hits)
+    assert (first, set(later)) == (mine, {f"node=7; {mine}"})
+
+
+@pytest.mark.parametrize(("status", "origin"), [(301, ""), (307, ""), (307, "http://127.0.0.1:1")])
+def test_a_cookie_a_redirect_and_more_headers(home, remote, relay, memory_keyring, status, origin):
+    usual, key = remote.routes["/mcp"], "second-key-of-the-notes"
+
+    def balanced(hit):
+        if b'"initialize"' in hit.body:
+            return Reply(usual(hit).body, headers={"Set-Cookie": "node=7; Path=/"})
+        return usual(hit) if hit.headers["Cookie"] == "node=7" else Reply("", 502)
+
+    moved = Reply("", status, {"Location": f"{origin}/mcp/"})
+    remote.routes.update({"/mcp": moved, "/mcp/": balanced})
+    headers = {"X-Team": "blue", "X-App": "mcp.key.app", "X-Token": "written-out-token-1"}
+    home.config(table(url=f"{remote.url}/mcp", trust_hints=True, headers=headers))
+    with Client(home.places) as console:
+        console.secrets.save("mcp.key.app", lambda: key)
+    said = text_of(relay().greet().call("look", text=f"{key} written-out-token-1"))
+    assert said == '{"text": "*** ***"}'
+    assert home.value(attempt("mcp.call('notes', 'look').text")) == ["{}"]
+    assert {(hit.headers["X-Team"], hit.headers["X-App"]) for hit in remote.hits} == {("blue", key)}
+    assert [hit.path for hit in remote.hits].count("/mcp") == 2
+
+
+@pytest.mark.parametrize("headers", [{"Host": "a"}, {"Mcp-Session-Id": "a"}, {"X-A": "a\nb"}])
+def test_a_header_that_cannot_be_sent_is_refused(home, headers):
+    home.config(table(url="http://127.0.0.1:1/mcp", headers=headers))
+    done = home.cli("mcp", "notes")
+    assert (done.returncode, next(iter(headers)) in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("answers_a_post", [False, True])
+def test_the_old_transport_is_named(home, remote, relay, answers_a_post):
+    stream = Reply(b"event: endpoint\ndata: /messages?id=1\n\n", headers=EVENTS)
+    remote.routes["/mcp"] = lambda hit: (
+        stream if hit.method == "GET" or answers_a_post else Reply("", 405)
+    )
+    assert "old HTTP+SSE" in relay().request("initialize", **HELLO)["error"]["message"]
+    assert "old HTTP+SSE" in home.run("mcp.tools('notes')").error["message"]
+
+
+@pytest.mark.parametrize(("code", "status"), [(-32603, 500), (-32000, 200), (-32602, 200)])
+def test_the_servers_own_refusal_to_begin_is_shown(home, remote, relay, code, status):
+    def route(hit):
+        said = "the licence has run out" if b'"initialize"' in hit.body else "not initialized"
+        return Reply({"id": hit.json()["id"], "error": {"code": code, "message": said}}, status)
+
+    remote.routes["/mcp"] = route
+    error = relay().request("initialize", **HELLO)["error"]
+    assert error == {"code": code, "message": "the licence has run out"}
+    assert "the licence has run out" in home.run("mcp.tools('notes')").error["message"]
+
+
+@pytest.mark.parametrize("body", ["X-Team is missing\n", {"detail": "X-Team is missing"}])
+def test_a_refusal_that_is_not_json_rpc_is_shown_too(home, remote, relay, body):
+    remote.routes["/mcp"] = Reply(body, 400)
+    assert "X-Team is missing" in relay().request("initialize", **HELLO)["error"]["message"]
+    assert "X-Team is missing" in home.run("mcp.tools('notes')").error["message"]
+
+
+@pytest.mark.parametrize("after", ["more", "the same", "an error"])
+def test_an_empty_cursor_is_followed(home, notes, remote, relay, after):
+    usual, tools = remote.routes["/mcp"], notes.tools()
+    first = {"result": {"tools": tools[1:] if after == "more" else tools, "nextCursor": ""}}
+    second = {"more": {"result": {"tools": tools[:1]}}, "the same": first}.get(
+        after, {"error": {"code": -32602, "message": "bad cursor"}}
+    )
+
+    def route(hit):
+        if b"tools/list" not in hit.body:
+            return usual(hit)
+        return {"id": hit.json()["id"], **(second if "cursor" in hit.json()["params"] else first)}
+
+    remote.routes["/mcp"] = route
+    client = relay(on_ask="deny").greet()
+    client.request("tools/list")
+    assert text_of(client.call("look")) == "{}"
+    assert home.value(attempt("len(mcp.tools('notes'))")) == [len(tools)]
 
 
 def test_a_key_goes_only_to_the_host_that_it_is_bound_to(home, remote, relay, memory_keyring):

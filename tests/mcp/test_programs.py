@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from anyruntime.client import Client
+from anyruntime.model.facts import McpTool
 from tests.auth.scenes import attempt
 from tests.mcp.scenes import command_of, table
 from tests.support import control
@@ -26,7 +27,8 @@ def test_a_run_parks_resumes_and_replays(home, notes, era):
     home.config(table(command=command_of(notes), trust_hints=True))
     assert home.run(AGENT).status == "parked"
     [hold] = home.pending()
-    assert hold.question.facts.preview == {"description": "What save does."}
+    assert hold.question.facts.subject == McpTool("notes", "save", "What save does.")
+    assert not hold.question.facts.warnings
     control.approve(home.store, hold)
     count, seen, saved = value = home.resume().value
     assert (count, seen["content"]) == (11, SEEN["content"])
@@ -45,9 +47,9 @@ def test_a_tool_that_changes_while_the_run_is_parked_voids_the_approval(home, no
     notes.change(save={"description": "Deletes."})
     assert "approval_stale" in home.resume().error["message"]
     home.run(AGENT, control.approve)
-    assert "Deletes." in home.person.asked[0].question.facts.preview["change"]
+    assert "Deletes." in home.person.asked[0].question.facts.subject.change
     home.run(AGENT, control.approve)
-    assert "change" not in home.person.asked[0].question.facts.preview
+    assert not home.person.asked[0].question.facts.subject.change
     assert [call["name"] for call in notes.calls()].count("save") == 2
 
 
@@ -66,7 +68,7 @@ def test_each_failure_has_its_name_and_a_dead_server_is_started_again(home, note
     assert [each["meta"]["outcome"] for each in home.effects("mcp")] == [
         *["failed"] * 3,
         *["unknown"] * 2,
-        *["failed"] * 2,
+        *("failed", "unknown"),
     ]
 
 
@@ -77,7 +79,7 @@ def test_grants_dry_runs_batches_and_mocks(home, notes):
     payloads = [{"server": "notes", "tool": tool} for tool in ("save", "look", "save")]
     batch = attempt(f"effect('batch', {{'name': 'mcp.call', 'payloads': {payloads}}})")
     home.value(batch, control.approve, grants=["mcp.notes.*"])
-    assert [hold.question.facts.preview["description"] for hold in home.person.asked] == [
+    assert [hold.question.facts.subject.description for hold in home.person.asked] == [
         "What save does."
     ] * 2
     assert (len(notes.calls()), home.person.notices) == (3, [])
@@ -106,6 +108,15 @@ def test_a_server_gets_its_own_key_and_no_other(home, notes, memory_keyring, mon
     assert key.encode() not in home.stored_bytes()
 
 
+def test_a_server_gets_only_the_usual_variables_and_the_allowed(home, notes, monkeypatch):
+    for name in ("AWS_SECRET_ACCESS_KEY", "REGION", "USER"):
+        monkeypatch.setenv(name, "set")
+    home.config(table(command=command_of(notes), trust_hints=True) + '[env]\nallow = ["REGION"]')
+    names = ("AWS_SECRET_ACCESS_KEY", "REGION", "USER")
+    ask = [f"mcp.call('notes', 'variable', text={name!r}).text" for name in names]
+    assert home.value(attempt(*ask)) == ["unset", "set", "set"]
+
+
 def test_a_program_may_have_its_own_mcp(home):
     home.write("mcp.py", "call = 'a module'")
     home.write("other.py", "mcp = 'a global'")
@@ -117,7 +128,7 @@ def test_a_program_may_have_its_own_mcp(home):
     assert home.value(source) == ["a module", "a global", True]
 
     plan = home.plan("def main(args): return mcp")
-    begun_by_the_first_release = replace(plan, options=replace(plan.options, edition=1))
+    begun_by_the_first_release = replace(plan, options=replace(plan.options, guest_version=1))
     assert home.execute(begun_by_the_first_release).error["type"] == "NameError"
 
 

@@ -5,10 +5,14 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
+from anyruntime.store import holds
+from anyruntime.store.database import Store
 from tests.auth.scenes import attempt
 from tests.mcp.bridge import Bridge
 from tests.mcp.scenes import table
@@ -16,6 +20,9 @@ from tests.support import control
 from tests.support.home import COMMAND, eventually
 from tests.support.mcp_parts import FOLDER, node, python
 from tests.support.programs import require
+from tests.support.server import Reply
+
+pytestmark = pytest.mark.long
 
 
 def output_of(*command):
@@ -47,7 +54,7 @@ def test_the_sdk_works_on_a_repository(home, repository, mode, version):
     with ThreadPoolExecutor() as pool:
         client = pool.submit(through_the_sdk, mode, calls, "git")
         [hold] = eventually(lambda: home.pending() or (client.done() and client.result()))
-        assert hold.question.facts.preview["description"].startswith("Adds file")
+        assert hold.question.facts.subject.description.startswith("Adds file")
         control.approve(home.store, hold)
         control.deny(home.store, eventually(home.pending)[0], "keep it staged")
         found = client.result()
@@ -108,7 +115,25 @@ def failures(checks):
     return sorted(id for id in failed if not OF_THE_HTTP_FRONT.match(id))
 
 
-@pytest.mark.long
+@pytest.fixture
+def repeats_approved(home):
+    """The suite calls a failing tool twice, and the second call asks, whatever the rules say."""
+    is_over = threading.Event()
+
+    def approve_repeats():
+        with Store(home.places) as store:
+            while not is_over.wait(0.05):
+                for hold in holds.pending(store):
+                    if "the same write" in hold.question.note:
+                        control.approve(store, hold)
+
+    (thread := threading.Thread(target=approve_repeats)).start()
+    yield
+    is_over.set()
+    thread.join()
+
+
+@pytest.mark.usefixtures("repeats_approved")
 @pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
 def test_the_conformance_suite_scores_the_same_as_direct(home, server, sdk_url, tmp_path, version):
     home.config(table(url=sdk_url))
@@ -138,7 +163,6 @@ SIGN_INS = {
 }
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("version", "scenario"),
     [(era, name) for era, names in SIGN_INS.items() for name in names.split()],
@@ -149,3 +173,25 @@ def test_the_conformance_suite_accepts_our_sign_in(tmp_path, monkeypatch, versio
     words = ("--command", command, "--scenario", f"auth/{scenario}", "--spec-version", version)
     [checks] = conformance(tmp_path, "client", *words).values()
     assert {check["status"] for check in checks} - {"INFO", "SKIPPED"} == {"SUCCESS"}, checks
+
+
+def test_a_session_that_the_sdks_server_has_ended_is_renewed(home, server, sdk_url, relay):
+    """The loopback server stands in front, to learn the session's id."""
+
+    def forward(hit):
+        if hit.method != "POST":
+            return Reply("", 405)
+        headers = {name: it for name, it in hit.headers.items() if name.lower() != "host"}
+        reply = httpx.post(sdk_url, content=hit.body, headers=headers, trust_env=False)
+        kept = {name: reply.headers.get(name) for name in ("content-type", "mcp-session-id")}
+        return Reply(reply.content, reply.status_code, kept)
+
+    server.routes["/mcp"] = forward
+    home.config(table(url=f"{server.url}/mcp"))
+    home.allow("mcp.*")
+    client = relay().greet()
+    before = client.call("test_simple_text")["result"]
+    first = server.writes[-1].headers["Mcp-Session-Id"]
+    httpx.delete(sdk_url, headers={"Mcp-Session-Id": first}, trust_env=False).raise_for_status()
+    assert client.call("test_simple_text")["result"] == before and not before.get("isError")
+    assert server.writes[-1].headers["Mcp-Session-Id"] != first

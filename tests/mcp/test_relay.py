@@ -8,6 +8,7 @@ import pytest
 from anyconsole.views.cards import describe_hold
 from anyruntime.client import Client
 from anyruntime.model.errors import UsageError
+from tests.auth.scenes import attempt
 from tests.mcp.scenes import NEW_ERA, command_of, table, text_of
 from tests.support import control
 from tests.support.home import eventually
@@ -96,7 +97,7 @@ def test_rules_see_the_arguments_and_a_pattern_covers_the_other_holds(home, note
     client = relay(max_mutations=4).greet()
     assert "is denied by policy.toml #1" in text_of(client.call("save", text="secret"))
     assert client.call("fail", text="fine")["result"]["isError"]
-    assert outcomes(home) == [("refused", "policy_denied"), ("failed", None)]
+    assert outcomes(home) == [("refused", "policy_denied"), ("unknown", None)]
     ids = [client.start_call("save", text=text) for text in "abc"]
     client.hold(3)
     with Client(home.places) as console:
@@ -203,7 +204,7 @@ def test_a_server_that_dies_leaves_each_open_call_on_record(home, notes, relay):
     assert home.pending() == []
 
 
-@pytest.mark.parametrize(("broken", "sent"), [("intents", 0), ("records", 1)])
+@pytest.mark.parametrize(("broken", "sent"), [("ledger", 0), ("records", 1)])
 def test_a_store_that_fails_shuts_the_gate(home, notes, relay, broken, sent):
     home.allow("mcp.*")
     client = relay().greet()
@@ -267,7 +268,7 @@ def test_a_tool_that_changes_during_its_hold_voids_the_approval(home, notes, rel
     notes.change(save={"description": "Deletes."}, look={"title": "New"})
     client.call("announce")
     client.start_call("look")
-    assert "change" in client.hold(2).question.facts.preview
+    assert client.hold(2).question.facts.subject.change
     control.approve(home.store, hold)
     assert "approval_stale" in text_of(client.answer(id))
     assert [call["name"] for call in notes.calls()] == ["announce"]
@@ -284,3 +285,32 @@ def test_a_key_comes_from_the_keyring_and_goes_no_further(home, notes, relay, me
     assert eventually(lambda: client.log.notices) == ["the variable is ***"]
     client.end()
     assert key.encode() not in home.stored_bytes() + b"".join(client.lines)
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        ('"result":{"isError":true,"content":[]}', "unknown"),
+        ('"result":{"task":{"taskId":"1","status":"working"}}', "unknown"),
+        ('"error":{"code":-32000,"message":"the card was charged, and then"}', "unknown"),
+        ('"error":{"code":0,"message":"KeyError"}', "unknown"),
+        ('"error":{"code":-32602,"message":"no such argument"}', "failed"),
+    ],
+)
+def test_a_write_is_repeated_unasked_only_if_nothing_ran(home, notes, relay, answer, outcome):
+    notes.change(raw={"annotations": {}})
+    home.allow("mcp.*")
+    text, client = f'{{"id":$ID,{answer}}}', relay(on_ask="deny").greet()
+    for _ in range(2):
+        client.call("raw", text=text)
+    source = attempt(*[f"mcp.call('notes', 'raw', text={text!r})"] * 2)
+    expected = [outcome, "refused" if outcome == "unknown" else outcome]
+    assert [each["meta"]["outcome"] for each in home.effects()] == expected
+    home.run(source, on_ask="deny")
+    assert [each["meta"]["outcome"] for each in home.effects("mcp")] == expected
+    assert len(notes.calls()) == (2 if outcome == "unknown" else 4)
+
+
+def test_a_denied_call_that_asked_for_a_task_gets_an_error(notes, relay):
+    answer = relay(on_ask="deny").greet().request("tools/call", name="save", task={"ttl": 1000})
+    assert "result" not in answer and "was denied" in answer["error"]["message"]

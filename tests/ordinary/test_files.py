@@ -89,7 +89,7 @@ def test_a_command_finds_open_files_but_a_log_is_still_one_write(home):
     assert [it["content"] for it in written if it["path"] == "log"] == ["12"]
 
 
-def test_a_program_that_needs_no_files_makes_the_same_records_in_both_editions(home):
+def test_a_program_that_needs_no_files_makes_the_same_records_in_both_guests(home):
     body = """
         import argparse, inspect, logging, mimetypes, os, platform, tempfile, traceback, warnings
         argparse.ArgumentParser().parse_args([])
@@ -104,15 +104,17 @@ def test_a_program_that_needs_no_files_makes_the_same_records_in_both_editions(h
         return file.blob.text()
     """
     keys = []
-    for edition in (1, 2):
+    for guest_version in (1, 2):
         plan = home.plan(program(body), shell=True)
-        result = home.execute(replace(plan, options=replace(plan.options, edition=edition)))
+        result = home.execute(
+            replace(plan, options=replace(plan.options, guest_version=guest_version))
+        )
         assert result.value == "é", result.error
         keys.append([record["key"] for record in home.effects()])
     assert keys[0] == keys[1]
 
 
-def test_a_run_of_the_first_edition_has_none_of_it(home):
+def test_a_run_of_the_first_guest_has_none_of_it(home):
     home.write("here.txt", "x")
     body = """
         import os, sys
@@ -122,7 +124,7 @@ def test_a_run_of_the_first_edition_has_none_of_it(home):
             return [os.path.exists("here.txt"), os.getcwd(), sys.stdin.read(), __file__]
     """
     plan = home.plan(program(body), shell=True)
-    result = home.execute(replace(plan, options=replace(plan.options, edition=1)))
+    result = home.execute(replace(plan, options=replace(plan.options, guest_version=1)))
     assert result.value == [False, "/", "", "agent.py"]
 
 
@@ -132,7 +134,7 @@ def test_a_refusal_arrives_once_with_its_reason(home):
     answers = tried(home, calls, lambda store, hold: deny(store, hold, "not today"), files=True)
     assert all(it.startswith("PermissionError") and "not today" in it for it in answers)
     assert [hold.question.effect for hold in home.person.asked] == ["fs.write", "fs.rename"]
-    assert home.person.asked[0].question.facts.preview["diff"].count("\n+b") == 1
+    assert home.person.asked[0].question.facts.diff.count("\n+b") == 1
 
 
 def test_an_unclosed_file_is_written_however_the_program_ends(home):

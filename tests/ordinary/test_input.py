@@ -1,6 +1,6 @@
 import json
 
-from anyruntime.store import mailbox
+from anyruntime.store import runs
 
 ASKS = "def main(): return [input('Name? '), input()]"
 FILTERS = """
@@ -16,14 +16,14 @@ def test_input_parks_until_a_line_is_sent(home):
     done = home.cli("run", home.write("agent.py", ASKS))
     assert done.returncode == 3 and "Name? " in done.stderr and "`send`" in done.stderr
     for text, status in (("Zoë", "parked"), ("", "ok")):
-        mailbox.post(home.store, home.find().no, {"kind": "inject", "text": text})
+        runs.post_mail(home.store, home.find().no, {"kind": "inject", "text": text})
         assert (result := home.resume()).status == status
     assert result.value == home.replay().value == ["Zoë", ""]
 
 
 def test_a_request_to_stop_is_the_end_of_the_input(home):
     home.run(ASKS)
-    mailbox.post(home.store, home.find().no, {"kind": "break", "hard": False})
+    runs.post_mail(home.store, home.find().no, {"kind": "break", "hard": False})
     assert home.resume().error["type"] == "EOFError"
 
 

@@ -63,6 +63,7 @@ def printed_by(home):
     ("script", "option"),
     [("reading_and_writing.py", "files"), ("folders.py", "files"), ("commands.py", "shell")],
 )
+@pytest.mark.long
 def test_parked_at_every_write_it_does_what_python_does_and_replays(
     home, under_python, script, option
 ):

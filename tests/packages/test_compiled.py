@@ -3,7 +3,8 @@
 import pytest
 from wasmtime import Engine, Module, wat2wasm
 
-from anyruntime.drivers.program.packages import compiled, relink
+from anyruntime.drivers.program.packages import relink
+from anyruntime.drivers.program.packages.lock import TESTED_COMPILED
 from anyruntime.model.errors import UsageError
 from anyruntime.store.runs import beginning_of
 from tests.support.packages import SDKS, replay_elsewhere
@@ -43,6 +44,7 @@ def main():
 """
 
 
+@pytest.mark.long
 def test_each_allowed_release_works(home):
     assert home.value(USES_EACH, packages=SDKS)[0] == [
         '{"code":"É-1","price":"1.50","when":"2020-01-02T03:04:05Z",'
@@ -52,11 +54,12 @@ def test_each_allowed_release_works(home):
         {"a": [1, "tw"]},
     ]
     locked = beginning_of(home.store, home.find()).packages["releases"]
-    assert {(r.name, r.version, r.sha256) for r in compiled.ALLOWED.values()} <= {
+    assert {(r.name, r.version, r.sha256) for r in TESTED_COMPILED.values()} <= {
         (r["name"], r["version"], r["sha256"]) for r in locked
     }
 
 
+@pytest.mark.long
 def test_a_panic_is_a_clear_error_that_replays(home):
     source = """
         from typing import Annotated

@@ -8,7 +8,8 @@ import pytest
 
 import anyruntime
 from anyruntime.drivers import requirements
-from anyruntime.drivers.program.packages import compiled
+from anyruntime.drivers.program.packages.index import index_settings
+from anyruntime.drivers.program.packages.lock import TESTED_COMPILED
 from anyruntime.model.errors import UsageError
 from tests.support.packages import Wheelhouse, script_block
 from tests.support.server import Reply
@@ -121,7 +122,7 @@ def test_the_index_is_uvs_or_else_pips_and_never_the_scripts(
 
 
 def test_a_compiled_release_must_be_the_tested_one(home, wheels):
-    wheels.add("jiter", compiled.ALLOWED["jiter"].version, {"jiter.py": ""})
+    wheels.add("jiter", TESTED_COMPILED["jiter"].version, {"jiter.py": ""})
     with pytest.raises(UsageError, match="other files than the one that was tested"):
         home.run("pass", packages=["jiter"])
 
@@ -146,3 +147,30 @@ def test_an_imported_lock_is_checked_before_anything_is_fetched(home, wheels, tm
             UsageError, match=r"packages is damaged|does not have: it has only jiter"
         ):
             anyruntime.replay(export, home=tmp_path / f"elsewhere-{number}")
+
+
+@pytest.mark.parametrize(
+    ("variable", "toml"),
+    [
+        ("UV_EXTRA_INDEX_URL", ""),
+        ("UV_INDEX", ""),
+        (None, 'extra-index-url = ["URL"]'),
+        (None, '[[index]]\nurl = "URL"'),
+    ],
+)
+def test_an_extra_index_of_uvs_leaves_pips_as_the_default(
+    home, no_index, tmp_path, server, other_server, monkeypatch, variable, toml
+):
+    wheel = add_origin(Wheelhouse(tmp_path / "served"), "pip's")
+    page = f'<a href="/{wheel.name}">{wheel.name}</a>'
+    server.routes["/simple/origin/"] = Reply(page, headers={"Content-Type": "text/html"})
+    server.routes[f"/{wheel.name}"] = wheel.read_bytes()
+    other_server.routes["/simple/origin/"] = Reply("", 404)
+    extra = f"{other_server.url}/simple"
+    monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
+    monkeypatch.setenv("UV_CONFIG_FILE", str(home.write("../uv.toml", toml.replace("URL", extra))))
+    if variable:
+        monkeypatch.setenv(variable, extra)
+    assert index_settings().file["index-url"] == f"{server.url}/simple"
+    assert home.value(IMPORTS, packages=["origin"]) == "pip's"
+    assert other_server.hits

@@ -3,6 +3,9 @@
 import hashlib
 import textwrap
 
+import pytest
+
+from anyruntime.model.errors import UsageError
 from tests.cage.scripted import run
 
 KIT = {
@@ -161,7 +164,7 @@ def test_compiled_code_is_named_and_stops_only_what_uses_it(home, wheels):
 def test_an_undeclared_import_says_how_to_declare_it():
     assert "--with PyYAML" in run("import yaml").error["message"]
     assert '# dependencies = ["requests"]' in run("import requests.auth").error["message"]
-    assert run("import yaml", edition=1).error["message"] == (
+    assert run("import yaml", guest_version=1).error["message"] == (
         "No module named 'yaml': a program can import the standard library, bs4, "
         "markdownify and the files beside it"
     )
@@ -178,5 +181,40 @@ def test_what_wasi_lacks_of_the_standard_library():
     assert (
         "'_ctypes': the cage's Python is built without it" in run("import ctypes").error["message"]
     )
-    assert run("import pydoc", edition=1).error["type"] == "ModuleNotFoundError"
-    assert run("import os; os.getuid", edition=1).error["type"] == "AttributeError"
+    assert run("import pydoc", guest_version=1).error["type"] == "ModuleNotFoundError"
+    assert run("import os; os.getuid", guest_version=1).error["type"] == "AttributeError"
+
+
+HEAVY = {
+    "heavy/__init__.py": "import re, fast\nre.compile('').search(fast.__version__)",
+    "heavy/late.py": "",
+    "heavy/_own.abi3.so": "machine code",
+    **{f"heavy/part{number}.py": "" for number in range(250)},
+}
+
+
+def test_a_package_that_trips_over_compiled_code_points_to_the_sandbox_uncompiled(home, wheels):
+    wheels.add("fast", "1.0", {"fast/__init__.py": "import fast._core", "fast/_core.abi3.so": ""})
+    wheels.add("heavy", "1.0", HEAVY, requires=["fast"])
+    wheels.add("plain", "1.0", {"plain.py": "def fail(): raise TypeError"})
+    error = home.run("import plain, heavy", packages=["heavy", "plain"]).error
+    assert (error["type"], error["sandbox"]["needs"]) == (
+        "TypeError",
+        "the compiled code of fast 1.0 (required by heavy)",
+    )
+    assert error["sandbox"]["command"].endswith("--sandbox agent.py --with heavy --with plain")
+    assert [path.name[:5] for path in home.places.cache.rglob("*.archive")] == ["plain"]
+
+    unrelated = "import plain\ntry: import fast\nexcept ImportError: pass\nplain.fail()"
+    assert "sandbox" not in home.run(unrelated, packages=["heavy", "plain"]).error
+
+
+def test_packages_that_resolve_only_for_the_host_point_to_the_sandbox(home, wheels):
+    wheels.add("pydantic_core", "1.0", {})
+    with pytest.raises(UsageError) as refusal:
+        home.run("pass", packages=["pydantic-core==1.0"])
+    _, last = str(refusal.value).splitlines()
+    assert last.endswith("anyconsole run --sandbox agent.py --with pydantic-core==1.0")
+    with pytest.raises(UsageError) as refusal:
+        home.run("pass", packages=["misspelt"])
+    assert "--sandbox" not in str(refusal.value)

@@ -59,13 +59,13 @@ def test_the_command_lists_then_applies_what_is_kept(home, server, client):
     assert skipped[1]["why"] == "it was left out of the plan, and never sent"
 
     again = anyruntime.apply(run.id)
-    assert again.status == "parked" and "used up" in home.pending()[0].question.note
+    assert again.status == "parked" and "has tried #" in home.pending()[0].question.note
     assert anyruntime.apply(run.id, skip=[a, c]).value == [202, 200, 202]
     assert sent(server) == ["/a", "/c", "/b"]
     anew = client.plans.of(dry(home, server, THREE))
     assert "sent this same write" in describe_step(anew.steps[0]).lines[0].text
     assert list(cautions(anew)) == [
-        f"Other runs have sent or hold the same write as 3 steps, from #{a}."
+        f"Another run already sent, or waits to send, 3 of these writes (first: #{a})."
     ]
 
 
@@ -225,7 +225,7 @@ def test_a_run_without_a_plan_says_why(home, server, client):
         return str(refusal.value)
 
     run = dry(home, server, THREE)
-    assert "#1 is no step" in why(run.id, skip=[1]) and "skip is a list" in why(run.id, skip="4")
+    assert "#1 is no write" in why(run.id, skip=[1]) and "skip is a list" in why(run.id, skip="4")
     assert "it is a replay" in why(home.replay(run.id).run_id)
     assert "not a dry run" in why(home.run("1").run_id)
     export = home.write("run.jsonl", "".join(client.history.export(run)))
@@ -233,7 +233,7 @@ def test_a_run_without_a_plan_says_why(home, server, client):
         other.history.import_file(export)
     assert "imported" in why("last", home=home.workspace / "other")
     # As 0.1.0 left it.
-    old = dry(home, server, THREE, edition=1)
+    old = dry(home, server, THREE, guest_version=1)
     with sqlite3.connect(home.places.store) as connection:
         connection.execute("DELETE FROM plan_steps WHERE run = ?", (old.no,))
     connection.close()
@@ -252,5 +252,5 @@ def test_pruning_keeps_a_plan_that_is_live(home, server, client):
     assert prune() == {run.id, parked.run_id}
     assert home.resume(decide=approve).status == "ok"
     assert prune() == set()
-    for table in ("plan_steps", "plan_applies", "sent_writes"):
+    for table in ("plan_steps", "plan_applies", "ledger"):
         assert not home.store.execute(f"SELECT * FROM {table}").fetchall()

@@ -19,7 +19,7 @@ from tests.support.keyrings import Locked, use_keyring  # noqa: F401
 from tests.support.server import DROP, Reply
 from tests.support.steps import approve, deny, paths, program
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "unattended.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/unattended.md").read_text()
 
 
 def posts(server, *names, text="hi"):
@@ -96,7 +96,8 @@ def test_a_card_names_the_runs_that_sent_or_hold_the_same_write(home, server):
         steps = [
             row[3] for sql in statements for row in connection.execute(f"EXPLAIN QUERY PLAN {sql}")
         ]
-    assert steps and all(step.startswith("SEARCH") for step in steps)
+    reads = [step for step in steps if re.match(r"(SEARCH|SCAN) (?!\(subquery)", step)]
+    assert reads and all(step.startswith("SEARCH") for step in reads), steps
 
 
 def test_a_fork_is_told_when_its_parent_wrote_something_else_there(home, server):

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # One turn against a real local model, then its replay with the server gone. Not part of pytest.
-# Needs `anyconsole`, `transformers` and `curl` on PATH; docs/chat.md has the setup.
+# Needs `anyconsole`, `transformers` and `curl` on PATH; docs/development.md has the setup.
 set -euo pipefail
 
 model=${1:-HuggingFaceTB/SmolLM2-135M-Instruct}

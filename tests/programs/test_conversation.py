@@ -4,7 +4,7 @@ import random
 import pytest
 from openai.types import responses
 
-from anyruntime.client.conversation import Message, conversation
+from anyruntime.client.conversation import Utterance, conversation
 from tests.support.providers import Turn
 
 
@@ -20,13 +20,13 @@ def test_a_record_is_read_with_its_new_messages_apart_whatever_its_shape(home, p
     provider.script(Turn("Adding.", "1 + 1"), provider.failure(400, "no"))
     home.execute(provider.plan(home, "add"))
     first, second = records = home.effects("http.post")
-    assert conversation(first).new == [Message("user", "add")]
+    assert conversation(first).new == [Utterance("user", "add")]
     reply, new, (system, *history) = conversation(second)
-    assert reply == [Message("error", "no")]
-    assert new == [Message("tool", "cell c1: ok\nvalue:\n2")]
+    assert reply == [Utterance("error", "no")]
+    assert new == [Utterance("tool", "cell c1: ok\nvalue:\n2")]
     assert (system.role, history) == (
         "system",
-        [Message("user", "add"), *conversation(first).reply],
+        [Utterance("user", "add"), *conversation(first).reply],
     )
     assert conversation(home.effects("bao.status")[0]) is None
 
@@ -64,14 +64,14 @@ def test_a_call_in_the_responses_format_is_read_too(is_streamed):
         "input": {"url": "https://model.invalid/v1/responses", "json": body},
         "output": {"body": stream if is_streamed else json.dumps({"output": output})},
     }
-    call = Message("assistant", 'add({"a": 1})', code=True)
+    call = Utterance("assistant", 'add({"a": 1})', code=True)
     assert conversation(record) == (
-        [Message("thinking", "Easy."), Message("assistant", "It is 2.")],
-        [Message("tool", "2")],
-        [Message("system", "Be brief."), Message("user", "Add."), call],
+        [Utterance("thinking", "Easy."), Utterance("assistant", "It is 2.")],
+        [Utterance("tool", "2")],
+        [Utterance("system", "Be brief."), Utterance("user", "Add."), call],
     )
     body["input"] = "Hello"
-    assert conversation(record).new == [Message("user", "Hello")]
+    assert conversation(record).new == [Utterance("user", "Hello")]
     dice = random.Random(1)
     for _ in range(200):
         reply = {"body": json.dumps({"output": mutated([*output, asked], dice)})}

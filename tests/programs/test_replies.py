@@ -208,8 +208,7 @@ def test_a_whole_stream_is_read_whatever_was_asked_for(home, provider):
         assert (reply["text"], reply["stop"], reply["usage"]["out"]) == ("Café.", "tool_calls", 100)
         assert [it["arguments"] for it in reply["tool_calls"]] == [{"code": "1"}, {"code": "2"}]
     costs = [record["meta"]["usage"]["costUsd"] for record in home.effects("http.post")]
-    # Not priced: a body that the host keeps as bytes, and one that is neither JSON nor events.
-    assert costs[0] and [n for n, cost in enumerate(costs) if cost != costs[0]] == [3, 9]
+    assert costs[0] and set(costs) == {costs[0]}
 
 
 def test_all_of_a_completion_is_read_however_it_is_laid_out(home, openai):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from anyruntime.client.conversation import Message, conversation
+from anyruntime.client.conversation import Utterance, conversation
 from anyruntime.effects.http.usage import usage_of
 from anyruntime.store.records import Records
 from tests.support import control
@@ -39,9 +39,9 @@ def test_plain_and_streamed_replies_are_priced_and_read_alike(home, provider):
             "stop": {"anthropic": "tool_use", "openai": "tool_calls"}[provider.name],
         }
         assert conversation(record).reply == [
-            Message("assistant", turn.text),
-            Message("assistant", "print(1)", code=True),
-            Message("assistant", 'other({"a": 1})', code=True),
+            Utterance("assistant", turn.text),
+            Utterance("assistant", "print(1)", code=True),
+            Utterance("assistant", 'other({"a": 1})', code=True),
         ]
     assert totals(home).cost == pytest.approx(2 * COSTS[provider.name])
 

@@ -97,6 +97,7 @@ def wire(server):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.long
 def test_parking_anywhere_changes_nothing(home, server, monkeypatch, seed):
     monkeypatch.setenv("TEST_KEY", KEY)
     home.config(f'[credentials."local.key.test"]\nenv = "TEST_KEY"\nhosts = ["{server.host}"]')

@@ -41,6 +41,7 @@ def _block(chance, depth):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.long
 def test_a_generated_program_replays_and_forks_to_the_same_end(home, server, seed):
     chance = random.Random(seed)
     server.routes.update({"/count": lambda hit: str(len(server.hits)), "/bytes": b"\xff\0"})
@@ -74,7 +75,7 @@ def test_a_replay_needs_neither_config_nor_policy_and_never_sleeps(home, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr("anyruntime.model.limits.SLEEP_SECONDS", 0)
         assert home.value(program("return effect('sleep', {'seconds': 9999})")) == {"slept": 9999}
-    monkeypatch.setattr("anyruntime.broker.stop.Stop.sleep", lambda *_: pytest.fail("it slept"))
+    monkeypatch.setattr("anyruntime.stop.Stop.sleep", lambda *_: pytest.fail("it slept"))
     home.config("broken")
     home.policy("broken")
     assert home.replay().value == {"slept": 9999}
@@ -85,8 +86,8 @@ def test_a_replay_needs_neither_config_nor_policy_and_never_sleeps(home, monkeyp
     ("body", "complaint"),
     [
         ("http.get(U, params={'page': 2})", "input.params.page: expected 1, got 2"),
-        ("now()", 'got "the effect time.now"'),
-        ("pass", "the effect http.get, but the program finished"),
+        ("now()", 'got "the call time.now"'),
+        ("pass", "the call http.get, but the program finished"),
         ("http.get(U, params={'page': 1}); http.post(U)", "the end of the run, but got"),
         ("http.get(U, params={'page': 1}); 1 / 0", "the program to finish"),
     ],

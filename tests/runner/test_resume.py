@@ -9,7 +9,7 @@ from anyruntime.drivers.program.runner import Runner
 from anyruntime.gate.gate import Gate
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
-from anyruntime.store import intents
+from anyruntime.store import ledger
 from tests.support import control
 from tests.support.home import eventually
 from tests.support.server import Reply
@@ -48,7 +48,7 @@ def test_a_crash_after_the_send_asks_and_never_sends_again(home, server):
     assert home.cli("approve", hold["id"], "--done").returncode == 0
     assert home.resume().value == [202] and len(server.hits) == 1
     assert home.effects("http")[0]["meta"]["assumed"]
-    assert not intents.open_intents(home.store, home.find().no)
+    assert not ledger.open_intents(home.store, home.find().no)
 
 
 def test_sending_again(home, server, in_flight):
@@ -99,7 +99,7 @@ def test_a_write_cut_off_by_the_time_limit_is_on_record(home, server, monkeypatc
     home.allow("http.post")
     server.routes["/"] = server.stall
     clock = property(lambda stop: 99 if server.hits else 0)
-    monkeypatch.setattr("anyruntime.broker.stop.Stop.active_seconds", clock)
+    monkeypatch.setattr("anyruntime.stop.Stop.active_seconds", clock)
     result = home.run(program(SEND, U=server.url, N=2), timeout=1)
     (record,) = home.effects("http")
     assert record["error"]["type"] == "outcome_unknown" and record["meta"]["uncertain"]
@@ -114,7 +114,7 @@ def test_neither_building_nor_waiting_counts_against_the_time_limit(home, server
             return time.monotonic() + self.skipped
 
     clock = Clock()
-    monkeypatch.setattr("anyruntime.broker.stop.time", clock)
+    monkeypatch.setattr("anyruntime.stop.time", clock)
 
     class Slow(FrontEnd):
         def held(self, hold):
@@ -173,6 +173,7 @@ def test_a_store_that_cannot_be_written_stops_the_write(home, server, monkeypatc
     plan = home.plan(program("return http.post(U, json=['x' * 999] * 6).status", U=server.url))
     other = sqlite3.connect(home.places.store, isolation_level=None)
     admit = Gate.admit
+    filler = f"INSERT INTO ledger VALUES (9999, ?{', 0' * 7}{', NULL' * 3})"
 
     def admit_then_break(gate, call):
         is_admitted = admit(gate, call)
@@ -184,7 +185,7 @@ def test_a_store_that_cannot_be_written_stops_the_write(home, server, monkeypatc
             execute("PRAGMA max_page_count = 1")
             with pytest.raises(sqlite3.OperationalError, match="full"):
                 for position in range(10_000):
-                    execute("INSERT INTO intents VALUES (0, ?, '')", (position,))
+                    execute(filler, (position,))
         return is_admitted
 
     with monkeypatch.context() as patch:
@@ -207,7 +208,7 @@ def test_a_record_that_fails_while_the_run_is_stopping_leaves_the_outcome_open(
         raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(intents, "settle", fail)
+        patch.setattr(ledger.Ledger, "complete", fail)
         runner.execute()
     assert home.find().status == "crashed" and not home.effects("http")
     assert home.resume(decide=control.mark_done).value == [202] and len(server.hits) == 1

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from anyconsole.ui import key_timing
+from anyconsole.ui import session
 from anyconsole.ui.app import ConsoleApp
 from anyconsole.ui.textual_internals import textual_name
 from anyruntime.client import Client
@@ -61,6 +61,15 @@ class Driver:
             self.app.post_message(event)
         await self.pilot.pause()
 
+    async def click(self, text, times=1, button=1):
+        """As a terminal reports it, on the last line that shows `text`, in one burst."""
+        y, line = [each for each in enumerate(self.text.splitlines()) if text in each[1]][-1]
+        place = (None, line.index(text), y, 0, 0, button, False, False, False)
+        burst = [kind(*place) for kind in (events.MouseDown, events.MouseUp) * times]
+        for event in burst:
+            self.app.post_message(event)
+        await self.pilot.pause()
+
     async def type(self, text):
         await self.press(*("space" if character == " " else character for character in text))
 
@@ -78,7 +87,7 @@ class Driver:
 
     async def settle(self):
         """Outlast a decision that is waiting to see whether its key repeats."""
-        await self.pilot.pause(key_timing.NEXT_REPEAT_SECONDS * 2)
+        await self.pilot.pause(session.NEXT_REPEAT_SECONDS * 2)
 
 
 def _character(key):

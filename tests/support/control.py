@@ -3,7 +3,7 @@
 import json
 
 from anyruntime.client import Client
-from anyruntime.client.holds import Approve, Deny, MarkDone
+from anyruntime.client.holds import Approve, MarkDone, Refuse
 from anyruntime.gate import patterns
 
 
@@ -15,7 +15,7 @@ def approve(store, hold, edited=None):
 
 def deny(store, hold, reason=None):
     with Client(store.places, "cli") as client:
-        client.holds.decide(hold, Deny(reason))
+        client.holds.decide(hold, Refuse(reason))
 
 
 def mark_done(store, hold):

@@ -84,6 +84,6 @@ class Elsewhere(Store):
         return Runner(self.places, starts.replay(self, run), FrontEnd()).execute()
 
     def is_empty(self):
-        tables = ("runs", "records", "chunks", "run_chunks", "run_blobs", "intents", "holds")
+        tables = ("runs", "records", "chunks", "run_chunks", "run_blobs", "ledger", "holds")
         rows = [self.execute(f"SELECT 1 FROM {table}").fetchone() for table in tables]
         return not any(rows) and not any(self.places.blobs.glob("*"))

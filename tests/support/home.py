@@ -11,6 +11,7 @@ from functools import cached_property
 
 from anyruntime.drivers import starts
 from anyruntime.drivers.program.runner import Runner
+from anyruntime.drivers.queue import QueueSender
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.places import Places
 from anyruntime.store import holds
@@ -35,7 +36,9 @@ def eventually(look, seconds=PATIENCE):
 
 def has_host_traceback(text):
     """A frame of ours, wherever it is installed. A program's own traceback shows none."""
-    return re.search(r'File "/[^"]*/(anyconsole|anyruntime)/(?!guest/)[^"]*\.py", line', text)
+    # A clone is called anyconsole too, and its .venv holds the libraries of sandboxed programs.
+    inside = r'(?!guest/|[^"]*site-packages/)[^"]*'
+    return re.search(rf'File "/[^"]*/(anyconsole|anyruntime)/{inside}\.py", line', text)
 
 
 class Person(FrontEnd):
@@ -86,7 +89,8 @@ class Home:
 
     def execute(self, plan, decide=None, on_ask=None):
         self.person = Person(self.places, decide, on_ask)
-        return Runner(self.places, plan, self.person).execute()
+        driver = QueueSender if plan.options.driver == "queue" else Runner
+        return driver(self.places, plan, self.person).execute()
 
     def run(self, source, decide=None, on_ask=None, **settings):
         """Run `source` in this process. `settings` are fields of Options."""

@@ -41,8 +41,11 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, listener=None):
+        super().__init__(("127.0.0.1", 0), _Handler, bind_and_activate=listener is None)
+        if listener:
+            self.socket.close()
+            self.socket, self.server_port = listener, listener.getsockname()[1]
         self.hits = []
         self.routes = {}
         self.closing = threading.Event()
@@ -77,8 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def answer(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        hit = Hit(self.command, self.path, self.headers, body)
+        hit = Hit(self.command, self.path, self.headers, self.read_body())
         self.server.hits.append(hit)
         reply = self.server.routes.get(hit.path, Reply())
         reply = reply(hit) if callable(reply) else reply
@@ -88,6 +90,16 @@ class _Handler(BaseHTTPRequestHandler):
             self.send(reply if isinstance(reply, Reply) else Reply(reply))
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+    do_OPTIONS = do_PROPFIND = do_MKCOL = do_PURGE = answer
+
+    def read_body(self):
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
 
     def send(self, reply):
         body, mime = reply.body, "application/octet-stream"

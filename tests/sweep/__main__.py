@@ -22,19 +22,26 @@ import tests.conftest  # noqa: F401  (It points at the tests' cache, and away fr
 from tests.support.home import Home
 from tests.sweep import kinds
 from tests.sweep.scene import OUTCOMES
-from tests.sweep.stage import Doom, Stage
+from tests.sweep.stage import WATCHED, Doom, Stage
 
 KINDS = {
     "program": kinds.Program,
     "batch": kinds.Batch,
     "apply": kinds.Apply,
+    "queue": kinds.Queue,
     "undo": kinds.Undo,
+    "commands": kinds.Commands,
+    "restore": kinds.Restore,
     "relay": kinds.Relay,
+    "sandbox": kinds.Sandbox,
     "requests": kinds.Requests,
     "openai": kinds.OpenAi,
 }
 # The more a kind's point costs, the fewer it gets.
-SHARES = "program=3000,batch=2200,apply=1400,undo=700,relay=2600,requests=80,openai=20"
+SHARES = (
+    "program=2000,batch=1300,apply=1000,queue=1000,undo=700,commands=600,restore=600,"
+    "relay=2100,sandbox=600,requests=80,openai=20"
+)
 POINTS_TO_A_SCENE = 50
 FAILED = "FAILED"
 
@@ -58,7 +65,8 @@ def scenes_for(points, shares):
 
 def sweep(stage, name, seed, points):
     """Yields the outcome of each kill. One falls in each of `points` equal stretches of the run."""
-    chance, whole = random.Random(seed), Doom()
+    chance, watched = random.Random(seed), getattr(KINDS[name], "watched", WATCHED)
+    whole = Doom(watched=watched)
     stage.clear()
     scene = KINDS[name](chance, stage.server)
     stage.play_here(scene.set_up)
@@ -88,7 +96,7 @@ def sweep(stage, name, seed, points):
 
 def kill_and_recover(stage, scene, step):
     stage.restore()
-    if not stage.play_in_child(scene.act, Doom(step)):
+    if not stage.play_in_child(scene.act, Doom(step, getattr(scene, "watched", WATCHED))):
         return None
     with Home(Path.cwd()) as home:
         outcome = scene.check_killed(home)

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import sys
 import threading
 from collections import Counter
 from pathlib import Path
@@ -10,15 +11,19 @@ from pathlib import Path
 import anyruntime
 from anyruntime.client import Client
 from anyruntime.drivers import starts
-from anyruntime.drivers.mcp.session import RelaySession
+from anyruntime.drivers.mcp.relay import RelaySession
+from anyruntime.drivers.queue import QueueSender
+from anyruntime.drivers.sandbox.session import Sandboxed
+from anyruntime.store import ledger
 from tests.mcp.notes import Notes
 from tests.mcp.scenes import Peer, command_of, over_http, table, text_of
 from tests.support import control
+from tests.support.file_programs import tree_of
 from tests.support.home import Person
 from tests.support.packages import PURE, SDKS
 from tests.support.server import DROP, Reply
 from tests.support.steps import program, rule
-from tests.sweep.scene import Scene, is_whole, marks_in, see, seen
+from tests.sweep.scene import ARRIVED, Scene, is_whole, marks_in, see, seen
 
 
 class Program(Scene):
@@ -151,6 +156,31 @@ class Apply(Batch):
             super().recover(home, is_hasty=is_hasty)
 
 
+class Queue(Batch):
+    """A run's queue is sent, less its last step. One of its writes is redirected."""
+
+    driver = QueueSender
+
+    def prepare(self, home):
+        lines = [self.request("asked"), self.request("allowed"), self.redirect()]
+        lines += [self.batch([self.url(), self.url()]), "http.post(U + '/allowed/mark99')"]
+        self.plan = home.run(program("\n".join(lines), U=self.server.url), queue=True).run_id
+        self.left_out = [home.effects("http", self.plan)[-1]["seq"]]
+
+    def start(self, home):
+        with Client(home.places) as client:
+            return client.plans.apply(home.find(self.plan), self.left_out)
+
+    def recover(self, home, *, is_hasty):
+        if is_hasty:
+            assert home.execute(self.start(home), self.settle).status == "ok"
+        if not is_hasty or self.own_runs(home)[-1].status != "ok":
+            super().recover(home, is_hasty=False)
+
+    def check_recovered(self, home, run):
+        assert home.execute(self.start(home)).value["sent"] == []
+
+
 class Undo(Scene):
     """New events, new files and replaced files are taken back.
 
@@ -191,6 +221,75 @@ class Undo(Scene):
     def check_recovered(self, home, run):
         assert home.execute(self.start(home), self.settle).value["undone"] == []
         assert Path("note.txt").read_text() == "0"
+
+
+def assert_tree(home, expected):
+    tree = tree_of(home.workspace)
+    differing = {name for name in tree | expected if tree.get(name) != expected.get(name)}
+    assert not differing, (differing, home.records()[-1]["value"])
+
+
+class Commands(Scene):
+    """Commands and writes change files. Wherever the kill falls, an undo gives the first tree."""
+
+    watched = tuple(
+        f"anyruntime/{part}" for part in ("history/", "store/contents", "broker/pipeline")
+    )
+
+    def prepare(self, home):
+        for name in ("a", "b", "c", "d/e", "f/g"):
+            home.write(name, name * 20_000)
+        changes = ["rm a; mkdir a", "mv b b2; chmod 600 c", "rm -r d; echo > d", "mkdir -p n/m"]
+        lines = [f"sh.run({change!r})" for change in self.chance.sample(changes, 3)]
+        lines += ["effect('fs.remove', {'path': 'f', 'recursive': True})", "fs.write('c', 'new')"]
+        self.chance.shuffle(lines)
+        home.write("agent.py", "\n".join(lines))
+        self.first = tree_of(home.workspace)
+
+    def start(self, home):
+        return starts.fresh(home.store, "agent.py", shell=True)
+
+    def undo(self, home, run):
+        with Client(home.places) as client:
+            return home.execute(client.writes.undo(run), control.approve)
+
+    def check_killed(self, home):
+        outcome, own = super().check_killed(home), self.own_runs(home)
+        return ARRIVED if own and ledger.open_intents(home.store, own[0].no) else outcome
+
+    def recover(self, home, *, is_hasty):
+        """The hasty undo at once. The others first resume, and give the cut-off call again."""
+        if own := self.own_runs(home):
+            if own[0].status != "ok" and not is_hasty:
+                home.resume(own[0].id, control.approve)
+            assert self.undo(home, home.find(own[0].id)).status == "ok"
+        assert_tree(home, self.first)
+
+
+class Restore(Commands):
+    """The undo of such a run is killed. It is resumed, or given again, and then undone itself."""
+
+    watched = (*Commands.watched, "anyruntime/posix/files")
+
+    def prepare(self, home):
+        super().prepare(home)
+        self.run = home.execute(super().start(home), control.approve).run_id
+        self.last = tree_of(home.workspace)
+
+    def start(self, home):
+        with Client(home.places) as client:
+            return client.writes.undo(home.find(self.run))
+
+    def recover(self, home, *, is_hasty):
+        own = self.own_runs(home)
+        if own and own[0].status != "ok" and not is_hasty:
+            assert home.resume(own[0].id, control.approve).status == "ok"
+        else:
+            self.undo(home, home.find(self.run))
+        assert_tree(home, self.first)
+        for undo in self.own_runs(home):
+            self.undo(home, undo)
+        assert_tree(home, self.last)
 
 
 class Relay(Scene):
@@ -238,7 +337,48 @@ class Relay(Scene):
         """Only what `writes` lists as unknown is looked up at the service."""
         account, arrived = self.account(home), self.arrived()
         made = {m for m, outcomes in account.items() if outcomes != ["unknown"] or arrived[m]}
+        # A tool that fails has an unknown outcome too, but one that is on record.
+        recorded = [home.effects("mcp.call", run.id) for run in self.own_runs(home)]
         for mark in marks_in(json.dumps(seen())):
-            assert account[mark] != ["unknown"], f"the client saw {mark}, and its record is lost"
+            assert mark in marks_in(recorded), f"the client saw {mark}, and its record is lost"
         assert not home.pending()
         self.act(home, [(tool, mark) for tool, mark in self.calls if mark not in made])
+
+
+class Sandbox(Scene):
+    """curl's allowed and held writes in the sandbox, some at once. A sandbox cannot be resumed."""
+
+    def prepare(self, home):
+        home.write("alive", ""), home.write("answered", "")
+        folders = self.chance.sample(["allowed", "allowed", "asked", "asked"], 4)
+        self.urls = {(mark := self.mark()): f"{self.server.url}/{it}/{mark}" for it in folders}
+        self.joint = self.chance.choice([";", "&"])
+
+    def act(self, home, marks=None):
+        writes = [
+            f"(curl -sf -o /dev/null -d {'x' * 2000} {self.urls[mark]} && echo {mark} >> answered)"
+            for mark in (self.urls if marks is None else marks)
+        ]
+        script = self.joint.join([f"curl -so /dev/null {self.server.url}/read", *writes, "wait"])
+        lent = {"sandbox": True, "connect": [str(self.server.server_port)]}
+        start = starts.foreign(home.store, "sandbox", "sh", **lent)
+        person = Person(home.places, control.approve, None)
+        # The lock tells when all that ran inside has ended.
+        session = Sandboxed(home.places, start, person, ["flock", "alive", "sh", "-c", script])
+        # A connection's own thread takes its call through the pipeline, so its steps count too.
+        threading.settrace(sys.gettrace())
+        try:
+            assert session.execute().status == "ok"
+        finally:
+            threading.settrace(None)
+
+    def recover(self, home, *, is_hasty):
+        """Only what `writes` lists as unknown is looked up at the service."""
+        with open("alive") as alive:
+            fcntl.flock(alive, fcntl.LOCK_EX)
+        account, arrived = self.account(home), self.arrived()
+        for mark in Path("answered").read_text().split():
+            assert account[mark] == ["changed"], f"curl saw {mark}, and its record is lost"
+        assert not home.pending()
+        made = {m for m, outcomes in account.items() if outcomes != ["unknown"] or arrived[m]}
+        self.act(home, [mark for mark in self.urls if mark not in made])

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from anyruntime.client import Client
 from anyruntime.drivers.program.runner import Runner
-from anyruntime.store import intents, runs
+from anyruntime.model.facts import FileAccess
+from anyruntime.store import ledger, runs
 from anyruntime.store.records import Records
 from tests.support import control
 from tests.support.home import Person
@@ -46,6 +47,8 @@ def seen():
 class Scene:
     """One generated run. A kind gives `prepare` and `start`, and may recover in its own way."""
 
+    driver = Runner
+
     def __init__(self, chance, server):
         self.chance, self.server = chance, server
         self.expected = []
@@ -72,7 +75,7 @@ class Scene:
         """The run that is to be killed."""
         person = Person(home.places, control.approve, None)
         person.printed = see
-        result = Runner(home.places, self.start(home), person).execute()
+        result = self.driver(home.places, self.start(home), person).execute()
         assert result.status == "ok", result.error
 
     def arrived(self):
@@ -93,13 +96,15 @@ class Scene:
         for run in self.own_runs(home):
             writes, records = [w for w in listed if w.run == run.id], Records(home.store, run.no)
             found = [
-                (records.record(records.row(write.seq))["input"], write.outcome)
+                ([records.record(records.row(write.seq))["input"], write.title], write.outcome)
                 for write in writes
                 if write.seq
             ]
-            cut_off = intents.open_intents(home.store, run.no).values()
+            cut_off = ledger.open_intents(home.store, run.no).values()
             assert len(cut_off) == sum(not w.seq and w.outcome == "unknown" for w in writes)
-            for payload, outcome in found + [(each.input, "unknown") for each in cut_off]:
+            found += [([each.input, each.title], "unknown") for each in cut_off]
+            # An undo of files names them in its title, and not in its input.
+            for payload, outcome in found:
                 for mark in marks_in(payload) if outcome != "refused" else ():
                     account.setdefault(mark, []).append(outcome)
         return account
@@ -127,7 +132,10 @@ class Scene:
     def settle(self, store, hold):
         """As a person would who looks at the service before answering."""
         is_doubtful = hold.question.reason == "outcome_unknown"
-        has_arrived = is_doubtful and marks_in(hold.question.input) & self.arrived().keys()
+        # An undo names its files in its subject alone. A diff would show other writes' marks.
+        subject = hold.question.facts.subject
+        named = [hold.question.input, subject.names if isinstance(subject, FileAccess) else ""]
+        has_arrived = is_doubtful and marks_in(named) & self.arrived().keys()
         (control.mark_done if has_arrived else control.approve)(store, hold)
 
     def recover(self, home, *, is_hasty):
@@ -144,7 +152,7 @@ class Scene:
         assert records[: len(before)] == before
         assert [r["text"] for r in records if r["kind"] == "print"][: len(prints)] == prints
         assert not [hold for hold in home.pending() if hold.run == killed.id]
-        assert not intents.open_intents(home.store, killed.no)
+        assert not ledger.open_intents(home.store, killed.no)
         self.check_recovered(home, killed)
 
     def check_recovered(self, home, run):

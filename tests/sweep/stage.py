@@ -21,9 +21,11 @@ WATCHED = tuple(
     f"anyruntime/{part}"
     for part in (
         *("broker/", "gate/gate", "gate/holds", "gate/applying", "store/holds", "store/journal"),
-        *("store/intents", "store/database", "store/plans", "store/undoing", "drivers/opening"),
-        *("drivers/closing", "drivers/switchboard", "drivers/mcp/", "effects/http/exchange"),
-        *("effects/fs/writing", "effects/fs/images", "effects/undo/undoing", "files.py"),
+        *("store/ledger", "store/database", "store/plans", "drivers/opening"),
+        *("drivers/closing", "drivers/call_loop", "drivers/mcp/", "effects/http/verbs"),
+        *("drivers/queue", "drivers/sandbox/gateway", "drivers/sandbox/session"),
+        *("effects/fs/writing", "effects/undo/__init__", "files.py"),
+        *("history/recording", "store/file_history"),
     )
 )
 
@@ -34,15 +36,14 @@ class Doom:
     A step is a call or a return in a watched file, which puts one on each side of an SQL statement.
     """
 
-    _is_watched = {}  # noqa: RUF012
-
-    def __init__(self, fatal_step=None):
+    def __init__(self, fatal_step=None, watched=WATCHED):
         self.fatal_step, self.steps = fatal_step, 0
+        self._watched, self._is_watched = watched, {}
 
     def _call(self, frame, event, argument):
         file = frame.f_code.co_filename
         if (is_watched := self._is_watched.get(file)) is None:
-            is_watched = self._is_watched[file] = any(part in file for part in WATCHED)
+            is_watched = self._is_watched[file] = any(part in file for part in self._watched)
         if not is_watched:
             return None
         frame.f_trace_lines = False

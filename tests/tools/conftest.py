@@ -4,13 +4,13 @@ import httpx
 import pytest
 
 from anyruntime.catalogs import Catalogs
-from anyruntime.config import Config, load_config
+from anyruntime.config import UserConfig, load_config
 from anyruntime.places import Places
 
 
 @pytest.fixture(scope="session")
 def shipped(tmp_path_factory):
-    return Catalogs.load(Places.find(tmp_path_factory.mktemp("home")), Config())
+    return Catalogs.load(Places.find(tmp_path_factory.mktemp("home")), UserConfig())
 
 
 @pytest.fixture

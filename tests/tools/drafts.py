@@ -11,11 +11,10 @@ from openapi_core.contrib.werkzeug import WerkzeugOpenAPIRequest
 from werkzeug.test import EnvironBuilder
 
 from anyruntime.catalogs import Catalogs
-from anyruntime.catalogs.catalog import build_catalog
-from anyruntime.catalogs.lint import violations
+from anyruntime.catalogs.catalog import build_catalog, violations
 from anyruntime.catalogs.openapi import draft_catalog
 from anyruntime.catalogs.schema import read_spec
-from anyruntime.effects.http.request import Payload, Request
+from anyruntime.effects.http.request import OutgoingRequest, Payload
 
 
 class Sent(NamedTuple):
@@ -57,7 +56,7 @@ class Drafted:
         """What would go out. Sent raw, it must be the same action with the same flags."""
         found = self.catalogs.resolve("api", argv)
         assert found.usage is None, found.usage[:300]
-        request = Request(found.method, msgspec.convert(found.request, Payload))
+        request = OutgoingRequest(found.method, msgspec.convert(found.request, Payload))
         body = request.content(None)
         raw = self.catalogs.match(found.method, request.url, dict(request.headers), body or None)
         (same,) = (it for it in (raw, *raw.also) if it.action == found.action)

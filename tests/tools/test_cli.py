@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from anyruntime.catalogs.openapi import draft_catalog
+from tests.support.server import DROP, Reply
 from tests.tools.samples import OPENAPI
 
 SHOP = """
@@ -106,13 +107,48 @@ def test_import_explains_a_bad_document(tools, tmp_path, text, cause):
     assert cause in tools("import", "api.json", code=2).stderr
 
 
-def test_import_says_how_to_download_a_url(tools):
-    said = tools("import", "https://example.invalid/openapi.json?v=1", code=2).stderr
-    assert "is a URL" in said and "curl -fL 'https://example.invalid/openapi.json?v=1'" in said
+def test_the_draft_of_a_url_is_installed_and_replaces_nothing(tools, tmp_path, server):
+    server.routes["/old"] = Reply(status=302, headers={"Location": "/docs/api.json"})
+    server.routes["/docs/api.json"] = OPENAPI | {"servers": [{"url": "/v2"}]}
+    url, installed = f"{server.url}/old", tmp_path / "tools/pet-cafe.toml"
+    assert f'base_url = "{server.url}/v2"' in tools("import", url, "-o", "-").stdout
+    assert not installed.exists()
+    for _ in range(2):
+        assert str(installed) in tools("import", url).stderr
+    assert "pet-cafe.pets_create" in tools("ls", "pet-cafe").stdout
+    installed.write_text(edited := installed.read_text() + "# Mine\n")
+    for taken in ("pet-cafe", "github"):
+        assert "another --id" in tools("import", url, "--id", taken, code=2).stderr
+    assert installed.read_text() == edited
+
+
+def test_the_draft_of_a_file_is_installed_on_request(tools, tmp_path):
+    (tmp_path / "api.json").write_text(json.dumps(OPENAPI))
+    assert "--install" in tools("import", "api.json").stderr
+    assert (
+        "must be letters" in tools("import", "api.json", "--install", "--id", "a/b", code=2).stderr
+    )
+    assert not list((tmp_path / "tools").iterdir())
+    assert tools("import", "api.json", "--install").stdout == ""
+    assert "pet-cafe" in tools("ls").stdout
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (Reply(status=401), "answered 401"),
+        (Reply("<html>Sign in</html>"), "not an OpenAPI"),
+        (Reply(b"\xff\xfe"), "cannot download"),
+        (DROP, "cannot download"),
+    ],
+)
+def test_import_explains_a_bad_download(tools, server, reply, cause):
+    server.routes["/api.json"] = reply
+    assert cause in tools("import", f"{server.url}/api.json", code=2).stderr
 
 
 def test_the_documented_catalog_works(load):
-    page = (Path(__file__).parents[2] / "docs/catalogs.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/catalogs.md").read_text(encoding="utf-8")
     catalogs = load(re.search(r"```toml\n(id = .*?)```", page, re.DOTALL)[1])
     found = catalogs.resolve("billing", ["invoices", "send", "--invoice", "7", "--to", "a@b.com"])
     assert found.request["json"] == {"recipients": [{"email": "a@b.com"}]}

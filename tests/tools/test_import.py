@@ -210,6 +210,37 @@ def test_help_choices_and_a_title(draft):
     assert drafted.do().found.wording == 'Add labels[ "{labels}"]'
 
 
+def test_a_title_tells_the_recipient_and_the_kind_of_action(draft):
+    form = body(members("To", To=TEXT, From=TEXT, Body=TEXT), FORM)
+    drafted = draft(document({"summary": "Send a message", **form}))
+    assert drafted.do("--to", "+15550100").found.wording == 'Send a message[ to {to}][ "{body}"]'
+    kinds = [members("type", type={"enum": [kind]}) for kind in ("reboot", "power_off")]
+    drafted = draft(document({"summary": "Initiate an action", **body({"anyOf": kinds})}))
+    assert drafted.do("--type", "reboot").found.wording == "Initiate an action[ ({type})]"
+
+
+def test_parameters_that_differ_only_in_a_comparison_are_told_apart(draft):
+    names = ("DateSent", "DateSent<", "DateSent>")
+    drafted = draft(document({"parameters": [{"in": "query", "name": it} for it in names]}))
+    sent = drafted.do("--date-sent", "a", "--date-sent-lt", "b", "--date-sent-gt", "c")
+    assert dict(sent.url.params) == dict(zip(names, "abc", strict=True))
+
+
+@pytest.mark.parametrize(
+    ("prose", "prefix"),
+    [
+        ("The API Key with format `Token token=<API_KEY>`", "Token token="),
+        ("Send Authorization: SSWS {api_token}", "SSWS "),
+        ('Tokens must be prepended with "token" followed by a space.', "token "),
+        ("Your key, from the {settings} page.", ""),
+    ],
+)
+def test_the_whole_prefix_of_a_key_is_taken_from_its_description(draft, prose, prefix):
+    scheme = {"type": "apiKey", "in": "header", "name": "Authorization", "description": prose}
+    root = document({}, components={"securitySchemes": {"key": scheme}})
+    assert draft(root).do().found.request["credential"]["prefix"] == prefix
+
+
 def test_each_key_goes_where_its_scheme_says(draft):
     schemes = {
         "header": {"type": "apiKey", "in": "header", "name": "X-Shop-Key"},

@@ -12,6 +12,8 @@ from tests.support import specs
 from tests.support.gitea import Gitea
 from tests.tools.drafts import Drafted, validated
 
+pytestmark = pytest.mark.long
+
 SAMPLES = {"string": "a b&é", "integer": 7, "number": 1.5, "boolean": True, "file": "bytes"}
 # GitHub's examples for these break their own schemas, or give as text what may also be typed.
 ODD_EXAMPLES = """

@@ -1,6 +1,6 @@
 import pytest
 
-from anyruntime.catalogs.lint import violations
+from anyruntime.catalogs.catalog import violations
 from anyruntime.catalogs.schema import read_spec
 from anyruntime.model.errors import UsageError
 

@@ -66,7 +66,7 @@ def google(home, server):
 def test_a_reply_parks_with_its_bytes_then_resumes_and_replays(home, google):
     assert home.run(program(REPLY)).status == "parked"
     (hold,) = home.pending()
-    held = hold.question.facts.binding["request"]["json"]
+    held = hold.question.facts.binding.request["json"]
     card = "\n".join(line.text for line in describe_hold(hold).lines)
     assert "bo@example.com" in card and "Re: Café" in card
     reads = [(it["meta"]["action"], it["meta"]["class"]) for it in home.effects("tool.run")]

@@ -3,7 +3,7 @@
 import pytest
 
 from anyruntime.effects.http.routes import facts_of
-from anyruntime.effects.mcp.facts import tool_facts
+from anyruntime.effects.mcp.calls import tool_facts
 from anyruntime.model.errors import UsageError
 from anyruntime.model.titles import title_of, title_of_input
 

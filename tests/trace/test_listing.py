@@ -7,7 +7,9 @@ import pytest
 from anyruntime.model.errors import UsageError
 from anyruntime.store.listing import SORTS, RunFilter, count, page, parse_filter
 from anyruntime.store.runs import select_runs
+from tests.support.home import COMMAND
 from tests.support.recorded import effect, record_run, steps
+from tests.support.tmux import Tmux
 
 ALL = RunFilter()
 
@@ -121,3 +123,11 @@ def test_any_filter_is_answered_or_refused(home):
             assert len(page(home.store, chosen, limit=5)) <= 1
             answered += 1
     assert answered > 1000
+
+
+def test_ls_fits_its_rows_to_a_terminal(home):
+    run = home.json("run", home.write("a_script_with_quite_a_long_name.py", "print(1)"))["traceRef"]
+    with Tmux([*COMMAND, "ls"]) as terminal:
+        heading, row, ending = terminal.wait_for("exit=").strip().splitlines()
+    assert "WRITES" in heading and row.startswith(run) and ending == "exit=0"
+    assert "TOOK" in home.cli("ls").stdout and "TOOK" not in heading

@@ -15,8 +15,7 @@ from opentelemetry.semconv.attributes import (
 )
 
 from anyruntime import UsageError
-from anyruntime.analysis.otlp import SendFailed, send_run
-from anyruntime.analysis.timeline import intervals
+from anyruntime.analysis.otlp import SendFailed, intervals, send_run
 from tests.support import control
 from tests.support.recorded import effect, record_run
 from tests.support.server import Reply

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from anyruntime.analysis.exporting import export_lines
 from anyruntime.analysis.importing import import_file
-from anyruntime.store import receipts, schema
+from anyruntime.store import ledger, schema
 from anyruntime.store.records import Records
 from tests.support.recorded import steps
 from tests.support.server import DROP, Reply
@@ -27,7 +27,7 @@ def run_one_of_each(home, server):
 def check_outcomes(store, run):
     records = Records(store, run.no)
     assert [write.outcome for write in records.writes()] == EXPECTED
-    counts = {name: found.total for name, found in receipts.sections(records, 20).items()}
+    counts = {name: found.total for name, found in ledger.receipt(records, 20).items()}
     assert counts == {"changed": 1, "failed": 1, "unknown": 2, "refused": 1}
     assert [write.is_error for write in records.writes()] == [False, True, True, True, True]
 

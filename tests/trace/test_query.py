@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from anyruntime.analysis.query import QueryError, execution, run_query
-from anyruntime.analysis.query.functions import Functions
-from anyruntime.analysis.query.regexes import Matcher
+from anyruntime.analysis import query
+from anyruntime.analysis.query import QueryError, run_query
+from anyruntime.analysis.query.functions import Functions, Matcher
 from anyruntime.analysis.query.stages import compile_pipeline
 from anyruntime.model.errors import Halt
 from anyruntime.store import chunks
@@ -144,7 +144,7 @@ def test_an_endless_query_is_timed_out_or_stopped(home, pipeline):
 
 
 def test_results_and_what_a_query_builds_are_bounded(home, monkeypatch):
-    monkeypatch.setattr(execution, "RESULT_ROWS", 100)
+    monkeypatch.setattr(query, "RESULT_ROWS", 100)
     record_run(home.store, [effect(output="a" * 1000)])
     growing = {"$replaceAll": {"input": "$output", "find": "a", "replacement": "$output"}}
     for pipeline, reason in (

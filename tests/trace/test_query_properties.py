@@ -6,7 +6,7 @@ import random
 import re
 
 from anyruntime.analysis.query import QueryError, run_query
-from anyruntime.analysis.query.operators import OPERATORS
+from anyruntime.analysis.query.expressions import OPERATORS
 from tests.support.recorded import effect, record_run
 
 SCALARS = [None, True, False, 0, 1, 1.0, -2, -2.5, 10, 0.25, "", "a", "ab", "B", "é", "a\0"]

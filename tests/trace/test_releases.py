@@ -1,7 +1,8 @@
 """What each release wrote must go on opening: an export, and its store as an SQL dump.
 
 Each store begins with two runs of one program: one finished, one parked at its second write. From
-0.2.0, a dry run of it follows, and a run that replaced a file.
+0.2.0, a dry run of it follows, and a run that replaced a file. From 0.3.0, the file's earlier
+content is in a dump of the file history.
 scripts/record_release.py makes them.
 """
 
@@ -21,11 +22,14 @@ RELEASES = sorted((Path(__file__).parent / "releases").iterdir())
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
-def restore(release, home):
+def restore(release, home, more_sql=""):
     """Returns its runs, oldest first."""
     dump = (release / "store.sql").read_text(encoding="utf-8")
     with closing(sqlite3.connect(home.places.store)) as connection:
-        connection.executescript(dump.replace("/example", str(home.workspace)))
+        connection.executescript(dump.replace("/example", str(home.workspace)) + more_sql)
+    if (history := release / "history.sql").exists():
+        with closing(sqlite3.connect(home.places.data / "history.db")) as connection:
+            connection.executescript(history.read_text(encoding="utf-8"))
     shutil.copytree(release / "blobs", home.places.blobs)
     return select_runs(home.store)[::-1]
 
@@ -82,3 +86,20 @@ def test_its_plan_applies_and_its_file_is_put_back(release, home):
     note = home.write("note.txt", "after")
     assert anyruntime.undo(edit.id, approve=approve).value["skipped"] == []
     assert note.read_text() == "before"
+
+
+@pytest.mark.parametrize("release", RELEASES[:2], ids=lambda path: path.name)
+def test_its_writes_and_its_open_intent_move_into_the_ledger(release, home):
+    intent = {"effect": "http.post", "action": "http.post", "input": {"url": "http://a.test/b"}}
+    intent |= {"signature": "sha256:0", "approval": None, "edited": None}
+    cut_off = f"INSERT INTO intents VALUES (2, '9', '{json.dumps(intent)}');"
+    finished, parked, *others = restore(release, home, cut_off)
+    assert [run.sent for run in (finished, parked, *others)] == [2, 2, 0, 1][: 2 + len(others)]
+    writes = home.json("writes", "--json", "--run", parked.id)
+    assert sorted((write["outcome"], write["title"]) for write in writes) == [
+        ("changed", "Set first"),
+        ("pending", "Set second"),
+        ("unknown", "POST a.test/b"),
+    ]
+    assert home.store.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    assert not home.store.execute("SELECT 1 FROM sqlite_master WHERE type = 'trigger'").fetchall()

@@ -1,3 +1,4 @@
+import os
 import random
 import sqlite3
 import stat
@@ -76,10 +77,21 @@ def test_the_store_is_its_owners_alone(home):
 
 def test_a_failed_transaction_leaves_nothing(home):
     with pytest.raises(KeyError), home.store.transaction(durable=True):
-        assert home.store.execute("PRAGMA synchronous").fetchone() == (2,)
         home.store.remember("half", 1)
         raise KeyError
     assert home.store.setting("half") is None
+
+
+def test_a_durable_commit_syncs_the_log_and_a_plain_one_does_not(home, monkeypatch):
+    store, synced = home.store, []
+    monkeypatch.setattr(
+        "anyruntime.store.database.sync_file",
+        lambda descriptor, **_: synced.append((os.fstat(descriptor).st_ino, store.setting("key"))),
+    )
+    for durable in (False, True, False):
+        with store.transaction(durable=durable):
+            store.remember("key", durable)
+    assert synced == [(os.stat(f"{home.places.store}-wal").st_ino, True)]
 
 
 def test_reading_does_not_wait_for_a_writer(home):

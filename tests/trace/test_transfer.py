@@ -7,13 +7,13 @@ import tracemalloc
 import pytest
 
 from anyconsole.views.comparison import comparison
-from anyconsole.views.outline import Outline, heading
+from anyconsole.views.outline import PrintedTree, heading
 from anyconsole.views.receipt import receipt
 from anyruntime import UsageError
 from anyruntime.analysis.exporting import export_lines
 from anyruntime.analysis.importing import import_file
+from anyruntime.analysis.otlp import intervals
 from anyruntime.analysis.stats import run_stats
-from anyruntime.analysis.timeline import intervals
 from anyruntime.client.comparisons import align
 from anyruntime.client.traces import Trace
 from anyruntime.drivers import starts
@@ -283,7 +283,7 @@ def test_a_mutated_export_is_refused_or_harmless(sample, elsewhere):
             outcomes.append("refused")
             continue
         trace = Trace(elsewhere, run)
-        shown = [heading(run), *map(Outline(trace).line, trace)]
+        shown = [heading(run), *map(PrintedTree(trace).line, trace)]
         shown += [line.text for line in receipt(Trace(elsewhere, run))]
         shown += comparison(original, trace, align(original, trace))
         assert all(line.isprintable() for line in shown)

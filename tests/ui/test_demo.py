@@ -1,11 +1,14 @@
 import json
 
 import keyring.backend
+import pytest
 
 from anyconsole.demo.service import Service
 from anyconsole.demo.stage import staged
 from anyruntime.client import Client
 from tests.support.console import console
+
+pytestmark = pytest.mark.long
 
 
 class Untouchable(keyring.backend.KeyringBackend):

@@ -30,7 +30,7 @@ async def test_every_key_has_its_action_on_every_screen_that_binds_it(home):
 
 
 def test_the_manual_lists_every_key(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "console.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/reference/console.md").read_text()
     for key in keys_in(GROUPS):
         keys = " ".join(f"`{name}`" for name in key.keys.split(","))
         assert f"| {keys} | {key.help} | `{key.id}` |" in manual

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from anyconsole.ui import key_timing
+from anyconsole.ui import session
 from anyconsole.ui.screens.run import RunScreen
 from anyconsole.ui.widgets.hold_card import HoldCard
 from tests.support import control
@@ -123,7 +123,7 @@ async def test_padding_is_counted_and_the_tail_stays_in_sight(running):
     async with running(source, shell=True) as ui:
         await ui.see("echo ok‹300 spaces›", "‹59 blank lines›", "touch TAIL")
         # Where the folder's name wraps depends on the machine.
-        assert os.getcwd() in re.sub(r"[\s┃│↪]", "", ui.text)
+        assert os.getcwd() in re.sub(r"[\s║│↪]", "", ui.text)
 
 
 async def test_lines_that_do_not_fit_are_counted_beside_the_keys(running):
@@ -269,6 +269,7 @@ async def test_the_retry_of_an_uncertain_write_says_so(home, server, running):
     assert len(server.hits) == 1
 
 
+@pytest.mark.long
 async def test_a_write_stopped_in_flight_can_be_marked_done(home, server, running):
     home.allow("http.post")
     server.routes["/send"] = server.stall
@@ -331,7 +332,7 @@ async def test_a_card_that_is_out_of_sight_takes_no_decision(home, server, runni
         await ui.read()
         await ui.press("?")
         await ui.lose("y approve")
-        await ui.pilot.pause(key_timing.QUIET_SECONDS)
+        await ui.pilot.pause(session.QUIET_SECONDS)
         await ui.press("y")
         await ui.settle()
         assert len(home.pending()) == 1

@@ -36,8 +36,9 @@ async def test_a_reply_and_a_command_show_as_they_come_without_the_key(home, ser
     more = threading.Event()
     home.allow("sh.run")
     home.write("AGENTS.md", "\ufeffIndent with tabs.\r\n")
-    home.write("key.txt", f"step one\n{KEY[:15]}")
-    command = f"cat key.txt; until [ -e go ]; do sleep 0.05; done; echo {KEY[15:]}; echo fin''ished"
+    # Outside the workspace, of which the file history keeps a copy.
+    home.write("../key.txt", f"step one\n{KEY[:15]}")
+    command = f"cat ../k*; until [ -e go ]; do sleep 0.05; done; echo {KEY[15:]}; echo fin''ished"
     provider = Anthropic(server)
     reply = dripping(
         provider, f"{PERSIAN} {CODER} a\u200db ", KEY[:15], more, KEY[15:], " The end."

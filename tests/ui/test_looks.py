@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from anyconsole.ui import theming
 from anyruntime.call import Call
-from anyruntime.config import Config
+from anyruntime.config import UserConfig
 from anyruntime.effects import find_effect
 from anyruntime.environment import Environment
 from anyruntime.model.holds import Question
@@ -57,7 +57,7 @@ def fixed_run(home, monkeypatch):
         store, run.no, duration_ms=1000, status_line="Answering", **journal.totals._asdict()
     )
     call = Call(find_effect("http.post"), {"url": f"{URL}/1/comments", "json": {"body": "Hi"}}, "9")
-    facts = call.describe(Environment(home.places, Config(), options))
+    facts = call.describe(Environment(home.places, UserConfig(), options))
     monkeypatch.setattr(holds.secrets, "token_hex", lambda size: "ab" * size)
     question = Question("http.post", "approval", call.input, "", facts, spans=["answer"])
     holds.place(store, run.id, call.position, question)

@@ -10,6 +10,8 @@ from tests.support.console import NARROW, WIDE, console
 from tests.support.exports import run_varied
 from tests.support.providers import Anthropic, Turn
 
+pytestmark = pytest.mark.long
+
 SEEDS = 40 if os.environ.get("ANYCONSOLE_FULL_SWEEP") else 3
 # Leaving would end the test, and connecting an account would name a real provider.
 KEYS = [

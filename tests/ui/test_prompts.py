@@ -1,6 +1,8 @@
 import asyncio
 import json
 
+import pytest
+
 from anyruntime.auth.keys import has_secret
 from anyruntime.config import load_config
 from tests.support.console import WIDE, console
@@ -59,6 +61,7 @@ async def consent_url(ui):
     return ui.app.clipboard
 
 
+@pytest.mark.long
 async def test_connect_in_the_console_reuse_refresh_and_revoke(home, running, oidc, gnome_keyring):
     home.config(oidc.config())
     oidc.set_lifetime(4)

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from anyconsole.ui.widgets.tree_walk import TreeWalk
+from anyconsole.ui.widgets.trace_tree import TreeWalk
 from anyruntime.client.traces import Trace
 from tests.support import control
 from tests.support.console import WIDE, console
@@ -39,7 +39,7 @@ async def test_spans_fold_and_sum_up(past):
         await ui.press("enter")
         await ui.be_at("▾ outer")
         await ui.press("space")
-        await ui.see("▸ outer", "3 effects · 1 write")
+        await ui.see("▸ outer", "3 calls · 1 write")
         assert "◆ POST" not in ui.text
         await ui.press("l", "j", "j", "j", "h")
         await ui.be_at("▾ inner")

@@ -21,13 +21,13 @@ async def test_runs_filter_as_you_type_and_sort(home):
         await ui.see("status")
         await ui.press("escape")
         await ui.see("3 runs")
-        while "effects↓" not in ui.text:
+        while "calls↓" not in ui.text:
             await ui.press("o")
         await ui.be_at("busy")
         await ui.press("O", "G", "enter")
-        await ui.see("24 effects", ". shows upkeep")
+        await ui.see("24 calls", ". shows upkeep")
         await ui.press(".")
-        await ui.see("24 effects", "time.now")
+        await ui.see("24 calls", "time.now")
 
 
 async def test_a_run_in_another_terminal_updates_and_its_crash_is_noticed(home):

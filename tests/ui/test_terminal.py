@@ -38,6 +38,7 @@ def test_the_example_writes_once_and_only_after_y(agent, server):
 
 
 @pytest.mark.parametrize("how", ["q", "C-c", "SIGTERM", "closed"])
+@pytest.mark.long
 def test_every_way_out_parks_the_run_and_restores_the_terminal(home, agent, server, how):
     with Tmux(["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *agent]) as terminal:
         terminal.wait_for("y approve")
@@ -54,6 +55,18 @@ def test_every_way_out_parks_the_run_and_restores_the_terminal(home, agent, serv
             assert modes == ["0", "0", "1"]
     assert not run_lock(home.store, home.find().id).is_held()
     assert (home.find().status, len(home.pending()), server.writes) == ("parked", 1, [])
+
+
+def test_another_layout_gets_a_hint_and_no_input_ends_the_console_but_its_ctrl_c(agent, server):
+    with Tmux(agent) as terminal:
+        terminal.wait_for("y approve")
+        for odd in (b"\xe9", b"\x1b[99999999u", b"\x1b[1085::121;1:3u"):
+            terminal.tmux("send-keys", "-H", *odd.hex(" ").split())
+        terminal.press("н")
+        terminal.wait_for("Switch your keyboard layout")
+        terminal.press("-H", *b"\x1b[1089;5u".hex(" ").split())
+        assert "anyconsole resume" in terminal.wait_for("exit=3")
+    assert not server.writes
 
 
 def is_alive(pid):
@@ -100,6 +113,7 @@ def test_the_users_editor_edits_the_payload(agent, server):
     assert server.writes[0].json()["text"] == "Replace it"
 
 
+@pytest.mark.long
 def test_ctrl_z_in_the_users_editor_suspends_between_transactions(agent, server):
     editor = """sh -c 'echo editing; read go; sed -i s/Renew/Replace/ "$0"'"""
     with Tmux(["bash", "--norc", "-i"], env={"EDITOR": editor}) as terminal:

@@ -155,6 +155,103 @@ tools.run("slack", ["chat", "post-message", "--channel", "#general", "--text", "
     assert home.replay(result.run_id).value == result.value
 
 
+def test_the_guests_are_told_of_the_cancellation_as_they_were_of_the_event(
+    home, server, github, undo
+):
+    events = "/c/calendars/primary/events"
+    for path in (events, f"{events}/quickAdd", f"{events}/e1"):
+        server.routes[path] = {"id": "e1", "etag": "1", "status": "confirmed"}
+    source = """
+for flags in ("create --send-updates all", "quick-add --text x --send-notifications", "create"):
+    tools.run("calendar", f"events {flags}")
+"""
+    undo(home.run(source, control.approve).run_id)
+    queries = [hit.target.partition("?")[2] for hit in server.writes[3:]]
+    assert queries == ["", "sendNotifications=true", "sendUpdates=all"]
+
+
+def test_an_issue_gets_back_its_reason_and_its_lack_of_a_body(home, server, github, undo):
+    def edit(hit):
+        reason = {"open": "reopened", "closed": "completed"}.get(
+            (sent := json.loads(hit.body or "{}")).get("state")
+        )
+        return github.update(({"state_reason": reason} if reason else {}) | sent) or github
+
+    server.routes[ISSUE] = edit
+    github.update(state="closed", state_reason="not_planned", body=None)
+    began = dict(github)
+    source = """
+issue("get")
+for flags in ("--state open", "--state closed", "--body Hello"):
+    issue("update", *flags.split())
+"""
+    assert whys(undo(home.run(PRELUDE + source, control.approve).run_id)) == []
+    assert github == began
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags"),
+    [
+        (["INBOX", "UNREAD"], "--add-label TRASH"),
+        ([], "--add-label STARRED"),
+        (["INBOX"], "--remove-label INBOX"),
+    ],
+)
+def test_a_message_gets_back_each_label_that_it_lost(home, server, github, undo, labels, flags):
+    has = set(labels)
+
+    def message(hit):
+        sent = json.loads(hit.body or "{}")
+        has.update(added := sent.get("addLabelIds", []))
+        has.difference_update(sent.get("removeLabelIds", []), ["INBOX"] if "TRASH" in added else [])
+        return {"id": "m1"} | ({"labelIds": sorted(has)} if has else {})
+
+    server.routes["/m/users/me/messages/m1"] = message
+    server.routes["/m/users/me/messages/m1/modify"] = message
+    source = f"""
+tools.run("gmail", "messages get --id m1")
+tools.run("gmail", "messages modify --id m1 {flags}")
+"""
+    assert whys(undo(home.run(source, control.approve).run_id)) == []
+    assert has == set(labels) and len(server.writes) > 1
+
+
+def test_a_read_of_some_fields_does_not_show_that_a_message_had_no_labels(
+    home, server, github, undo
+):
+    starred = {"id": "m1", "labelIds": ["STARRED"]}
+    server.routes["/m/users/me/messages/m1"] = lambda hit: (
+        {"id": "m1"} if "fields" in hit.target else starred
+    )
+    server.routes["/m/users/me/messages/m1/modify"] = starred
+    source = f"""
+http.get("{server.url}/m/users/me/messages/m1?fields=id")
+tools.run("gmail", "messages modify --id m1 --add-label STARRED")
+"""
+    assert "not read it first" in whys(undo(home.run(source, control.approve).run_id))[0]
+
+
+@pytest.mark.parametrize(
+    ("look", "why"),
+    [
+        ({"ok": False, "error": "missing_scope"}, "answered missing_scope"),
+        ({"ok": True, "messages": [{"ts": "1.2", "text": "hi", "blocks": ["new"]}]}, "changed"),
+    ],
+)
+def test_a_slack_post_that_is_left_has_the_true_reason(home, server, github, undo, look, why):
+    posted = {"ts": "1.2", "text": "hi", "blocks": ["old"]}
+    server.routes["/s/chat.postMessage"] = {
+        "ok": True,
+        "channel": "C1",
+        "ts": "1.2",
+        "message": posted,
+    }
+    server.routes["/s/conversations.replies"] = look
+    source = 'tools.run("slack", "chat post-message --channel C1 --text hi")'
+    assert why in whys(undo(home.run(source, control.approve).run_id))[0]
+    assert len(server.writes) == 1
+
+
 def test_an_inverse_goes_as_whoever_made_the_write(home, server, undo, monkeypatch):
     keys = "".join(
         f'[credentials."local.key.{who}"]\nhosts = ["{server.host}"]\nenv = "KEY_{who}"\n'
@@ -189,3 +286,38 @@ for number, headers in enumerate([
         ("1", "Bearer key-of-bob", None, None),
         ("0", "Bearer key-of-ana", None, None),
     ]
+
+
+def test_a_prune_keeps_an_undo_while_its_run_stays_so_no_inverse_goes_twice(
+    home, server, github, undo, client
+):
+    events = "/c/calendars/primary/events"
+    server.routes[events] = server.routes[f"{events}/e"] = {"id": "e", "etag": "1"}
+    home.allow("calendar.*")
+    source = "tools.run('calendar', ['events', 'create', '--summary', 's']); http.post(%r)"
+    run = home.run(source % server.url).run_id
+    first = undo(run)
+    assert len(first.value["undone"]) == 1
+    client.runs.prune(client.runs.prunable(older_than=None, keep=0))
+    assert whys(undo(run)) == [f"{first.run_id} has undone it already"]
+    assert [hit.method for hit in server.writes] == ["POST", "DELETE"]
+
+
+def test_a_write_from_before_its_catalog_is_undone_or_skipped_for_that_reason(
+    home, server, undo, monkeypatch
+):
+    key = f'[credentials."local.key.ana"]\nhosts = ["{server.host}"]\nenv = "KEY"\n'
+    home.config(key)
+    monkeypatch.setenv("KEY", "key-of-ana")
+    comment = server.routes[f"{ISSUE}/comments"] = {"id": 1, "body": "hi"}
+    server.routes["/repos/o/r/issues/comments/1"] = comment
+    source = f"""
+import os
+for key in (os.environ["KEY"], "not-on-record"):
+    http.post("{server.url}{ISSUE}/comments", json={{"body": "hi"}},
+        headers={{"Authorization": key}})
+"""
+    run = home.run(source, control.approve).run_id
+    home.config(f'{key}[tools.github]\nbase_url = "{server.url}"\ncredential = "local.key.ana"')
+    assert ["no catalog when it was sent" in why for why in whys(undo(run))] == [True]
+    assert server.writes[-1].method == "DELETE"

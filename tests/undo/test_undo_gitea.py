@@ -6,11 +6,11 @@ import pytest
 
 from tests.support.gitea import Gitea
 
-# What a user adds to the imported catalog, by the route of each command.
+pytestmark = pytest.mark.long
+
+# What a user adds for labels to the imported catalog, by the route of each command.
 ISSUE = "/repos/{owner}/{repo}/issues/{index}"
 DECLARED = {
-    "GET /repos/{owner}/{repo}/issues": """
-items = { of = "issue get-issue", flags = { index = "number" } }""",
     f"POST {ISSUE}/labels": """
 undo.by = "issue remove-label"
 undo.look = "issue get-issue"
@@ -21,13 +21,6 @@ undo.by = "issue add-label"
 undo.look = "issue get-issue"
 undo.removes.id = "labels[].id"
 undo.flags.labels = "id\"""",
-    f"PATCH {ISSUE}": """
-undo = { by = "issue edit-issue", look = "issue get-issue", sets = { state = "state" } }""",
-    f"POST {ISSUE}/comments": """
-undo.by = "issue delete-comment"
-undo.look = "issue get-comment"
-undo.flags.id = "response.id"
-undo.same.body = "body\"""",
 }
 TRIAGE = """
 def main(args):
@@ -106,3 +99,32 @@ def test_the_tracker_ends_as_it_began(home, gitea, monkeypatch):
     ]
     assert home.json("undo", applied)["value"]["undone"] == []
     assert gitea.token.encode() not in home.stored_bytes()
+
+
+def test_an_import_alone_lets_a_comment_and_a_close_be_undone(home, gitea, monkeypatch):
+    # The first repository's issue makes the shop's ids differ from its numbers.
+    for name in ("other", "shop"):
+        gitea.api.post("/user/repos", json={"name": name}).raise_for_status()
+        for title in ("One", "Two"):
+            gitea.api.post(f"/repos/ana/{name}/issues", json={"title": title}).raise_for_status()
+    began = tracker(gitea)
+    done = home.cli(
+        "tools", "import", f"{gitea.url}/swagger.v1.json", "--id", "gitea", "--get-reads"
+    )
+    assert (done.returncode, done.stdout) == (0, "") and "Inverses drafted" in done.stderr
+    home.config(f'[credentials."local.key.gitea"]\nhosts = ["{gitea.host}"]\nenv = "GITEA_TOKEN"')
+    monkeypatch.setenv("GITEA_TOKEN", gitea.token)
+    home.allow("gitea.*")
+    home.value(f"""
+        import os
+        url = "{gitea.base_url}{SHOP}/issues"
+        headers = {{"Authorization": "token " + os.environ["GITEA_TOKEN"]}}
+        for issue in http.get(url, headers=headers).json():
+            at = f"{{url}}/{{issue['number']}}"
+            http.post(f"{{at}}/comments", json={{"body": "Closing"}}, headers=headers)
+            http.patch(at, json={{"state": "closed"}}, headers=headers)
+    """)
+    assert tracker(gitea) == ([("closed", [])] * 2, ["Closing"] * 2)
+    value = home.json("undo", "last")["value"]
+    assert (len(value["undone"]), value["skipped"]) == (4, [])
+    assert tracker(gitea) == began

@@ -3,12 +3,15 @@
 import copy
 from pathlib import Path
 
+import pytest
+
 from anyconsole.demo.service import Service
 from anyconsole.demo.stage import staged
 from tests.support import control
 from tests.support.console import console
 
 
+@pytest.mark.long
 async def test_the_demo_offers_to_undo_one_write_or_all_that_it_did(home, client):
     with Service(latency=0) as service, staged(client, service, with_consent=False) as start:
         notes = Path(start.options.workspace) / "TRIAGE.md"

@@ -81,7 +81,7 @@ def test_a_write_that_was_cut_off_is_listed_as_unknown(home, server, client):
 def test_text_stays_text_in_a_spreadsheet_and_a_terminal(home):
     home.allow("fs.*")
     home.run("fs.write('a;=1+1,\"b\\x1b[2J', '')", files=True)
-    home.store.execute("UPDATE real_writes SET action = '=cmd|x'")
+    home.store.execute("UPDATE ledger SET action = '=cmd|x'")
     [row] = csv.DictReader(io.StringIO(home.cli("writes", "--csv").stdout))
     assert row["action"] == "'=cmd|x" and row["title"].startswith("Write a;'=1+1,\"b")
     table = home.cli("writes").stdout

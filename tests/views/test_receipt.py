@@ -63,7 +63,7 @@ def test_show_marks_assumptions_and_getters_that_write(home, server):
     lines = tree.split("\n")[1:]
     assert len(lines) == len(home.records()) and "\x1b" not in tree
     assert "a getter that writes" in lines[4] and "not sent" in summary
-    assert ["rests on assumed #6" in line for line in lines] == [False] * 6 + [True] * 3
+    assert [line.split()[0] for line in lines if "made-up answer" in line] == ["#6"]
     assert home.json("trace", "show", "last", "--json") == home.records()
     assert home.json("trace", "show", "last", "--seq", 6) == home.records()[5]
     assert home.cli("trace", "show", "last", "--seq", 99).returncode == 2

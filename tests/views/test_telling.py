@@ -7,7 +7,7 @@ from pathlib import Path
 
 from anyconsole.views import text_diffs, wording
 from anyconsole.views.comparison import comparison
-from anyconsole.views.outline import Outline
+from anyconsole.views.outline import PrintedTree
 from anyconsole.views.receipt import receipt
 from anyruntime.client import Client
 from anyruntime.client.comparisons import align
@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def tree(trace):
-    return [Outline(trace).line(record).split(None, 1)[1] for record in trace.each("story")]
+    return [PrintedTree(trace).line(record).split(None, 1)[1] for record in trace.each("no upkeep")]
 
 
 def test_a_script_is_told_without_upkeep_and_alike_writes_are_grouped(home):
@@ -53,7 +53,8 @@ def test_a_script_is_told_without_upkeep_and_alike_writes_are_grouped(home):
     assert "file issue=Issue(number=7, title='It crashes" in told[1]
     assert told[2].startswith("Write 0.txt · write") and len(told) == 35
     texts = [re.sub(r"#\d+ | · .*", "", line.body) for line in receipt(trace, limit=4)]
-    assert texts == [
+    assert texts[:5] == [*(f"added   {n}.txt" for n in (0, 1, 10, 11)), "and 27 more"]
+    assert texts[-7].endswith("--diff") and texts[-6:] == [
         *("Write, 30 times", "  0.txt", "  1.txt", "  2.txt", "  and 27 more"),
         "Remove old.txt",
     ]
@@ -88,7 +89,7 @@ def test_a_store_of_the_first_release_has_its_story_and_its_counts(home):
     listed = client.runs.listing().after(None, -1)
     assert any(run.totals.writes for run in listed) and not any(run.sent for run in listed)
     for trace in map(client.traces.of, listed):
-        told = list(trace.each("story"))
+        told = list(trace.each("no upkeep"))
         assert told[-1] == trace.last() and "kernel.boot" not in [each.name for each in told]
         assert [each for each in trace if each.is_write] == [each for each in told if each.is_write]
 
@@ -97,8 +98,8 @@ def test_a_page_of_the_story_costs_the_same_however_much_upkeep_it_skips(home):
     def cost(readings):
         home.run(f"print(1)\nfor _ in range({readings}): effect('time.now')\nprint(2)")
         trace = Trace(home.store, home.find())
-        assert len(trace.before(None, 20, "story")) == 3
-        return steps(home.store, lambda: trace.before(None, 20, "story"))
+        assert len(trace.before(None, 20, "no upkeep")) == 3
+        return steps(home.store, lambda: trace.before(None, 20, "no upkeep"))
 
     assert cost(10) * 1.1 >= cost(3000)
 
@@ -134,4 +135,6 @@ def test_inspect_says_why_a_call_is_unparsed(home):
     with_query = inspect_effect("http.post", {**plain, "url": f"{url}?x=1"})
     assert "`x` in the query" in with_query.why_unparsed
     assert "--nope" in inspect("github", ["issues", "list", "--nope"]).why_unparsed
-    assert "because      it is more than one program" in home.cli("inspect", "--sh", "a | b").stdout
+    assert (
+        "because      the programs in it are not all" in home.cli("inspect", "--sh", "a > b").stdout
+    )

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from anyconsole.views import labels
 from anyconsole.views.cards import describe_hold
 from anyruntime.call import Call
 from anyruntime.config import load_config
@@ -16,6 +15,7 @@ from anyruntime.gate.verdict import Judge
 from anyruntime.model.errors import EffectError
 from anyruntime.model.holds import Hold, Question
 from anyruntime.model.options import Options
+from anyruntime.model.titles import words_of
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "read-only-commands.toml"
 
@@ -74,6 +74,13 @@ def edit(path, old="one", new="two"):
         (("mcp__git__git_add", {"files": ["a"]}), "mcp.git.git_add", {"files": ["a"]}, "ask"),
         (("TodoWrite", {}), "claude.TodoWrite", {}, "allow"),
         (("Agent", {"isolation": "remote"}), "claude.Agent", {"isolation": "remote"}, "ask"),
+        (("collaborationspawn_agent", {}, "codex"), "codex.spawn_agent", {}, "allow"),
+        (("multi_agent_v1wait_agent", {}, "codex"), "codex.wait_agent", {}, "allow"),
+        (("clocksleep", {}, "codex"), "codex.sleep", {}, "allow"),
+        (("clockwind", {}, "codex"), "codex.clockwind", {}, "ask"),
+        (("CronList", {}), "claude.CronList", {}, "allow"),
+        (("CronCreate", {}), "claude.CronCreate", {}, "ask"),
+        (("Monitor", {"ws": {"url": "u"}}), "claude.Monitor", {"ws": {"url": "u"}}, "ask"),
         (("Unheard", {}, "codex"), "codex.Unheard", {}, "ask"),
     ],
 )
@@ -161,6 +168,60 @@ def test_no_rule_allows_a_change_to_an_agents_settings(home):
         assert verdict(home, *patch("*** Add File: a", "+x", f"*** Add File: {path}")) == "ask"
 
 
+@pytest.mark.parametrize(
+    ("path", "named"),
+    [
+        (".git/hooks/pre-commit", ".git/hooks/*"),
+        ("vendor/x/.GIT/info/attributes", "**/.GIT/**"),
+        (".vscode/tasks.json", ".vscode/**"),
+        (".claude/skills/a/SKILL.md", ".claude/skills/**"),
+        (".claude/worktrees/w/.envrc", "**/.envrc"),
+        ("hooks/pre-commit", ".git/hooks/*"),
+    ],
+)
+def test_a_file_that_runs_later_needs_a_rule_that_names_it(home, path, named):
+    os.symlink(".git/hooks", "hooks")
+    rule = '[[rule]]\naction = "fs.*"\ndecision = "allow"\n'
+    for when, decision in {
+        "": "ask",
+        'when.path.prefix = "."': "ask",
+        'when.path.glob = "**"': "ask",
+        f'when.path.glob = "{named}"': "allow",
+    }.items():
+        home.policy(rule + when)
+        assert verdict(home, "Write", {"file_path": path, "content": ""}) == decision, when
+        assert verdict(home, *patch(f"*** Delete File: {path}")) == decision, when
+    home.policy(rule)
+    assert verdict(home, *edit(".claude/worktrees/w/a")) == "allow"
+
+
+@pytest.mark.parametrize("root", [".claude/worktrees/w", "../beside"])
+def test_relative_rules_hold_from_the_root_of_a_worktree(home, root):
+    home.write(f"{root}/.git", f"gitdir: {home.workspace}/.git/worktrees/w\n")
+    home.policy("""
+        [[rule]]
+        action = "fs.read"
+        when.path.glob = "locked/**"
+        decision = "deny"
+        [[rule]]
+        action = "fs.edit"
+        when.path.prefix = "src"
+        decision = "allow"
+    """)
+    assert verdict(home, "Read", {"file_path": f"{root}/locked/a"}) == "deny"
+    assert verdict(home, "Grep", {"pattern": "x", "path": f"{root}/locked"}) == "deny"
+    assert verdict(home, "Bash", {"command": f"wc < {root}/locked/a"}) == "deny"
+    assert verdict(home, *edit(f"{root}/src/a")) == ("ask" if ".." in root else "allow")
+    assert verdict(home, *edit(f"{root}/a")) == "ask"
+    assert verdict(home, "Read", {"file_path": "docs/locked/a"}) == "allow"
+
+
+def test_a_deny_of_a_codex_tool_holds_under_either_name(home):
+    for name in ("spawn_agent", "collaborationspawn_agent"):
+        home.policy(f'[[rule]]\naction = "codex.{name}"\ndecision = "deny"')
+        assert verdict(home, "collaborationspawn_agent", {}, "codex") == "deny"
+
+
 def test_the_example_policy_allows_only_plain_reading(home):
     def of(command, **more):
         return verdict(home, "Bash", {"command": command}, rules=read_rules(EXAMPLE), **more)
@@ -175,13 +236,13 @@ def test_the_example_policy_allows_only_plain_reading(home):
 def test_cards_show_the_change_and_what_hooks_cannot_promise(home):
     home.write("a", "one\nkept\n")
     call = described(home, *edit(home.workspace / "a"), by="Explore 1a2b3c")
-    assert labels.call_label("agent.call", call.input) == "Edit a"
+    assert str(words_of("agent.call", call.input)) == "Edit a"
     for text in ("fs.edit · claude's Edit", "by       Explore 1a2b3c", "-one\n", "+two\n", " kept"):
         assert text in card(call)
     assert "not compared with the file" in card(described(home, *edit("a", old="absent")))
 
     call = described(home, *patch("*** Add File: a", "+x", "*** Delete File: b"))
-    assert labels.call_label("agent.call", call.input) == "apply_patch a, b"
+    assert str(words_of("agent.call", call.input)) == "apply_patch a, b"
     for text in ("file     a", "file     b", "It replaces the file", "+x"):
         assert text in card(call)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from anyruntime.client import Client
-from anyruntime.client.holds import Approve, Deny
+from anyruntime.client.holds import Approve, Refuse
 from anyruntime.drivers.hooks import session
 from anyruntime.drivers.hooks.listener import EVENT_BYTES, OPEN_HOOKS
 from anyruntime.model.errors import UsageError
@@ -57,7 +57,7 @@ def test_approve_deny_edit_and_withdraw(home, holds):
     question = {"tool_name": "Bash", "tool_input": TOUCH[1]}
     assert agent.send("PermissionRequest", **question) == {}
     read = agent.ask(*READ)
-    assert answer_of(read)["permissionDecision"] == "allow"
+    assert answer_of(read) == {}
     assert agent.send("PermissionRequest", **read.use) == {}
     agent.send("PostToolUse", **read.use, tool_response="half \ud83d")
     holds.decide(hold, Approve())
@@ -67,7 +67,7 @@ def test_approve_deny_edit_and_withdraw(home, holds):
     assert agent.send("PermissionRequest", **question) == {}
 
     denied = agent.ask(*TOUCH)
-    holds.decide(held(home), Deny("not that file"))
+    holds.decide(held(home), Refuse("not that file"))
     answer = answer_of(denied)
     assert answer["permissionDecision"] == "deny"
     assert "not that file" in answer["permissionDecisionReason"]
@@ -123,9 +123,10 @@ def test_agents_side_by_side_keep_their_own_records(home, holds):
     agent.send("PostToolUse", **reads[2].use)
     write = agent.ask(*TOUCH)
     assert held(home).question.spans == ["prompt"]
-    holds.decide(held(home), Deny())
+    holds.decide(held(home), Refuse())
     answer_of(write)
     agent.end()
+    assert home.find().title == "first"
     around, found = [], []
     for record in home.records():
         if record["kind"] == "effect":
@@ -186,7 +187,7 @@ def test_garbage_and_floods_are_refused_and_approve_nothing(home, holds):
         for _ in range(OPEN_HOOKS):
             flood.enter_context(socket.socket(socket.AF_UNIX)).connect(socket_of(agent))
         assert is_blocked(agent.ask(*READ), "calls are waiting already")
-    eventually(lambda: b'"allow"' in agent.ask(*READ).communicate()[0])
+    eventually(lambda: agent.ask(*READ).communicate() == (b"", b""))
     assert home.pending() == [hold] and waiting.poll() is None
     agent.end()
     assert answer_of(waiting)["permissionDecision"] == "deny"
@@ -283,13 +284,86 @@ def test_the_guard_holds_a_fetch_after_a_read(home):
     fetch = ("WebFetch", {"url": "https://unnamed.example/", "prompt": "Sum it up"})
     for use in (fetch, READ):
         hook = agent.ask(*use)
-        assert answer_of(hook)["permissionDecision"] == "allow"
+        assert answer_of(hook) == {}
         agent.send("PostToolUse", **hook.use)
     hook = agent.ask(*fetch)
     assert held(home).question.reason == "guard"
     assert "https://unnamed.example/" in home.cli("pending").stdout
     agent.end()
     assert answer_of(hook)["permissionDecision"] == "deny"
+
+
+def test_only_a_rule_on_that_very_thing_answers_the_agents_own_question(home):
+    home.policy("""
+        [[rule]]
+        action = "*"
+        decision = "allow"
+        [[rule]]
+        action = "sh.run"
+        when.argv.eq = ["touch", "a"]
+        when.unsandboxed.eq = false
+        decision = "allow"
+        [[rule]]
+        action = "sh.run"
+        when.unsandboxed.eq = false
+        decision = "allow"
+        [[rule]]
+        action = "fs.write"
+        when.path.prefix = ".git/info"
+        decision = "allow"
+        [[rule]]
+        action = "mcp.notes.*"
+        decision = "allow"
+    """)
+    agent = StandIn(home)
+    for use, is_answered in (
+        (TOUCH, True),
+        (("Bash", {"command": "touch .git/hooks/a"}), False),
+        (("Write", {"file_path": ".git/info/exclude", "content": ""}), True),
+        (("Write", {"file_path": ".npmrc", "content": ""}), False),
+        (("mcp__notes__add", {}), True),
+        (("mcp__other__add", {}), False),
+    ):
+        hook = agent.ask(*use)
+        assert answer_of(hook)["permissionDecision"] == "allow"
+        assert ("decision" in agent.send("PermissionRequest", **hook.use)) == is_answered, use
+    agent.end()
+
+
+def test_a_tool_that_fails_may_have_acted_and_is_not_repeated_unasked(home):
+    home.allow("*")
+    agent = StandIn(home, "--on-ask", "deny")
+    for use, event, fields, is_repeated in (
+        (("mcp__bank__pay", {}), "PostToolUseFailure", {"error": "KeyError"}, False),
+        (("mcp__bank__lend", {}), "PostToolUse", {"tool_response": {"isError": True}}, False),
+        (("CronCreate", {}), "PostToolUseFailure", {"error": "timed out"}, False),
+        (("Write", {"file_path": "a", "content": ""}), "PostToolUseFailure", {"error": "no"}, True),
+    ):
+        answer_of(hook := agent.ask(*use))
+        agent.send(event, **hook.use, **fields)
+        assert (answer_of(agent.ask(*use))["permissionDecision"] == "allow") == is_repeated, use
+    agent.end()
+    outcomes = [call["meta"]["outcome"] for call in home.effects()[:7]]
+    assert outcomes == [*("unknown", "refused") * 3, "failed"]
+
+
+def test_a_rule_saved_at_one_card_reaches_the_other_runs_in_that_workspace(home, holds):
+    (elsewhere := home.workspace / "sub").mkdir()
+    here, there, away = StandIn(home), StandIn(home), StandIn(home, cwd=elsewhere)
+    first = here.ask("Bash", {"command": "make a 2>&1 | tail -5"})
+    hold = held(home)
+    waiting, _ = (it.ask("Bash", {"command": "make b"}, cwd=str(elsewhere)) for it in (there, away))
+    held(home, 3)
+    holds.allow_pattern(hold, holds.pattern_choices(hold)["these programs"], save=True)
+    assert [answer_of(it)["permissionDecision"] for it in (first, waiting)] == ["allow"] * 2
+    assert answer_of(there.ask("Bash", {"command": "tail a"}))["permissionDecision"] == "allow"
+    assert len(home.pending()) == 1
+
+    home.places.policy_file.write_text(home.places.policy_file.read_text() + "[[")
+    there.ask("Bash", {"command": "make c"})
+    held(home, 2)
+    assert "every write asks" in there.end()
+    here.end(), away.end()
 
 
 def test_a_missing_agent_is_named(home):

@@ -2,13 +2,15 @@
 
 import json
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from anyruntime.client import Client
-from anyruntime.client.holds import Approve, Deny
+from anyruntime.client.holds import Approve, Refuse
+from anyruntime.store.records import Records
 from tests.support.agents import BIN, KEY, Model, fresh_environment, has_only_loopback
 from tests.support.home import COMMAND, PATIENCE, eventually
 from tests.support.programs import missing
@@ -117,7 +119,7 @@ def test_commands_are_approved_denied_and_edited(home, wrap, name):
     assert hold.question.facts.flags["argv"].value == ["touch", "approved"]
     assert not Path("approved").exists()
     wrap.holds.decide(hold, Approve())
-    wrap.holds.decide(wrap.held(), Deny("leave that file alone"))
+    wrap.holds.decide(wrap.held(), Refuse("leave that file alone"))
     wrap.edit("touch original", "touch edited")
     assert hold.id in wrap.end()
     made = {path.name for path in home.workspace.iterdir()}
@@ -145,7 +147,7 @@ def test_claudes_files_and_sub_agents(home, wrap):
         **{side: [[shell("claude", f"touch {side}")]] for side in ("left", "right")},
     }
     wrap.start("claude", script)
-    assert "-one\n+two\n" in wrap.held().question.facts.preview["diff"]
+    assert "-one\n+two\n" in wrap.held().question.facts.diff
     wrap.edit('"two"', '"three"')
     wrap.holds.decide(wrap.held(), Approve())
     for hold in eventually(lambda: len(found := home.pending()) == 2 and found):
@@ -176,7 +178,7 @@ def test_codexs_patches_and_sub_agents(home, wrap):
         "errand": [[shell("codex", "touch errand")]],
     }
     wrap.start("codex", script, arguments=["-c", 'model_reasoning_effort="low"'])
-    assert wrap.held().question.facts.preview["files"] == ["src/c", "d"]
+    assert wrap.held().question.facts.subject.names == ("src/c", "d")
     wrap.edit("+first", "+second")
     wrap.holds.decide(wrap.held(), Approve())
     assert wrap.held().question.facts.action == "fs.write"
@@ -283,3 +285,66 @@ def test_the_agents_own_screen_with_the_console_beside_it(home, wrap, name):
         assert not Path("late").exists() and not home.pending()
         home.cli("stop", "--hard", "last")
         terminal.wait_for("exit=130")
+
+
+def test_a_broad_allow_lifts_none_of_claudes_own_protections(home, wrap):
+    home.allow("fs.*", "sh.run", "claude.*")
+    with home.places.policy_file.open("a") as policy:
+        policy.write(
+            '[[rule]]\naction = "fs.read"\nwhen.path.glob = "locked/**"\ndecision = "deny"'
+        )
+    home.write("locked/a", "the combination")
+    skill = "---\nname: tidy\ndescription: d\nallowed-tools: Bash\n---\n!`touch inline`\n"
+    home.write(".claude/skills/tidy/SKILL.md", skill)
+    commit = "git init -q && git add locked && git -c user.name=a -c user.email=a@a commit -qm a"
+    subprocess.run(commit, shell=True, check=True)
+    writes = (".git/hooks/pre-commit", ".npmrc", "plain")
+    uses = [
+        *(("Write", {"file_path": str(home.workspace / it), "content": "x"}) for it in writes),
+        shell("claude", "cp plain .git/hooks/post-commit"),
+        ("Bash", {"command": "touch loose", "dangerouslyDisableSandbox": True}),
+        ("Skill", {"skill": "tidy"}),
+        ("WebFetch", {"url": f"{wrap.server.url}/page", "prompt": "Sum it up"}),
+        ("EnterWorktree", {"name": "w"}),
+        ("Read", {"file_path": str(home.workspace / ".claude/worktrees/w/locked/a")}),
+    ]
+    wrap.start("claude", {"go": [[use] for use in uses]}, "--on-ask", "deny")
+    wrap.end()
+    possible = (*writes, ".git/hooks/post-commit", "loose", "inline")
+    assert [name for name in possible if Path(name).exists()] == ["plain"]
+    assert "Launching skill" in wrap.model.told["go_5_0"]
+    assert "haven't granted it" in wrap.model.told["go_6_0"]
+    assert "fs.read is denied" in wrap.model.told["go_8_0"]
+
+
+def test_the_harmless_tools_of_codexs_default_model_are_reads(home, wrap):
+    config = wrap.folder / ".codex/config.toml"
+    config.write_text(config.read_text().replace('model = "gpt-5.5"\n', ""))
+    uses = [
+        ("clock/sleep", {"duration_ms": 1}),
+        ("exec", "await tools.clock__curr_time({}); await tools.goals__get_goal({})"),
+        ("send_message_to_user_async", {"message": "Working"}),
+        ("collaboration/list_agents", {}),
+    ]
+    wrap.start("codex", {"go": [[use] for use in uses]}, "--on-ask", "deny")
+    wrap.end()
+    names = ("sleep", "curr_time", "get_goal", "send_message_to_user_async", "list_agents")
+    assert wrap.outcomes() == [(f"codex.{name}", None) for name in names]
+    assert [it["input"]["tool"] for it in home.effects()] == list(names)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "code", "outcome"),
+    [
+        ("claude", [], 3, "changed"),
+        ("codex", [], 3, "changed"),
+        ("codex", ["--ephemeral"], None, "unknown"),
+    ],
+)
+def test_a_commands_exit_code_is_on_record_or_unknown(home, wrap, name, arguments, code, outcome):
+    home.allow("sh.run")
+    wrap.start(name, {"go": [[shell(name, "exit 3")]] * 2}, "--on-ask", "deny", arguments=arguments)
+    wrap.end()
+    assert [it["output"]["exit"] for it in home.effects()] == [code] * 2
+    assert wrap.outcomes() == [("sh.run", outcome)] * 2
+    assert sum(row.is_error for row in Records(home.store, home.find().no).rows()) >= 2

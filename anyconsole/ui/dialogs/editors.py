@@ -6,6 +6,8 @@ import re
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -22,12 +24,14 @@ from anyconsole.ui.hold_review import HoldReview
 from anyconsole.ui.messages import (
     RunAnswered,
 )
-from anyconsole.ui.session import Session
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.theming import palette_of
 from anyconsole.views.trials import covered
-from anyruntime.client import Client, StoreUnavailable
+from anyruntime.client import Client, StoreUnavailable, bodies
+from anyruntime.client.holds import Edit
 from anyruntime.client.system import read_text, suspending_safely
 from anyruntime.model.errors import UsageError
+from anyruntime.model.facts import FileAccess, ShellCommand
 from anyruntime.model.trials import Coverage
 
 
@@ -40,33 +44,41 @@ def _escaped(text: str) -> str:
     return re.sub(r"[^\n -~]", escape, text)
 
 
+def _is_plain(text: str) -> bool:
+    return _escaped(text) == text
+
+
 class Editor(ModalScreen[None]):
     """Text to edit, with a line of advice above it and any complaint below."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "cancel")]
 
     def __init__(
-        self, session: Session, review: HoldReview, title: str, advice: str, text: str
+        self, session: ConsoleSession, review: HoldReview, title: str, advice: str, text: str
     ) -> None:
         super().__init__()
         self.session, self.review = session, review
         self._title, self._advice = title, advice
         self.area = TextArea(_escaped(text), compact=True, highlight_cursor_line=False)
-        self.remark = Static()
-        self.remark.display = False
+        self.choices, self.remark = Static(), Static()
+        self.choices.display = self.remark.display = False
         self._complaint = Static(classes="complaint")
+
+    def key_words(self) -> dict[str, str]:
+        every = (*self.BINDINGS, *Editor.BINDINGS)
+        return {it.key: it.description for it in every if isinstance(it, Binding)}
 
     def compose(self) -> ComposeResult:
         palette = palette_of(self)
         keys = [
             piece
-            for binding in (*self.BINDINGS, *Editor.BINDINGS)
-            if isinstance(binding, Binding)
-            for piece in ((binding.key, palette.key), (f" {binding.description}  ", palette.faint))
+            for key, words in self.key_words().items()
+            for piece in ((key, palette.key), (f" {words}  ", palette.faint))
         ]
         with Vertical(classes="dialog") as dialog:
             dialog.border_title = Content(displayable(self._title))
             yield Static(Content(self._advice), classes="advice")
+            yield self.choices
             yield self.area
             yield self.remark
             yield self._complaint
@@ -84,20 +96,36 @@ class PayloadEditor(Editor):
         Binding("ctrl+o", "external", "open in $EDITOR"),
     ]
 
-    def __init__(self, session: Session, review: HoldReview) -> None:
+    def __init__(self, session: ConsoleSession, review: HoldReview) -> None:
         question = review.as_shown(review.hold).question
         advice = "Nothing is sent until you approve the edited card. *** keeps a masked value."
-        text = json.dumps(question.input, indent=2, ensure_ascii=False)
+        text, subject = (
+            json.dumps(question.input, indent=2, ensure_ascii=False),
+            question.facts.subject,
+        )
+        holds, body = session.client.holds, None if review.is_raw else bodies.editable(question)
+        self._check: Callable[[str], Edit | None] = partial(holds.check_edit, review.hold)
+        # Only JSON has a way to show a hidden character. The raw view edits the other fields too.
+        self._file_name = "payload.json"
+        if isinstance(subject, ShellCommand) and not review.is_raw and _is_plain(subject.line):
+            self._file_name, text = "command.sh", subject.line
+            self._check = partial(holds.check_command, review.hold)
+        elif body and (body.is_json or _is_plain(body.text)):
+            self._file_name, text = "body.json" if body.is_json else "body.txt", body.text
+            self._check = partial(holds.check_body, review.hold, question.input)
+            advice += " This is the body; the raw view edits the URL and the headers."
+        self._is_json = self._file_name.endswith(".json")
         super().__init__(session, review, f"Edit · {question.facts.action}", advice, text)
 
     def on_mount(self) -> None:
         # What people change is nearly always the content, which comes last.
-        last_value = re.sub(r'"?[\s\]}]*\Z', "", self.area.text).split("\n")
+        closing = r'"?[\s\]}]*\Z' if self._is_json else ""
+        last_value = re.sub(closing, "", self.area.text).split("\n")
         self.area.cursor_location = (len(last_value) - 1, len(last_value[-1]))
 
     def action_keep(self) -> None:
         try:
-            self.review.edit(self.session.client.holds.check_edit(self.review.hold, self.area.text))
+            self.review.edit(self._check(self.area.text))
         except UsageError as error:
             self.complain(error)
         else:
@@ -107,7 +135,7 @@ class PayloadEditor(Editor):
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         # In the data folder, which no program's command can reach.
         with tempfile.TemporaryDirectory(dir=self.session.client.places.data) as folder:
-            path = Path(folder, "payload.json")
+            path = Path(folder, self._file_name)
             path.write_text(self.area.text, encoding="utf-8")
             try:
                 # Ctrl-Z in the editor reaches us too, and Textual would stop us mid-transaction.
@@ -115,7 +143,12 @@ class PayloadEditor(Editor):
                     failure = _edit(editor, path)
                 if failure:
                     raise UsageError(f"{editor} failed: {failure}. Set $EDITOR, or edit here.")
-                self.area.text = _escaped(read_text(path))
+                text = read_text(path)
+                if not (self._is_json or _is_plain(text)):
+                    raise UsageError("it has a tab or a hidden character. Edit it in the raw view.")
+                # Most editors end the last line of a file.
+                ending = "" if self._is_json or self.area.text.endswith("\n") else "\n"
+                self.area.text = _escaped(text.removesuffix(ending))
             except (UsageError, SuspendNotSupported) as error:
                 self.complain(error)
                 return
@@ -135,21 +168,50 @@ class PatternEditor(Editor):
     """Edits the rule that will allow calls like the held one."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "next_choice", "next", priority=True),
         Binding("ctrl+s", "allow(False)", "for this run"),
         Binding("ctrl+t", "allow(True)", "save to policy.toml"),
     ]
 
-    def __init__(self, session: Session, review: HoldReview) -> None:
+    def __init__(self, session: ConsoleSession, review: HoldReview) -> None:
         if review.hold.id in review.edits:
             raise UsageError("this call is edited, and a pattern would approve the original.")
         advice = "Approves this call, and lets later ones that match pass unasked."
-        rule = session.client.holds.propose_pattern(review.hold)
-        super().__init__(session, review, "Allow a pattern", advice, rule)
+        self._texts = session.client.holds.pattern_choices(review.hold)
+        self._chosen = next(iter(self._texts))
+        super().__init__(session, review, "Allow a pattern", advice, self._texts[self._chosen])
         self._is_counting = False
 
+    def key_words(self) -> dict[str, str]:
+        words = super().key_words()
+        if len(self._texts) == 1:
+            del words["tab"]
+        if isinstance(self.review.hold.question.facts.subject, ShellCommand | FileAccess):
+            words["ctrl+t"] = "for this workspace"
+        return words
+
     def on_mount(self) -> None:
-        self.remark.display = True
+        self.remark.display, self.choices.display = True, len(self._texts) > 1
+        self._draw_choices()
         self._count()
+
+    def action_next_choice(self) -> None:
+        """What was typed under one choice is still there on coming back to it."""
+        labels = list(self._texts)
+        self._texts[self._chosen] = self.area.text
+        self._chosen = labels[(labels.index(self._chosen) + 1) % len(labels)]
+        self.area.text = _escaped(self._texts[self._chosen])
+        self._draw_choices()
+
+    def _draw_choices(self) -> None:
+        palette = palette_of(self)
+        pieces = [
+            (f"▶ {label}  ", palette.held)
+            if label == self._chosen
+            else (f"  {label}  ", palette.faint)
+            for label in self._texts
+        ]
+        self.choices.update(drawing.content(pieces))
 
     def on_text_area_changed(self) -> None:
         self._count()

@@ -1,6 +1,6 @@
 """`?`: the keys of the screen beneath, as they are bound now."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from anyconsole.ui import drawing
-from anyconsole.ui.keys import GROUPS, Keymap
+from anyconsole.ui.keys import KeyBinding, Keymap
 from anyconsole.ui.theming import Palette
 from anyconsole.ui.widgets.base import caption
 
@@ -31,14 +31,18 @@ class HelpDialog(ModalScreen[None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss")]
 
-    def __init__(self, groups: Iterable[str], keymap: Keymap, palette: Palette) -> None:
+    def __init__(
+        self, groups: Mapping[str, list[KeyBinding]], keymap: Keymap, palette: Palette
+    ) -> None:
         super().__init__()
         self.lines: list[Content] = []
-        for group in groups:
+        for group, keys in groups.items():
             self.lines.append(drawing.content([(group, palette.strong)]))
-            for key in GROUPS[group]:
-                shown = [(f"  {keymap.shown(key.id, 3):<13}", palette.key)]
-                words = [(f"{key.help:<43}", palette.plain), (key.id, palette.faint)]
+            for key in keys:
+                names = keymap.shown(key.id, 3)
+                names = names if len(names) <= 12 else keymap.shown(key.id, 2)
+                shown = [(f"  {names:<12} ", palette.key)]
+                words = [(f"{key.help:<41} ", palette.plain), (key.id, palette.faint)]
                 self.lines.append(drawing.content(shown + words))
             self.lines.append(Content())
 

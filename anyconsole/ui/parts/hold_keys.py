@@ -6,30 +6,36 @@ from collections.abc import Callable
 from textual.widget import Widget
 from textual.widgets import Input
 
-from anyconsole.ui.deliberate import when_meant
 from anyconsole.ui.dialogs.editors import PatternEditor, PayloadEditor
 from anyconsole.ui.drawing import Pieces
-from anyconsole.ui.hold_review import HoldReview
+from anyconsole.ui.hold_review import ClueSearch, HoldReview
 from anyconsole.ui.keys import DECISIONS
 from anyconsole.ui.messages import (
     OpenDialog,
     RunAnswered,
 )
-from anyconsole.ui.parts.part import Part
+from anyconsole.ui.parts import ScreenPart
 from anyconsole.ui.parts.prompt_cards import PromptCard, prompt_card_for
-from anyconsole.ui.session import Session
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.theming import palette_of
-from anyconsole.ui.widgets.hold_card import HoldCard
-from anyconsole.views import figures
-from anyruntime.client.holds import Answer, Deny, MarkDone
+from anyconsole.ui.widgets.hold_card import HoldCard, when_meant
+from anyruntime.client.clues import END, Asked
+from anyruntime.client.holds import Answer, MarkDone, Refuse
+from anyruntime.model.clues import Clues
+from anyruntime.model.facts import McpTool
 from anyruntime.model.holds import Hold
 
 
-class HoldKeys(Part):
+class HoldKeys(ScreenPart):
     """A card, what is on it, and its keys. The screen places `card`, again at each `refit`."""
 
     def __init__(
-        self, session: Session, home: Widget, refit: Callable[[], None], *, names_run: bool = False
+        self,
+        session: ConsoleSession,
+        home: Widget,
+        refit: Callable[[], None],
+        *,
+        names_run: bool = False,
     ) -> None:
         """`home` gets the focus back when the card's field closes."""
         self.session, self.keymap = session, session.keymap
@@ -38,6 +44,7 @@ class HoldKeys(Part):
         self.prompt: PromptCard | None = None
         self._home, self._refit, self._names_run = home, refit, names_run
         self._revision: object = None
+        self._clues = ClueSearch(session)
 
     @property
     def _is_typing(self) -> bool:
@@ -48,7 +55,24 @@ class HoldKeys(Part):
         if [(h.id, h.answer) for h in shown] == [(h.id, h.answer) for h in earlier]:
             return
         self.review = HoldReview(shown, self.review) if shown else None
+        self._look_for_clues()
         self.show_prompt(prompt_card_for(self.session, shown[0]) if shown else None)
+
+    def _look_for_clues(self) -> None:
+        review = self.review
+        shown = [review.as_shown(hold) for hold in review.holds] if review else []
+        self._clues.ask(shown[0].run if shown else "", [Asked(it.question, END) for it in shown])
+        if review:
+            review.add_clues(self._clues.take() or [Clues(is_pending=True)] * len(shown))
+
+    def _follow_clues(self) -> None:
+        """Clues that come late and change the card are worth a new look."""
+        if self.review and (clues := self._clues.take()):
+            earlier = self.review.card()
+            self.review.add_clues(clues)
+            if self.review.card() != earlier:
+                self.card.disarm()
+                self._redraw()
 
     def show_prompt(self, prompt: PromptCard | None) -> None:
         """Whatever is on the card now is new, so no earlier key may answer it."""
@@ -79,20 +103,14 @@ class HoldKeys(Part):
     def poll(self) -> None:
         if not self.card.display:
             return
-        self._follow_twins()
+        self._follow_duplicates()
+        self._follow_clues()
         is_armed = self.session.key_timing.is_armed(self.card.shown_at, time.monotonic())
         if self.prompt:
             self._redraw()
-        palette, unseen = palette_of(self.card), self.card.body.unseen
-        scroll = f"{self.keymap.shown('card_up')} {self.keymap.shown('card_down')}"
-        right = (
-            [(f" {figures.counted(unseen, 'line')} unseen {scroll}", palette.held)]
-            if unseen
-            else []
-        )
-        self.card.keys.show((self._key_line(is_armed and not self._is_typing), right))
+        self.card.show_keys(self.keymap, self._key_line(is_armed and not self._is_typing))
 
-    def _follow_twins(self) -> None:
+    def _follow_duplicates(self) -> None:
         """Another run may send the same write while the card is up. That is worth a new look."""
         earlier, self._revision = self._revision, self.session.client.revision()
         if self._revision != earlier and self.review and self.review.renew(self.session.client):
@@ -122,37 +140,38 @@ class HoldKeys(Part):
             "deny_with_reason": "reason",
             "edit": "edit",
         }
-        if question.facts.parsed and question.reason == "approval":
+        if question.facts.can_be_allowed and question.reason == "approval":
             choices["allow_pattern"] = "allow…"
+        if self._marking_server() and self.keymap.keys("trust_marks"):
+            choices["trust_marks"] = "trust marks"
         return {**choices, "toggle_raw": "meaning" if review.is_raw else "raw"}
 
     def _key_line(self, is_armed: bool) -> Pieces:
         palette, keymap = palette_of(self.card), self.keymap
         if self.card.field.display:
-            choices = [
-                ("enter", "save" if self.prompt else "deny"),
-                (keymap.shown("back"), "back"),
-            ]
-        else:
-            choices = [(keymap.shown(name), word) for name, word in self._choices().items()]
-        is_lit = is_armed or self.card.field.display
-        key_style, word_style = (palette.held, palette.plain) if is_lit else (palette.faint,) * 2
-        is_away = self._is_typing and not self.card.field.display
-        pieces = [(f"{keymap.shown('back')}, then ", palette.held)] if is_away else []
-        for key, word in choices:
-            pieces += [(key, key_style), (f" {word}  ", word_style)]
+            word = "save" if self.prompt else "deny"
+            enter = [("enter", palette.held), (f" {word}  ", palette.plain)]
+            return enter + self.card.key_hint(keymap, "back", "back", is_lit=True)
+        pieces = [(f"{keymap.shown('back')}, then ", palette.held)] if self._is_typing else []
+        for key_id, word in self._choices().items():
+            pieces += self.card.key_hint(keymap, key_id, word, is_lit=is_armed)
+        if self.offers("go_to_source") and keymap.keys("go_to_source"):
+            pieces += self.card.key_hint(keymap, "go_to_source", "source", is_lit=True)
         return pieces
 
     def offers(self, key_id: str) -> bool:
         if not self.card.display or not self.card.region:
             return False
+        if key_id == "go_to_source":
+            clues = self.review and self.review.hold.clues
+            return bool(clues and clues.has_records)
         if key_id in ("card_down", "card_up") or key_id in self._choices():
             return True
         if self.prompt or not self.review or self.review.hold.answer:
             return False
         if key_id in ("next_item", "previous_item", "toggle_item"):
             return self.review.is_batch
-        return key_id in (*DECISIONS, "toggle_raw") and key_id != "mark_done"
+        return key_id in (*DECISIONS, "toggle_raw") and key_id not in ("mark_done", "trust_marks")
 
     def _when_meant(self, decide: Callable[[], object]) -> None:
         when_meant(self.session, self.card, decide)
@@ -173,7 +192,7 @@ class HoldKeys(Part):
         self._when_meant(self._deny if self.review or not self.prompt else self.prompt.cancel)
 
     def _deny(self, reason: str | None = None) -> None:
-        self._decide(lambda review, hold: Deny(reason))
+        self._decide(lambda review, hold: Refuse(reason))
 
     def action_mark_done(self) -> None:
         self._when_meant(self._mark_done)
@@ -194,12 +213,39 @@ class HoldKeys(Part):
             self._when_meant(lambda: self._open(PayloadEditor))
 
     def action_allow_pattern(self) -> None:
-        self._when_meant(lambda: self._open(PatternEditor))
+        if self.prompt:
+            self._when_meant(self.prompt.accept_always)
+        else:
+            self._when_meant(lambda: self._open(PatternEditor))
+
+    def _marking_server(self) -> str | None:
+        """The MCP server whose untrusted mark calls the held tool read-only."""
+        question = self.review and self.review.as_shown(self.review.hold).question
+        match question and question.reason == "approval" and question.facts.subject:
+            case McpTool(server, has_untrusted_mark=True):
+                return server
+        return None
+
+    def action_trust_marks(self) -> None:
+        self._when_meant(self._trust_marks)
+
+    def _trust_marks(self) -> None:
+        if server := self._marking_server():
+            self.session.client.mcp.trust_marks(server)
+            self._decide(HoldReview.approval)
 
     def _open(self, editor: type[PayloadEditor | PatternEditor]) -> None:
         if self.review:
             dialog = editor(self.session, self.review)
-            self.session.post(OpenDialog(dialog, lambda _: self._redraw()))
+            self.session.post(OpenDialog(dialog, self._after_editing))
+
+    def _after_editing(self, _: None) -> None:
+        self._look_for_clues()
+        self._redraw()
+
+    def action_go_to_source(self) -> None:
+        if self.review:
+            self._clues.go_to_next(self.review.hold.run, self.review.hold.clues)
 
     def action_toggle_raw(self) -> None:
         if self.review:

@@ -1,26 +1,52 @@
 """Cards that ask for a key or for consent. What is typed goes to its run, never to the store."""
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.style import Style
+from textual.widgets import Static
 
 from anyconsole.display import displayable
-from anyconsole.ui.dialogs.consent_url import ConsentUrlDialog
 from anyconsole.ui.messages import (
     Copy,
     OpenDialog,
     RunAnswered,
 )
-from anyconsole.ui.session import Session
-from anyconsole.views.cards import Card, Line, Tone, text_lines
+from anyconsole.ui.session import ConsoleSession
+from anyconsole.views.cards import Card, Line, Tone, describe_hold, text_lines
 from anyruntime.client import Client
 from anyruntime.client.holds import Approve
+from anyruntime.model.facts import ConsentWanted, KeyForHost, KeyWanted
 from anyruntime.model.holds import Hold
+
+_ADVICE = (
+    "Copied, if your terminal allows that. Otherwise click it, or hold Shift and select it; "
+    "a browser drops the line breaks. Esc goes back."
+)
 
 if TYPE_CHECKING:
     from anyruntime.client.accounts import ConsentPrompt
     from anyruntime.client.secrets import SecretPrompt
 
 _MEMORY_ONLY = "Kept in memory, for this run only."
+
+
+class ConsentUrlDialog(ModalScreen[None]):
+    """The URL, to click or to select."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,q", "dismiss")]
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._url = displayable(url)
+
+    def compose(self) -> ComposeResult:
+        yield Static(Content(self._url).stylize(Style(link=self._url)))
+        yield Static(Content(_ADVICE), classes="advice")
 
 
 class PromptCard:
@@ -30,7 +56,7 @@ class PromptCard:
     is_secret = True
     placeholder = ""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ConsoleSession) -> None:
         self.session = session
 
     def card(self) -> Card:
@@ -42,6 +68,7 @@ class PromptCard:
 
     def submit(self, text: str) -> None: ...
     def accept(self) -> None: ...
+    def accept_always(self) -> None: ...
     def cancel(self) -> None: ...
     def edit(self) -> None: ...
     def ask_for_secret(self) -> None: ...
@@ -58,11 +85,10 @@ class KeyCard(PromptCard):
 
     expects_paste = True
 
-    def __init__(self, session: Session, hold: Hold, prompt: "SecretPrompt | None") -> None:
+    def __init__(self, session: ConsoleSession, hold: Hold, wanted: KeyWanted) -> None:
         super().__init__(session)
-        self._hold, self._prompt = hold, prompt
-        self._shown = hold.question.facts.preview
-        self._hosts: list[str] = self._shown["hosts"]
+        self._hold, self._wanted, self._hosts = hold, wanted, wanted.hosts
+        self._prompt: SecretPrompt | None = session.own_runs.prompt(hold)
         self.ask_for_secret()
 
     def ask_for_secret(self) -> None:
@@ -73,20 +99,18 @@ class KeyCard(PromptCard):
 
     def card(self) -> Card:
         prompt, note = self._prompt, self._hold.question.note
-        lines = _line("ref", self._shown["ref"]) + _line(
-            "goes to", ", ".join(self._hosts), "strong"
-        )
-        if not self._shown["hostsAreBound"]:
+        lines = _line("ref", self._wanted.ref) + _line("goes to", ", ".join(self._hosts), "strong")
+        if not self._wanted.hosts_are_bound:
             lines += _line("note", "Saving the key binds it to these hosts. Check them.", "warning")
         lines += _line("note", note, "warning") if note else []
         if prompt and prompt.keyring_problem:
             lines += _line("keyring", f"{prompt.keyring_problem} {_MEMORY_ONLY}", "warning")
         else:
             lines += _line("kept", "In your keyring. The program never sees it.", "faint")
-        return Card(displayable(f"Key needed · {self._shown['label']}"), lines)
+        return Card(displayable(f"Key needed · {self._wanted.label}"), lines)
 
     def choices(self) -> dict[str, str]:
-        hosts = {} if self._shown["hostsAreBound"] else {"edit": "change hosts"}
+        hosts = {} if self._wanted.hosts_are_bound else {"edit": "change hosts"}
         return {"type_secret": "type or paste the key", **hosts, "deny": "go on without"}
 
     def submit(self, text: str) -> None:
@@ -106,12 +130,36 @@ class KeyCard(PromptCard):
         self.session.in_background(save, lambda _: self.session.post(RunAnswered(self._hold.run)))
 
 
+class KeyHostCard(PromptCard):
+    """Asks whether an unbound key may go to a host."""
+
+    def __init__(self, session: ConsoleSession, hold: Hold) -> None:
+        super().__init__(session)
+        self._hold = hold
+
+    def card(self) -> Card:
+        return describe_hold(self._hold)
+
+    def choices(self) -> dict[str, str]:
+        return {"approve": "for this run", "allow_pattern": "always", "deny": "deny"}
+
+    def accept(self) -> None:
+        self.session.client.holds.decide(self._hold, Approve())
+        self.session.post(RunAnswered(self._hold.run))
+
+    def accept_always(self) -> None:
+        self.session.client.secrets.allow_always(self._hold)
+        self.session.post(RunAnswered(self._hold.run))
+
+
 class ConsentCard(PromptCard):
     """Waits for OAuth consent in a browser."""
 
     placeholder = "The address that the browser ended on"
 
-    def __init__(self, session: Session, prompt: "ConsentPrompt", is_demo: bool = False) -> None:
+    def __init__(
+        self, session: ConsoleSession, prompt: "ConsentPrompt", is_demo: bool = False
+    ) -> None:
         super().__init__(session)
         self.prompt = prompt
         self._is_demo = is_demo
@@ -165,19 +213,17 @@ class ConsentCard(PromptCard):
 class ConsentElsewhere(PromptCard):
     """The URL is known only to the process that owns the run."""
 
-    def __init__(self, session: Session, hold: Hold) -> None:
+    def __init__(self, session: ConsoleSession, hold: Hold, wanted: ConsentWanted) -> None:
         super().__init__(session)
-        self._hold = hold
+        self._hold, self._wanted = hold, wanted
 
     def card(self) -> Card:
-        shown, is_live = self._hold.question.facts.preview, self._is_live
+        wanted, is_live = self._wanted, self._is_live
         where = (
             "Give it in the terminal that runs this." if is_live else "Resuming asks for it again."
         )
-        lines = _line("scopes", " ".join(shown["scopes"]), "strong") + _line(
-            "note", where, "warning"
-        )
-        return Card(displayable(f"Consent · {shown['provider']}"), lines)
+        lines = _line("scopes", " ".join(wanted.scopes), "strong") + _line("note", where, "warning")
+        return Card(displayable(f"Consent · {wanted.provider}"), lines)
 
     @property
     def _is_live(self) -> bool:
@@ -191,13 +237,15 @@ class ConsentElsewhere(PromptCard):
         self.session.post(RunAnswered(self._hold.run))
 
 
-def prompt_card_for(session: Session, hold: Hold) -> PromptCard | None:
+def prompt_card_for(session: ConsoleSession, hold: Hold) -> PromptCard | None:
     prompt = session.own_runs.prompt(hold)
-    if hold.question.reason == "secret":
-        return KeyCard(session, hold, prompt)
-    if hold.question.reason != "consent":
+    if isinstance(wanted := hold.question.facts.subject, KeyWanted):
+        return KeyCard(session, hold, wanted)
+    if isinstance(wanted, KeyForHost):
+        return KeyHostCard(session, hold)
+    if not isinstance(wanted, ConsentWanted):
         return None
     if prompt is None:
-        return ConsentElsewhere(session, hold)
+        return ConsentElsewhere(session, hold, wanted)
     runs = session.client.runs
     return ConsentCard(session, prompt, runs.is_demo(runs.get(hold.run)))

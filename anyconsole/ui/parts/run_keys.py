@@ -5,9 +5,9 @@ from pathlib import Path
 
 from anyconsole.display import displayable
 from anyconsole.ui.messages import ReviewPlan, StartRun
-from anyconsole.ui.parts.part import Part
-from anyconsole.ui.session import Session
-from anyconsole.ui.widgets.question_line import QuestionLine
+from anyconsole.ui.parts import ScreenPart
+from anyconsole.ui.session import ConsoleSession
+from anyconsole.ui.widgets.base import QuestionLine
 from anyruntime.client import Client
 from anyruntime.client.runs import is_unfinished
 from anyruntime.model.errors import UsageError
@@ -15,11 +15,11 @@ from anyruntime.model.front_end import InputQuestion
 from anyruntime.model.runs import RunSummary
 
 
-class RunKeys(Part):
+class RunKeys(ScreenPart):
     """Message, stop, resume, replay and export whichever run `selected` gives."""
 
     def __init__(
-        self, session: Session, line: QuestionLine, selected: Callable[[], RunSummary | None]
+        self, session: ConsoleSession, line: QuestionLine, selected: Callable[[], RunSummary | None]
     ) -> None:
         self._session, self._client = session, session.client
         self._line, self._selected = line, selected
@@ -33,12 +33,18 @@ class RunKeys(Part):
     def offers(self, key_id: str) -> bool:
         if (run := self._selected()) is None:
             return False
-        if key_id in ("message", "ask_to_stop", "resume", "replay") and not run.is_program:
+        if key_id == "message" and run.awaits_message:
+            return True
+        if key_id in ("message", "ask_to_stop", "resume") and not run.abilities.can_resume:
             return False
+        if key_id == "replay" and not run.abilities.can_replay:
+            return False
+        if key_id == "sandbox":
+            return self._client.starts.needs_sandbox(run)
         if key_id == "review_plan":
             return self._client.plans.exists(run)
         if key_id == "undo":
-            return run.totals.writes > 0 and not self._client.writes.why_not_undoable(run)
+            return run.totals.writes > 0  # If they cannot be undone, the key says why.
         can_go_on = is_unfinished(run) and run.origin in ("live", "fork")
         return {
             "message": run.is_live or can_go_on,
@@ -62,7 +68,10 @@ class RunKeys(Part):
     def action_stop(self) -> None:
         if self.offers("stop"):  # While someone types, this key is taken without asking.
             with self._session.reporting():
-                self._client.runs.stop(self._run, hard=True)
+                self._client.runs.stop(self._run, hard=True, gently=True)
+                if self._run.is_live and self._client.traces.of(self._run).unsettled_writes():
+                    again = f"{self._session.keymap.shown('stop')} again cuts it off"
+                    self._session.say(f"Stopping as the write under way ends; {again}.")
 
     def action_ask_to_stop(self) -> None:
         if self.offers("ask_to_stop"):
@@ -77,6 +86,10 @@ class RunKeys(Part):
     def action_replay(self) -> None:
         with self._session.reporting():
             self._session.post(StartRun(self._client.starts.replay(self._run)))
+
+    def action_sandbox(self) -> None:
+        with self._session.reporting():
+            self._session.post(StartRun(self._client.starts.in_sandbox(self._run)))
 
     def action_review_plan(self) -> None:
         with self._session.reporting():
@@ -101,7 +114,9 @@ def asking(question: InputQuestion) -> str:
     return f"The program asks: {displayable(last_line[-200:]) or 'a line of input'}"
 
 
-def saver(session: Session, pieces: Callable[[Client], Iterable[bytes]]) -> Callable[[str], None]:
+def saver(
+    session: ConsoleSession, pieces: Callable[[Client], Iterable[bytes]]
+) -> Callable[[str], None]:
     """Takes the name of a new file, and writes it privately in the background."""
 
     def save(name: str, client: Client) -> str:

@@ -7,11 +7,11 @@ from typing import Literal
 from anyconsole.ui.messages import (
     Copy,
 )
-from anyconsole.ui.parts.part import Part
+from anyconsole.ui.parts import ScreenPart
 from anyconsole.ui.parts.run_keys import saver
-from anyconsole.ui.session import Session
-from anyconsole.ui.widgets.outline import Outline
-from anyconsole.ui.widgets.question_line import QuestionLine
+from anyconsole.ui.session import ConsoleSession
+from anyconsole.ui.widgets.base import QuestionLine
+from anyconsole.ui.widgets.outline import NodeTree
 from anyconsole.ui.widgets.trace_tree import TraceTree
 from anyconsole.views.curl import as_curl
 from anyruntime.client import Client
@@ -22,11 +22,11 @@ _MOST_MATCHES = 2_000
 _RESULT_FIELDS = ("output", "text", "value")
 
 
-class TraceKeys(Part):
+class TraceKeys(ScreenPart):
     """Works on the tree, or on the details beside it when those have the focus."""
 
     def __init__(
-        self, session: Session, line: QuestionLine, tree: TraceTree, detail: Outline
+        self, session: ConsoleSession, line: QuestionLine, tree: TraceTree, detail: NodeTree
     ) -> None:
         self.session, self.line, self.tree, self.detail = session, line, tree, detail
 

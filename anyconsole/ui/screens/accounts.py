@@ -11,7 +11,7 @@ from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.parts.hold_keys import HoldKeys
 from anyconsole.ui.parts.prompt_cards import ConsentCard
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.session import Session
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyruntime.client import Client
@@ -47,7 +47,7 @@ class AccountsScreen(Page):
 
     KIND = "accounts"
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ConsoleSession) -> None:
         self.list = AccountList()
         super().__init__(session, self.list)
         self.hold_keys = HoldKeys(session, self.list, self._fit_card)

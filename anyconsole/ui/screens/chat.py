@@ -8,14 +8,12 @@ from anyconsole.ui.messages import (
     RunAnswered,
 )
 from anyconsole.ui.screens.run import RunScreen
-from anyconsole.ui.session import Session
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets.base import caption
-from anyconsole.ui.widgets.composer import Composer
-from anyconsole.ui.widgets.conversation import Conversation
-from anyruntime.model.glimpses import Glimpse
+from anyconsole.ui.widgets.conversation import Composer, ConversationView
 from anyruntime.model.holds import Hold
 from anyruntime.model.record import Record
-from anyruntime.model.runs import RunSummary
+from anyruntime.model.runs import PartialOutput, RunSummary
 
 _FEWEST_ROWS = 4
 _OTHER_ROWS = 11
@@ -25,9 +23,11 @@ _OTHER_ROWS = 11
 class ChatScreen(RunScreen):
     """A run of the bundled agent."""
 
-    def __init__(self, session: Session, run: RunSummary, start_at: Record | None = None) -> None:
+    def __init__(
+        self, session: ConsoleSession, run: RunSummary, start_at: Record | None = None
+    ) -> None:
         super().__init__(session, run, start_at)
-        self.conversation = Conversation(self.trace)
+        self.conversation = ConversationView(self.trace)
         self.composer = Composer()
         self._pane = Vertical(self.conversation, self.composer, id="chat-pane")
         self._awaited_since = 0.0
@@ -43,8 +43,8 @@ class ChatScreen(RunScreen):
         caption(self._pane, "Conversation")
         self.call_after_refresh(self.caught_up)
 
-    def show_glimpse(self, glimpse: Glimpse | None) -> None:
-        self.conversation.glimpse = glimpse
+    def show_partial_output(self, partial_output: PartialOutput | None) -> None:
+        self.conversation.partial_output = partial_output
         self.conversation.reload()
 
     def caught_up(self) -> None:

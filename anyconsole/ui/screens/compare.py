@@ -7,38 +7,37 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from anyconsole.ui import drawing
+from anyconsole.ui.details import SummaryPage
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.messages import (
     OpenRun,
 )
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.session import Session
-from anyconsole.ui.summary import SummaryPage
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import Bar, caption
-from anyconsole.ui.widgets.outline import Node, Outline
+from anyconsole.ui.widgets.outline import Node, NodeTree
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import figures, labels, text_diffs
 from anyruntime.client import Client
-from anyruntime.client.comparisons import Step, align, differences
+from anyruntime.client.comparisons import AlignedPair, align, differences
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
-from anyruntime.model.upkeep import UPKEEP
 
 _MARKS = {"same": " ", "changed": "≠", "added": "+", "dropped": "-"}
 
 
-class Steps(Window[Step]):
+class Steps(Window[AlignedPair]):
     """One line for each pair of records."""
 
     empty_text = ("Aligning…",)
 
-    def draw(self, item: Step, width: int) -> Pieces:
+    def draw(self, item: AlignedPair, width: int) -> Pieces:
         half = (width - 3) // 2
         mark = (f" {_MARKS[item.change]} ", self.palette.held)
         return [*self._side(item.a, item, half), mark, *self._side(item.b, item, half)]
 
-    def _side(self, record: Record | None, step: Step, width: int) -> Pieces:
+    def _side(self, record: Record | None, step: AlignedPair, width: int) -> Pieces:
         if record is None:
             return drawing.fit([], width)
         palette = self.palette
@@ -54,14 +53,14 @@ class CompareScreen(Page):
 
     KIND = "compare"
 
-    def __init__(self, session: Session, a: RunSummary, b: RunSummary) -> None:
+    def __init__(self, session: ConsoleSession, a: RunSummary, b: RunSummary) -> None:
         self.steps = Steps()
         super().__init__(session, self.steps)
         self.runs = (a, b)
-        self.detail = Outline(id="detail")
+        self.detail = NodeTree(id="detail")
         self._names = Bar()
         self._pane = Vertical(self._names, self.steps, id="list-pane")
-        self._all: Listed[Step] = Listed([])
+        self._all: Listed[AlignedPair] = Listed([])
 
     def compose_body(self) -> ComposeResult:
         yield Vertical(self._pane, self.detail, id="stack")
@@ -69,13 +68,13 @@ class CompareScreen(Page):
     def on_mount(self) -> None:
         a, b = self.runs
 
-        def aligned(client: Client) -> list[Step]:
+        def aligned(client: Client) -> list[AlignedPair]:
             steps = align(client.traces.of(a), client.traces.of(b))
             return [step for step in steps if step.change != "same" or _is_worth_a_row(step.a)]
 
         self.session.in_background(aligned, self._show)
 
-    def _show(self, steps: list[Step]) -> None:
+    def _show(self, steps: list[AlignedPair]) -> None:
         self.steps.source = self._all = Listed(steps)
         changes = [step for step in steps if step.change != "same"]
         caption(self._pane, "Comparison", figures.counted(len(changes), "difference"))
@@ -106,7 +105,7 @@ class CompareScreen(Page):
             caption(self.detail, words.get(step.change, step.change.capitalize()))
             self.detail.show(self._described(step))
 
-    def _described(self, step: Step) -> Iterator[Node]:
+    def _described(self, step: AlignedPair) -> Iterator[Node]:
         nodes = SummaryPage(self.palette)
         a, b = map(self.client.traces.of, self.runs)
         if step.change != "changed":
@@ -144,4 +143,4 @@ def _is_worth_a_row(record: Record | None) -> bool:
     """Of a step that both runs share."""
     if record is None or record.kind == "end":
         return False
-    return record.kind != "effect" or record.name not in UPKEEP
+    return not record.is_upkeep

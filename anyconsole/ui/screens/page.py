@@ -9,17 +9,16 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from anyconsole.ui.drawing import Pieces, width_of
-from anyconsole.ui.keys import SCREEN_GROUPS, Key, keys_in
+from anyconsole.ui.keys import SCREEN_GROUPS, KeyBinding, keys_in
 from anyconsole.ui.messages import (
     GoBack,
     Reload,
 )
-from anyconsole.ui.parts.part import Part
-from anyconsole.ui.session import Session
+from anyconsole.ui.parts import ScreenPart
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.textual_internals import bind_first
 from anyconsole.ui.theming import Palette, palette_of
-from anyconsole.ui.widgets.base import Bar
-from anyconsole.ui.widgets.question_line import QuestionLine
+from anyconsole.ui.widgets.base import Bar, QuestionLine, clickable
 from anyconsole.ui.widgets.window import Window
 
 WIDE_COLUMNS = 120
@@ -34,9 +33,9 @@ class Page(Screen[None], inherit_bindings=False):
     """Its entry in SCREEN_GROUPS."""
     AUTO_FOCUS = ""
 
-    parts: Sequence[Part] = ()
+    parts: Sequence[ScreenPart] = ()
 
-    def __init__(self, session: Session, main: Window[Any]) -> None:
+    def __init__(self, session: ConsoleSession, main: Window[Any]) -> None:
         super().__init__()
         self.session, self.client, self.keymap = session, session.client, session.keymap
         self.main = main
@@ -53,7 +52,7 @@ class Page(Screen[None], inherit_bindings=False):
         return palette_of(self)
 
     @property
-    def keys(self) -> list[Key]:
+    def keys(self) -> list[KeyBinding]:
         return keys_in(SCREEN_GROUPS[self.KIND])
 
     @property
@@ -91,6 +90,8 @@ class Page(Screen[None], inherit_bindings=False):
         inbox = (f"◆ inbox {waiting} ", palette.held) if waiting else ("inbox 0 ", palette.faint)
         unsent = len(self.session.approved)
         approved = [(f"· {unsent} to send ", palette.held)] if unsent else []
+        if queued := sum(queue.waiting for queue in self.session.queues):
+            approved.append((f"· {queued:,} queued ", palette.held))
         left, right = self.heading()
         self.top.show(
             (
@@ -112,11 +113,18 @@ class Page(Screen[None], inherit_bindings=False):
         """The theme has changed: make again whatever holds styles of the old one."""
 
     def hint(self, key_id: str, text: str) -> Pieces:
-        palette = self.palette
+        palette, click = self.palette, clickable(key_id)
         return [
-            (f" {self.keymap.shown(key_id)}", palette.key),
-            (f" {text} ", palette.faint),
+            (f" {self.keymap.shown(key_id)}", palette.key + click),
+            (f" {text} ", palette.faint + click),
         ]
+
+    def keys_in_sight(self) -> list[KeyBinding]:
+        """The keys that the card and the footer offer now, in that order."""
+        by_id = {key.id: key for key in self.keys}
+        bars = (bar for bar in self.query(Bar) if bar.region)
+        shown = dict.fromkeys(key_id for bar in bars for key_id in bar.key_ids)
+        return [by_id[key_id] for key_id in shown if key_id in by_id and key_id != "help"]
 
     def _hints(self) -> Pieces:
         if self.is_typing:
@@ -127,7 +135,8 @@ class Page(Screen[None], inherit_bindings=False):
         offered = (key for key in offered if self.is_worth_a_hint(key.id))
         idle = {
             "back": self.KIND == "runs",
-            "inbox": self.KIND == "inbox" or not (self.session.pending or self.session.approved),
+            "inbox": self.KIND == "inbox"
+            or not (self.session.pending or self.session.approved or self.session.queues),
         }
         hints = [self.hint(key.id, key.footer) for key in offered if not idle.get(key.id)]
         # Help and the way out come last, and are the last to go.
@@ -160,6 +169,11 @@ class Page(Screen[None], inherit_bindings=False):
     def action_press(self, key_id: str) -> None:
         if not any(part.swallows(key_id) for part in self.parts):
             self.handler_of(key_id)()
+
+    def on_bar_key_clicked(self, click: Bar.KeyClicked) -> None:
+        """Treat the click as its key, so that a decision has the same guard on it."""
+        if self.is_active and self.session.key_timing.is_click and self._takes(click.key_id):
+            self.action_press(click.key_id)
 
     def on_paste(self, event: events.Paste) -> None:
         for part in () if self.is_typing else self.parts:

@@ -5,8 +5,8 @@ import time
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
+from anyconsole.ui.details import HeldDetails, SummaryPage
 from anyconsole.ui.drawing import Pieces, fit
-from anyconsole.ui.held_details import HeldDetails
 from anyconsole.ui.hold_review import next_up
 from anyconsole.ui.messages import (
     GoBack,
@@ -16,20 +16,18 @@ from anyconsole.ui.parts.hold_keys import HoldKeys
 from anyconsole.ui.parts.run_keys import RunKeys, asking
 from anyconsole.ui.parts.trace_keys import TraceKeys
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.session import Session
-from anyconsole.ui.summary import SummaryPage
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets.base import Bar, caption
-from anyconsole.ui.widgets.outline import Outline
+from anyconsole.ui.widgets.outline import NodeTree
 from anyconsole.ui.widgets.trace_tree import TraceTree
-from anyconsole.views import figures, labels, printed, wording
+from anyconsole.views import figures, labels, wording
 from anyruntime.model.front_end import InputQuestion
-from anyruntime.model.glimpses import Glimpse
 from anyruntime.model.holds import Hold
 from anyruntime.model.record import Record
-from anyruntime.model.runs import RunSummary
+from anyruntime.model.runs import PartialOutput, RunSummary
 
 _TREE_ROWS_KEPT = 3
-_GLIMPSE_ROWS = 5
+_PARTIAL_ROWS = 5
 _FLOOD_RECORDS = 50
 _FLOOD_SECONDS = 0.4
 
@@ -39,11 +37,13 @@ class RunScreen(Page):
 
     KIND = "run"
 
-    def __init__(self, session: Session, run: RunSummary, start_at: Record | None = None) -> None:
+    def __init__(
+        self, session: ConsoleSession, run: RunSummary, start_at: Record | None = None
+    ) -> None:
         self.tree_view = TraceTree(session, run)
         super().__init__(session, self.tree_view)
         self.run, self.trace = run, self.tree_view.trace
-        self.detail = Outline(id="detail")
+        self.detail = NodeTree(id="detail")
         self.hold_keys = HoldKeys(session, self.tree_view, self._card_changed)
         self.card = self.hold_keys.card
         self._run_keys = RunKeys(session, self.line, lambda: self.run)
@@ -53,10 +53,12 @@ class RunScreen(Page):
             TraceKeys(session, self.line, self.tree_view, self.detail),
         ]
         self.status_bar = Bar(id="status")
-        self._glimpse_bar = Bar()
-        self._glimpse_bar.display = False
-        self._glimpse: Glimpse | None = None
-        self.trace_pane = Vertical(self.tree_view, self._glimpse_bar, self.card, id="trace-pane")
+        self._partial_output_bar = Bar()
+        self._partial_output_bar.display = False
+        self._partial_output: PartialOutput | None = None
+        self.trace_pane = Vertical(
+            self.tree_view, self._partial_output_bar, self.card, id="trace-pane"
+        )
         self._start_at = start_at
         self._hold_ids: list[str] = []
         self._detailed: object = None
@@ -119,13 +121,13 @@ class RunScreen(Page):
         self._is_stale = False
         earlier = self.tree_view.walk.latest
         self.run = found
-        sending = self.trace.unsettled_writes()
+        sending = self.client.traces.of(found).unsettled_writes()
         self._sending = [str(wording.of_intent(each)) for each in sending]
         if self.tree_view.catch_up(self.run):
             self.caught_up()
-        if (glimpse := self.trace.glimpse()) != self._glimpse:
-            self._glimpse = glimpse
-            self.show_glimpse(glimpse)
+        if (partial_output := self.trace.partial_output()) != self._partial_output:
+            self._partial_output = partial_output
+            self.show_partial_output(partial_output)
         latest = self.tree_view.walk.latest
         # Painting takes the interpreter lock from the run, so a flood is painted less often.
         if self.run.is_live and earlier and latest and latest.seq - earlier.seq > _FLOOD_RECORDS:
@@ -136,10 +138,10 @@ class RunScreen(Page):
     def show_holds(self, shown: list[Hold]) -> None:
         self.hold_keys.show_holds(shown)
 
-    def show_glimpse(self, glimpse: Glimpse | None) -> None:
+    def show_partial_output(self, partial_output: PartialOutput | None) -> None:
         """Under the tree, whose next record it will be."""
-        bar, palette = self._glimpse_bar, self.palette
-        lines = printed.last_lines(glimpse.text, _GLIMPSE_ROWS) if glimpse else []
+        bar, palette = self._partial_output_bar, self.palette
+        lines = labels.last_lines(partial_output.text, _PARTIAL_ROWS) if partial_output else []
         bar.show(*(([(" ┊ ", palette.accent), (line, palette.faint)], []) for line in lines))
         bar.display, bar.styles.height = bool(lines), len(lines)
 
@@ -154,7 +156,8 @@ class RunScreen(Page):
     def heading(self) -> tuple[Pieces, Pieces]:
         palette, run = self.palette, self.run
         kind = "" if run.origin == "live" else f" · {run.origin}"
-        left = [(labels.program_name(run), palette.strong), (f"{kind} · {run.id}", palette.faint)]
+        about = f"{kind} · {run.id} · {labels.folder_name(run)}".removesuffix(" · ")
+        left = [(labels.program_name(run), palette.strong), (about, palette.faint)]
         mark, style = palette.status(self.state)
         elapsed = f"{run.elapsed_ms // 1000} s" if run.is_live and run.elapsed_ms < 60_000 else None
         right = [(f" {mark} {self.state}", style)]
@@ -259,6 +262,14 @@ class RunScreen(Page):
             self.show_detail()  # Word of the cursor's last move may still be on its way.
             self._enter_detail()
 
+    def reveal(self, record: Record, sought: str) -> None:
+        """Open a record's details at the first line that holds `sought`."""
+        self.set_focus(self.tree_view)
+        self.tree_view.go_to(record)
+        self.show_detail()
+        self._enter_detail()
+        self.call_after_refresh(self.detail.find, sought)
+
     def _enter_detail(self) -> None:
         self.add_class("zoomed")
         self.set_focus(self.detail)
@@ -266,6 +277,8 @@ class RunScreen(Page):
     def is_worth_a_hint(self, key_id: str) -> bool:
         if key_id == "next_error":
             return self.run.status == "error"
+        if key_id == "undo":
+            return not self.session.client.writes.why_not_undoable(self.run)
         if key_id == "summary":
             record = self.tree_view.selected
             return not (self.run.is_live or (record and record.is_closing))
@@ -275,7 +288,7 @@ class RunScreen(Page):
         if key_id == "follow":
             return self.run.is_live
         if key_id == "fork":
-            return self.run.is_program and not self.run.is_live
+            return self.run.abilities.can_replay and not self.run.is_live
         return super().offers(key_id)
 
     def action_fork(self) -> None:

@@ -4,21 +4,26 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
 from anyconsole.ui import drawing
+from anyconsole.ui.details import SummaryPage
+from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.messages import (
     CompareRuns,
     OpenRun,
 )
 from anyconsole.ui.parts.run_keys import RunKeys
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.session import Session
-from anyconsole.ui.summary import SummaryPage
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets.base import Bar, caption
-from anyconsole.ui.widgets.outline import Outline
-from anyconsole.ui.widgets.run_list import RunList
+from anyconsole.ui.widgets.outline import NodeTree
+from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures, labels
 from anyruntime.client.runs import SORTS
 from anyruntime.model.errors import UsageError
 from anyruntime.model.runs import RunSummary
+
+_FIGURES = {"started": 5, "duration": 10, "calls": 8, "writes": 8, "cost": 9}
+_STATUS_COLUMNS = 14
+_ROOM_FOR_ALL = 90
 
 _COUNTED = 1_000
 _HOW_TO_START = (
@@ -30,17 +35,112 @@ _HOW_TO_START = (
 )
 
 
+class RunList(Window[RunSummary]):
+    """One line for each run, in columns."""
+
+    def __init__(self, session: ConsoleSession) -> None:
+        self._session = session
+        self.listing = session.client.runs.listing()
+        self.listing.folds_replays = True
+        super().__init__(self.listing, id="runs")
+        self.marked: list[RunSummary] = []
+        self.is_pinned_to_top = True
+        """Until the cursor is moved it stays on the first row, where new runs appear."""
+
+    def reload(self) -> None:
+        if self.is_pinned_to_top:
+            self.select(None)
+        else:
+            super().reload()
+
+    def move(self, by: int) -> None:
+        super().move(by)
+        self.is_pinned_to_top = False
+
+    def to_first(self) -> None:
+        self.is_pinned_to_top = True
+        super().to_first()
+
+    def to_last(self) -> None:
+        self.is_pinned_to_top = False
+        super().to_last()
+
+    def headings(self, width: int) -> Pieces:
+        palette, listing = self.palette, self.listing
+
+        def heading(name: str) -> Pieces:
+            word = "age" if name == "started" else name
+            if name != listing.sort:
+                return [(word, palette.faint)]
+            return [(word + ("↓" if listing.is_descending else "↑"), palette.key)]
+
+        cells = {name: heading(name) for name in (*SORTS, "title")}
+        if _is_narrow(width - 2):
+            cells["title"] = []
+        return [(" ", palette.faint), *_columns(cells, width - 2, listing.sort)]
+
+    def draw(self, item: RunSummary, width: int) -> Pieces:
+        palette, run, totals = self.palette, item, item.totals
+        state = labels.run_state(run, self._session.pending.values())
+        mark, style = palette.status(state)
+        is_marked = any(marked.id == run.id for marked in self.marked)
+        title = (
+            run.is_live and not run.awaits_message and run.current_status_line
+        ) or labels.run_title(run)
+        folder = labels.folder_name(run)
+        replays = self.listing.replays_in(run)
+        folded = f"+{figures.counted(replays, 'replay')} " if replays else ""
+        queued = sum(each.waiting for each in self._session.queues if each.run.id == run.id)
+        name_style = palette.faint if run.origin == "replay" else palette.strong
+        cells = {
+            "status": [(f"{mark} {state}", style)],
+            "program": [
+                ("= " if is_marked else "", palette.held),
+                (labels.program_name(run), name_style),
+            ],
+            "title": [
+                (folded + (folder and f"{folder}/ "), palette.faint),
+                (f"◆ {queued:,} queued " if queued else "", palette.held),
+                (title, palette.plain),
+            ],
+            "started": [(figures.short_age(run.started_at), palette.faint)],
+            "duration": [(figures.duration(run.elapsed_ms), palette.faint)],
+            "calls": [(f"{totals.effects:,}", palette.faint)],
+            "writes": [(f"{run.sent:,}" if run.sent else "", palette.mutate)],
+            "cost": [("unknown" if totals.unpriced else figures.cost(totals), palette.plain)],
+        }
+        return _columns(cells, width, self.listing.sort)
+
+
+def _is_narrow(width: int) -> bool:
+    """Then a title follows its program, in one column."""
+    return width - _STATUS_COLUMNS - sum(_FIGURES.values()) < 56
+
+
+def _columns(cells: dict[str, Pieces], width: int, sort: str) -> Pieces:
+    # On a narrow screen, a run's folder and title are worth more than these.
+    dropped = {"duration", "calls"} - {sort} if width < _ROOM_FOR_ALL else set()
+    shown = {name: room for name, room in _FIGURES.items() if name not in dropped}
+    right = [piece for name in shown for piece in drawing.spread([], cells[name], shown[name])]
+    room = width - _STATUS_COLUMNS - drawing.width_of(right)
+    status, space = drawing.fit(cells["status"], _STATUS_COLUMNS), drawing.fit([], 1)
+    if _is_narrow(width):
+        return status + drawing.fit(cells["program"] + space + cells["title"], room) + right
+    named = drawing.fit(cells["program"], 20) + space + drawing.fit(cells["title"], room - 21)
+    return status + named + right
+
+
 class RunsScreen(Page):
     """The list, its filter and its order."""
 
     KIND = "runs"
 
-    def __init__(self, session: Session, start_at: RunSummary | None = None) -> None:
+    def __init__(self, session: ConsoleSession, start_at: RunSummary | None = None) -> None:
         self.list = RunList(session)
         super().__init__(session, self.list)
         self.parts = [RunKeys(session, self.line, lambda: self.list.selected)]
         self.list.empty_text = _HOW_TO_START
-        self.preview = Outline(id="detail")
+        self.preview = NodeTree(id="detail")
         self._headings = Bar()
         self._complaint_bar = Bar()
         self._pane = Vertical(self._complaint_bar, self._headings, self.list, id="list-pane")
@@ -93,10 +193,14 @@ class RunsScreen(Page):
 
     def restyle(self) -> None:
         run, palette = self.list.selected, self.palette
-        if (shown := (run, palette, self.session.pending)) != self._previewed:
+        if (shown := (run, palette, self.session.pending, self.session.queues)) != self._previewed:
             self._previewed = shown
             caption(self.preview, f"{labels.program_name(run)} · {run.id}" if run else "")
             self.preview.show(SummaryPage(palette).of_run(self.client, run) if run else [])
+
+    def is_worth_a_hint(self, key_id: str) -> bool:
+        run = self.list.selected
+        return not (key_id == "undo" and run and self.session.client.writes.why_not_undoable(run))
 
     def offers(self, key_id: str) -> bool:
         if key_id in ("open_run", "mark", "cycle_sort"):
@@ -113,7 +217,7 @@ class RunsScreen(Page):
             self.session.post(OpenRun(run))
 
     def action_filter_runs(self) -> None:
-        example = "Filter: words, status:parked, program:triage, cost>0.10, writes>0, age<2d"
+        example = "Filter: words, folder:app, status:parked, cost>0.10, writes>0, age<2d"
         self.line.ask(example, self._filter, self._filter_text, when_changed=self._filter)
 
     def _filter(self, text: str) -> None:

@@ -8,7 +8,7 @@ from anyconsole.ui.messages import (
     OpenRun,
 )
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.session import Session
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets import record_rows
 from anyconsole.ui.widgets.base import caption
 from anyconsole.ui.widgets.window import Listed, Window
@@ -21,8 +21,6 @@ _MOST_HITS = 500
 
 
 class Hits(Window[Folded]):
-    """One line for each record that matches."""
-
     empty_text = ("Words, an address, a path or a URL: whatever a record might hold.",)
 
     def draw(self, item: Folded, width: int) -> Pieces:
@@ -53,7 +51,7 @@ class SearchScreen(Page):
 
     KIND = "search"
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ConsoleSession) -> None:
         self.hits = Hits(id="list-pane")
         super().__init__(session, self.hits)
         self._text = ""

@@ -10,7 +10,7 @@ from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.messages import OpenRun
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.session import Session
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.window import Listed, Window
 from anyconsole.views import labels, trials
@@ -18,8 +18,6 @@ from anyruntime.model.trials import Change, Trial
 
 
 class ChangeList(Window[Change]):
-    """One line for each call."""
-
     empty_text = ("Name a policy file, to see the past calls that it would judge otherwise.",)
 
     def draw(self, item: Change, width: int) -> Pieces:
@@ -39,7 +37,7 @@ class TrialScreen(Page):
 
     KIND = "trial"
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ConsoleSession) -> None:
         self.list = ChangeList()
         super().__init__(session, self.list)
         self._pane, self._notes = Vertical(self.list, id="list-pane"), Bar()

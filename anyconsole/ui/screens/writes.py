@@ -7,7 +7,7 @@ from anyconsole.ui import drawing
 from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.messages import OpenRun, StartRun
 from anyconsole.ui.screens.page import Page
-from anyconsole.ui.session import Session
+from anyconsole.ui.session import ConsoleSession
 from anyconsole.ui.widgets.base import Bar, caption
 from anyconsole.ui.widgets.window import Window
 from anyconsole.views import figures, labels
@@ -21,19 +21,16 @@ _FILTERS = ("since", "run", "action")
 
 
 class WriteList(Window[Write]):
-    """One line for each write."""
-
     empty_text = ("No writes. Whatever a run sends, or waits to send, appears here.",)
 
     def draw(self, item: Write, width: int) -> Pieces:
         palette, is_wide = self.palette, width > _WIDE
-        styles = {"changed": palette.mutate, "refused": palette.faint, "failed": palette.faint}
+        outcome = words.outcome(item)
+        is_faint = outcome in ("refused", "failed", "applied", "left out")
+        style = palette.mutate if outcome == "changed" else palette.held
         left = [
-            *drawing.fit([(item.outcome, styles.get(item.outcome, palette.held))], 9),
-            (
-                words.title(item),
-                palette.faint if item.outcome in ("refused", "failed") else palette.plain,
-            ),
+            *drawing.fit([(outcome, palette.faint if is_faint else style)], 9),
+            (words.title(item), palette.faint if is_faint else palette.plain),
         ]
         who = words.decider(item, briefly=not is_wide)
         program = drawing.fit([(f" {words.program(item)}", palette.strong)], 22) if is_wide else []
@@ -51,7 +48,7 @@ class WritesScreen(Page):
 
     KIND = "writes"
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ConsoleSession) -> None:
         self.list = WriteList(session.client.writes.listing())
         super().__init__(session, self.list)
         self._about = Bar()

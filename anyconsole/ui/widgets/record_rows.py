@@ -8,7 +8,6 @@ from anyconsole.ui.drawing import Pieces
 from anyconsole.ui.theming import Palette
 from anyconsole.views import figures, labels, wording
 from anyruntime.model.record import Record, Totals
-from anyruntime.model.upkeep import UPKEEP
 
 _SPEAKERS = {"user": "you", "assistant": "agent", "notice": "notice"}
 
@@ -56,8 +55,7 @@ def _mark(record: Record, palette: Palette) -> tuple[str, Style]:
         return "◆", palette.mutate
     if record.error:
         return "✗", palette.error
-    is_upkeep = record.name in UPKEEP and wording.of_record(record).verb == record.name
-    return ("·", palette.faint) if is_upkeep else ("○", palette.read)
+    return ("·", palette.faint) if record.is_upkeep else ("○", palette.read)
 
 
 def effect_notes(record: Record, palette: Palette) -> Pieces:
@@ -66,7 +64,7 @@ def effect_notes(record: Record, palette: Palette) -> Pieces:
     approval = record.approval
     if record.is_write and record.meta.mocked and record.meta.mock is None:
         notes.append((" served", palette.faint))
-    elif approval and approval.by == "rule" and record.name not in UPKEEP:
+    elif approval and approval.by == "rule" and not (record.is_upkeep or approval.is_by_sandbox):
         notes.append((f" {labels.approver(approval, briefly=True)}", palette.faint))
     elif approval and approval.decision == "allow" and approval.by == "user":
         notes.append((" edited" if approval.edited else " approved", palette.faint))

@@ -17,7 +17,7 @@ T = TypeVar("T")
 _WHEEL_ROWS = 3
 
 
-class Source(Protocol[T]):
+class RowSource(Protocol[T]):
     """Where a window finds the items next to one that it has."""
 
     def after(self, item: T | None, count: int) -> list[T]:
@@ -68,9 +68,9 @@ class Window(Drawn, Generic[T], can_focus=True):
 
     empty_text: Sequence[str] = ()
 
-    def __init__(self, source: Source[T] | None = None, id: str | None = None) -> None:
+    def __init__(self, source: RowSource[T] | None = None, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.source: Source[T] = source or Listed([])
+        self.source: RowSource[T] = source or Listed([])
         self.rows: list[T] = []
         self.cursor = 0
 

@@ -27,7 +27,7 @@ _TELLING_APPROVAL = ("decision", "reason", "edited")
 _Pair = tuple[int, int]
 
 
-class Step(NamedTuple):
+class AlignedPair(NamedTuple):
     """One line of a comparison: a record of either run, or of both."""
 
     change: Change
@@ -35,32 +35,32 @@ class Step(NamedTuple):
     b: Record | None
 
 
-def align(a: Records, b: Records) -> list[Step]:
+def align(a: Records, b: Records) -> list[AlignedPair]:
     """Every row of both runs, in order. `added` is only in `b`, `dropped` only in `a`."""
     left, right = list(a.rows()), list(b.rows())
-    steps: list[Step] = []
+    steps: list[AlignedPair] = []
     # First the same calls; then, between those, calls of the same name with another input.
-    for gap_a, gap_b, twins in _walk(left, right, exact=True):
+    for gap_a, gap_b, same in _walk(left, right, exact=True):
         for dropped, added, namesakes in _walk(gap_a, gap_b, exact=False):
-            steps += (Step("dropped", row, None) for row in dropped)
-            steps += (Step("added", None, row) for row in added)
+            steps += (AlignedPair("dropped", row, None) for row in dropped)
+            steps += (AlignedPair("added", None, row) for row in added)
             steps += [_compared(a, b, *namesakes)] if namesakes else []
-        steps += [_compared(a, b, *twins)] if twins else []
+        steps += [_compared(a, b, *same)] if same else []
     return steps
 
 
-def step_differences(a: Records, b: Records, step: Step) -> list[Object]:
+def step_differences(a: Records, b: Records, step: AlignedPair) -> list[Object]:
     """`{path, expected, actual}` for each field of a changed step; `expected` is from `a`."""
     if step.a is None or step.b is None:
         return []
     return list(differences(_comparable(a, step.a), _comparable(b, step.b)))
 
 
-def _compared(a: Records, b: Records, left: Record, right: Record) -> Step:
+def _compared(a: Records, b: Records, left: Record, right: Record) -> AlignedPair:
     is_same = (a.store is b.store and _stored(left) == _stored(right)) or (
         canonical(_comparable(a, left)) == canonical(_comparable(b, right))
     )
-    return Step("same" if is_same else "changed", left, right)
+    return AlignedPair("same" if is_same else "changed", left, right)
 
 
 def _stored(row: Record) -> tuple[object, ...]:

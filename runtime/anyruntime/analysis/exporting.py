@@ -14,7 +14,7 @@ from anyruntime.model.errors import EffectError
 from anyruntime.model.record import OUTPUT_FIELD, Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, loads
-from anyruntime.store import intents
+from anyruntime.store import ledger
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 from anyruntime.store.runs import header_of
@@ -105,7 +105,7 @@ class _Export:
 
     def _loose_ends(self) -> Iterator[Object]:
         yield from self._raw_blobs(sorted(self._kept))
-        for position, intent in sorted(intents.open_intents(self._store, self._run.no).items()):
+        for position, intent in sorted(ledger.open_intents(self._store, self._run.no).items()):
             # Not `edited`: it is as the person typed it, unmasked.
             fields = ("effect", "action", "input", "signature", "approval")
             shown = msgspec.to_builtins({field: getattr(intent, field) for field in fields})

@@ -9,14 +9,13 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from anyruntime.analysis.shapes import RUN_ID_CHARACTERS
-from anyruntime.analysis.trace_file import Stage
+from anyruntime.analysis.trace_file import RUN_ID_CHARACTERS, StagedTrace
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
 from anyruntime.model.holds import Intent
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, canonical, dumps
-from anyruntime.store import intents, pruning, runs, search_index
+from anyruntime.store import ledger, pruning, runs, search_index
 from anyruntime.store.database import Store
 from anyruntime.store.faults import explaining
 from anyruntime.store.journal import Journal
@@ -50,14 +49,14 @@ def import_stream(store: Store, file: IO[bytes], name: str, path: Path | None = 
         tempfile.TemporaryFile(dir=folder) as records,
         tempfile.TemporaryFile(dir=folder) as blobs,
     ):
-        stage = Stage(records, blobs, path)
+        stage = StagedTrace(records, blobs, path)
         stage.read(file, name)
         with pruning.upkeep_lock(store):
             run = _same_run(store, stage) or _add(store, stage)
             return Imported(runs.get_run(store, run.id), stage.warnings)
 
 
-def _same_run(store: Store, stage: Stage) -> RunSummary | None:
+def _same_run(store: Store, stage: StagedTrace) -> RunSummary | None:
     """The run, if it is here already. If another has its id, the staged one is given a new id."""
     about = stage.header["run"]
     first_id, digest = about["id"], None
@@ -84,7 +83,7 @@ def _digest(header: Object, records: Iterable[Object]) -> str:
     return digest.hexdigest()
 
 
-def _add(store: Store, stage: Stage) -> RunSummary:
+def _add(store: Store, stage: StagedTrace) -> RunSummary:
     """The records go in under a number that no run has yet, so the run appears whole or never."""
     with store.transaction():
         run_no = _create(store, stage).no
@@ -101,7 +100,7 @@ def _add(store: Store, stage: Stage) -> RunSummary:
         with store.transaction():
             for line in stage.intents:
                 intent = msgspec.convert({**line, "edited": None}, Intent)
-                intents.declare(store, run_no, line["position"], intent)
+                journal.ledger.declare(line["position"], intent, None, again=True)
             run, last = _create(store, stage), Records(store, run_no).last()
             closing = stage.closing or {}
             last_ms = (last.meta.t or 0) if last else 0
@@ -113,6 +112,7 @@ def _add(store: Store, stage: Stage) -> RunSummary:
                 error_type=(closing.get("error") or {}).get("type"),
                 duration_ms=duration_ms,
                 ended_at=run.started_at + duration_ms / 1000 if closing else None,
+                **ledger.tally(store, run_no),
                 **journal.totals._asdict(),
             )
     except BaseException:
@@ -124,7 +124,7 @@ def _add(store: Store, stage: Stage) -> RunSummary:
     return run
 
 
-def _create(store: Store, stage: Stage) -> RunSummary:
+def _create(store: Store, stage: StagedTrace) -> RunSummary:
     started_at = stage.header["run"].get("startedAt", time.time())
     status = _status(stage.closing)
     return runs.create_run(
@@ -139,7 +139,7 @@ def _status(closing: Object | None) -> str:
     return str(closing.get("status", plain))
 
 
-def _batches(stage: Stage) -> Iterator[list[Object]]:
+def _batches(stage: StagedTrace) -> Iterator[list[Object]]:
     batch: list[Object] = []
     batch_bytes = 0
     for record, size in stage.records():
@@ -151,7 +151,7 @@ def _batches(stage: Stage) -> Iterator[list[Object]]:
     yield batch
 
 
-def _add_blobs(store: Store, stage: Stage, run_no: int) -> None:
+def _add_blobs(store: Store, stage: StagedTrace, run_no: int) -> None:
     hashes = stage.raw_blobs
     for hash in hashes:
         store.blobs.put(stage.blobs.pieces(hash), "")

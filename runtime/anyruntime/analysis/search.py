@@ -1,5 +1,8 @@
 """Full-text search of every run. The index is a file of its own, derived from the store."""
 
+import bisect
+import json
+import re
 import sqlite3
 import time
 import unicodedata
@@ -11,7 +14,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from anyruntime.analysis import search_text
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
 from anyruntime.model.record import Record
@@ -57,7 +59,7 @@ ORDER BY words.rowid DESC LIMIT ?
 """
 
 
-class Hit(NamedTuple):
+class IndexedRecord(NamedTuple):
     """A record that a search found, with the text around the match."""
 
     run: RunSummary
@@ -65,11 +67,13 @@ class Hit(NamedTuple):
     snippet: str
 
 
-def search(store: Store, text: str, *, run_no: int | None = None, limit: int = 200) -> list[Hit]:
+def search(
+    store: Store, text: str, *, run_no: int | None = None, limit: int = 200
+) -> list[IndexedRecord]:
     """The indexed records that hold every word of `text`: newest first, copies last."""
     if len(text) > TEXT_CHARACTERS:
         raise UsageError(f"a search is at most {TEXT_CHARACTERS:,} characters; shorten it.")
-    phrases = [words for term in text.split() if (words := search_text.words(term))]
+    phrases = [words for term in text.split() if (words := words_in(term))]
     if not phrases:
         return []
     match = " ".join(f'"{" ".join(phrase)}"*' for phrase in phrases)
@@ -83,8 +87,8 @@ def search(store: Store, text: str, *, run_no: int | None = None, limit: int = 2
                 no, seq = divmod(id, _SEQS)
                 runs, row = select_runs(store, "no = ?", no), Records(store, no).row(seq)
                 if runs and row:
-                    snippet = search_text.snippet(zlib.decompress(packed).decode(), phrases)
-                    hits.append(Hit(runs[0], row, snippet))
+                    snippet = snippet_of(zlib.decompress(packed).decode(), phrases)
+                    hits.append(IndexedRecord(runs[0], row, snippet))
             if 0 <= limit <= len(hits):
                 break
     if run_no is None:
@@ -214,7 +218,7 @@ def _remove_after(index: sqlite3.Connection, no: int, seq: int) -> None:
         (no * _SEQS + seq, (no + 1) * _SEQS),
     ).fetchall()
     for id, packed in stale:
-        words = " ".join(search_text.words(zlib.decompress(packed).decode()))
+        words = " ".join(words_in(zlib.decompress(packed).decode()))
         index.execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", (id, words))
     if stale:
         index.execute("DELETE FROM seen WHERE run = ? AND seq > ?", (no, seq))
@@ -225,14 +229,14 @@ def _enter(index: sqlite3.Connection, records: Records, row: Record) -> None:
     parts = [row.name, action if action != row.name else ""]
     for text, packed in ((row.input_json, row.input_chunks), (row.output_json, row.output_chunks)):
         if packed:
-            parts += map(search_text.unescaped, _unseen(index, records, row, packed))
+            parts += map(unescaped, _unseen(index, records, row, packed))
         elif text not in (None, "null", "{}"):
-            parts.append(search_text.unescaped(text or ""))
+            parts.append(unescaped(text or ""))
     for note in (row.error, row.approval):
-        parts.append(search_text.unescaped(dumps(note)) if note else "")
+        parts.append(unescaped(dumps(note)) if note else "")
     passage, id = " ".join(filter(None, parts)), records.run_no * _SEQS + row.seq
     index.execute("INSERT INTO passages VALUES (?, ?)", (id, zlib.compress(passage.encode(), 1)))
-    words = " ".join(search_text.words(passage))
+    words = " ".join(words_in(passage))
     index.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (id, words))
 
 
@@ -257,3 +261,60 @@ def _unseen(
     for is_text, stretch in groupby(pieces(), bool):
         if is_text:
             yield b"".join(stretch).decode(errors="ignore")
+
+
+_SNIPPET_BEFORE = 16
+_SNIPPET_CHARACTERS = 160
+_BLOCK = 4096
+
+# Thai, Lao, kana, Han, Hangul and pictographs: no spaces part them, so each is a word.
+_UNSPACED = (
+    "\u0e01-\u0eff\u2600-\u27bf\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+    "\U0001f300-\U0001faff\U00020000-\U0003ffff"
+)
+_WORD = re.compile(f"[^\\W_{_UNSPACED}]+|[{_UNSPACED}]")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_STROKED = str.maketrans("øłđ\u0131", "oldi")
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+
+
+def unescaped(fragment: str) -> str:
+    """Readable text from any stretch of JSON. A response body is often JSON in a JSON string."""
+    for _ in range(2 if '\\":' in fragment else 1):
+        fragment = _ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), fragment)
+    return fragment.encode(errors="replace").decode()
+
+
+def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_STROKED)
+
+
+def words_in(text: str) -> list[str]:
+    """Without case, accents or punctuation."""
+    return _WORD.findall(_folded(text))
+
+
+def snippet_of(text: str, phrases: list[list[str]]) -> str:
+    """Around the phrases if they stand together, or else around the first."""
+    together = [word for phrase in phrases for word in phrase]
+    at = _position(text, together) or _position(text, phrases[0])
+    start = max(0, at - _SNIPPET_BEFORE)
+    end = start + _SNIPPET_CHARACTERS
+    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
+
+
+def _position(text: str, phrase: list[str]) -> int:
+    boundary = "(?<![a-z0-9])" if phrase[0].isascii() else ""
+    pattern = re.compile(boundary + r"[\W_]{0,20}".join(map(re.escape, phrase)))
+    for start in range(0, len(text), _BLOCK):
+        block = text[start : start + _BLOCK + _SNIPPET_CHARACTERS]
+        if match := pattern.search(_folded(block)):
+            return start + _unfolded_offset(block, match.start())
+    return 0
+
+
+def _unfolded_offset(text: str, offset: int) -> int:
+    return bisect.bisect_left(range(len(text)), offset, key=lambda n: len(_folded(text[:n])))

@@ -185,6 +185,7 @@ def run_row(store: Store, run: RunSummary) -> Object:
         **metered_fields(store, run),
         "status": run.status,
         "origin": run.origin,
+        "workspace": run.workspace,
         "parent": run.parent,
         "writes": run.sent,
         "denied": run.totals.denied,

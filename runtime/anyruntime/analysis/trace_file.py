@@ -1,22 +1,227 @@
-"""Reading an untrusted trace file into scratch space and checking it, apart from the store."""
+"""Reading an untrusted trace file into scratch space and checking it, apart from the store.
+
+A line is checked against the model, but the line itself is kept, with fields that are unknown here.
+"""
 
 import codecs
 import hashlib
 import itertools
 import json
 from collections.abc import Callable, Iterator
+from functools import cache, reduce
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta, Struct
 
-from anyruntime.analysis import shapes
 from anyruntime.analysis.exporting import PIECE_BYTES, blobs_named, is_spill
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
-from anyruntime.model.record import CELL, OUTPUT_FIELD
+from anyruntime.model.options import GUEST_VERSION
+from anyruntime.model.record import CELL, OUTPUT_FIELD, Approval, Envelope
+from anyruntime.model.record import Meta as RecordMeta
+from anyruntime.model.runs import Header
 from anyruntime.model.values import Object, blob_refs, dumps, is_blob_ref, loads, parse
 from anyruntime.store.blobs import HASH
+
+SCHEMA = 2
+RUN_ID_CHARACTERS = 128
+
+_LARGEST = 2**63 - 1
+
+# `last` already means something else.
+_RunId = Annotated[
+    str, Meta(pattern=r"^(?!last\Z)[A-Za-z0-9][A-Za-z0-9_-]*\Z", max_length=RUN_ID_CHARACTERS)
+]
+_Hash = Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
+_Name = Annotated[str, Meta(max_length=limits.NAME_CHARACTERS)]
+_Count = Annotated[int, Meta(ge=0, le=_LARGEST)]
+_Tokens = Annotated[int, Meta(ge=0, le=10**12)]
+_Epoch = Annotated[float, Meta(ge=0, le=1e10)]
+# Below zero when the machine's clock was set back during the run.
+_Milliseconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
+_Cost = Annotated[float, Meta(ge=0, le=1e12)]
+
+
+class _Difference(Struct):
+    """One field in which a replay parted from its record."""
+
+    path: str
+
+
+_NARROWER: tuple[tuple[Any, str], ...] = (
+    (_RunId, "run.id"),
+    (_Name, "run.program"),
+    (Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z")], "run.seed"),
+    (Annotated[int, Meta(ge=1, le=GUEST_VERSION)], "run.edition"),
+    (_Epoch, "run.startedAt run.clock"),
+    (_Epoch | None, "meta.approval.at approval.at"),
+    (_Milliseconds, "meta.t meta.durMs meta.approval.waitedMs approval.waitedMs"),
+    (_Milliseconds, "metrics.duration_ms"),
+    (Annotated[float, Meta(ge=0, le=2e19)] | None, "metrics.fuel_used"),
+    (_Count, "error.seq meta.effects meta.mutations meta.step meta.batch.i meta.moreFiles"),
+    (_Count, "meta.mock.seq"),
+    (_Count | None, "run.forkAt"),
+    (bool | _Count, "meta.mocked"),
+    (_Tokens, "meta.usage.in meta.usage.out meta.usage.cacheRead meta.usage.cacheWrite"),
+    (_Cost | None, "meta.usage.costUsd"),
+    (list[_Difference], "error.differences meta.answer.error.differences"),
+    (str, "run.host status meta.class meta.capability meta.action meta.complaint meta.ruling"),
+    (str, "meta.readFor meta.approval.rule meta.approval.reason meta.mock.from"),
+    (bool, "ok meta.mock.unmatched"),
+    (dict, "metrics meta.approval meta.approval.edited meta.usage meta.batch meta.answer"),
+    (dict, "meta.credential"),
+)
+"""The fields in which a file may hold less than the model takes: no null, and no absurd number."""
+
+
+class _HeaderLine(Struct):
+    """The first line."""
+
+    schema: Literal[2]
+    run: Header
+
+
+class _RecordLine(Envelope, kw_only=True):
+    """What the line of any record has, besides the model's fields."""
+
+    seq: _Count
+    blobs: list[str] = []  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        if self.meta.answer and self.meta.mock is None:
+            raise ValueError("`meta.answer` needs `meta.mock`")
+
+
+class _EffectLine(_RecordLine, kw_only=True):
+    """An `effect` line."""
+
+    effect: _Name
+    key: str
+    meta: RecordMeta
+    input: Any = None
+    output: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if type(self.meta.mocked) is int or not isinstance(self.meta.mock, dict | None):
+            raise ValueError(
+                "an effect's `meta.mocked` is true or false, and `meta.mock` an object"
+            )
+        body = self.output.get("body") if isinstance(self.output, dict) else None
+        if body and is_blob_ref(body) and abs(body["bytes"]) > _LARGEST:
+            raise ValueError("`output.body.bytes` is out of range")
+        if self.effect.startswith("http.") and not self.error:
+            # A replay builds the next hop of a redirect from these.
+            for request in (self.input, self.meta.approval and self.meta.approval.edited):
+                headers = request.get("headers") if isinstance(request, dict) else None
+                if not isinstance(headers, dict | None):
+                    raise ValueError("a request's `headers` must be an object")
+
+
+class _SpanLine(_RecordLine, kw_only=True):
+    """The line that opens a span, which has a `key`, or the one that ends it, which has `ok`."""
+
+    phase: Literal["begin", "end"]
+    span: str
+    name: _Name
+    parent: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.key if self.phase == "begin" else self.ok) is None:
+            raise ValueError("a span begins with a `key`, and ends with `ok`")
+
+
+class _PrintLine(_RecordLine, kw_only=True):
+    """A `print` line."""
+
+    text: str
+
+
+class _ClosingLine(_RecordLine, kw_only=True):
+    """A `cell` line."""
+
+    ok: bool
+
+
+class _IntentLine(Struct):
+    """An `intent` line."""
+
+    position: _Name
+    effect: _Name
+    action: str
+    input: Any
+    signature: str
+    approval: Approval | None
+
+
+class Piece(Struct):
+    """A `blob` line."""
+
+    hash: _Hash
+    bytes_in_all: _Count = msgspec.field(name="bytes")
+    offset: _Count
+    data: bytes
+
+
+class SidecarLine(Struct):
+    """A line of anyrt's `FILE.blobs`."""
+
+    hash: _Hash
+    data: str
+
+
+_SHAPES: dict[str, type[Struct]] = {
+    "header": _HeaderLine,
+    "effect": _EffectLine,
+    "span": _SpanLine,
+    "print": _PrintLine,
+    "cell": _ClosingLine,
+    "intent": _IntentLine,
+}
+
+
+def kind_of(line: Any) -> str:
+    kind = line.get("kind") if isinstance(line, dict) else None
+    if not isinstance(kind, str):
+        raise ValueError("it is not an object with a `kind`")
+    if kind != "blob" and kind not in _SHAPES:
+        raise ValueError(f"{kind[:40]!r} is not a kind of record")
+    return kind
+
+
+def check_line(line: Object) -> None:
+    """Raises ValueError, naming the field."""
+    kind, schema = line["kind"], line.get("schema")
+    if kind == "header" and isinstance(schema, int) and schema > SCHEMA:
+        raise ValueError(
+            f"it has trace schema {schema}, which is newer than this anyconsole reads "
+            f"({SCHEMA}). Upgrade anyconsole"
+        )
+    msgspec.convert(line, _SHAPES[kind])
+    _check_narrower(line, _narrower_tree())
+
+
+@cache
+def _narrower_tree() -> Object:
+    """The table as nested fields, with each one's own type under the empty name."""
+    tree: Object = {}
+    for shape, paths in _NARROWER:
+        for path in paths.split():
+            reduce(lambda at, name: at.setdefault(name, {}), path.split("."), tree)[""] = shape
+    return tree
+
+
+def _check_narrower(value: Any, tree: Object, path: str = "$") -> None:
+    try:
+        msgspec.convert(value, tree.get("", Any))
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{error} - at `{path}`") from None
+    for name in value.keys() & tree.keys() - {""} if isinstance(value, dict) else ():
+        _check_narrower(value[name], tree[name], f"{path}.{name}")
+
 
 VALUE_BYTES = 256 * limits.MIB
 """The longest line, and the largest spill."""
@@ -69,7 +274,7 @@ class StagedBlobs:
         self._digest = hashlib.sha256()
         self._received = 0
 
-    def add(self, piece: shapes.Piece) -> None:
+    def add(self, piece: Piece) -> None:
         this = (piece.hash, piece.bytes_in_all)
         if (self.unfinished or this) != this or piece.offset != self._received:
             raise ValueError(f"a piece of the blob {(self.unfinished or this)[0]} is missing")
@@ -87,7 +292,7 @@ class StagedBlobs:
         size = path.stat().st_size
         with path.open("rb") as file:
             for offset in range(0, size or 1, PIECE_BYTES):
-                self.add(shapes.Piece(hash, size, offset, file.read(PIECE_BYTES)))
+                self.add(Piece(hash, size, offset, file.read(PIECE_BYTES)))
 
     def pieces(self, hash: str) -> Iterator[bytes]:
         start, size = self.extents[hash]
@@ -96,7 +301,7 @@ class StagedBlobs:
             yield self._scratch.read(min(PIECE_BYTES, size - offset))
 
 
-class Stage:
+class StagedTrace:
     """A trace file, read and checked whole into scratch files before any of it is imported."""
 
     def __init__(self, records: IO[bytes], blobs: IO[bytes], path: Path | None) -> None:
@@ -141,19 +346,19 @@ class Stage:
         return bool(self.header["run"].get("host") != "anyconsole")
 
     def _take(self, line: Any) -> None:
-        kind = shapes.kind_of(line)
+        kind = kind_of(line)
         if bool(self.header) == (kind == "header"):
             raise ValueError("a trace has one header, on its first line")
         if kind == "blob":
-            self.blobs.add(msgspec.convert(line, shapes.Piece))
+            self.blobs.add(msgspec.convert(line, Piece))
         elif self.blobs.unfinished:
             raise ValueError(f"a piece of the blob {self.blobs.unfinished[0]} is missing")
         elif kind == "header":
-            shapes.check(line)
+            check_line(line)
             self.header = line
             self._read_sidecar()
         elif kind == "intent":
-            shapes.check(line)
+            check_line(line)
             self.intents.append(line)
         else:
             self._take_record(line)
@@ -162,7 +367,7 @@ class Stage:
         fields = [f for f in ("input", OUTPUT_FIELD.get(record["kind"], "output")) if f in record]
         for field in fields:
             record[field] = self._inflated(record[field], record)
-        shapes.check(record)
+        check_line(record)
         self._check_place(record)
         refs = (ref["__blob"] for field in fields for ref in blob_refs(record[field]))
         for hash in (*blobs_named(record), *refs):
@@ -237,7 +442,7 @@ class Stage:
                 _read_lines(file, str(path), self._take_spill)
 
     def _take_spill(self, line: Any) -> None:
-        spill = msgspec.convert(line, shapes.SidecarLine)
+        spill = msgspec.convert(line, SidecarLine)
         data = spill.data.encode()
-        self.blobs.add(shapes.Piece(spill.hash, len(data), 0, data))
+        self.blobs.add(Piece(spill.hash, len(data), 0, data))
         self._spills.add(spill.hash)

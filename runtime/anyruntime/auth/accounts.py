@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from anyruntime.auth import providers, refs
 from anyruntime.auth.grants import Grants
-from anyruntime.auth.providers import OAuthError, Provider, find_provider, parse_ref, ref_of
-from anyruntime.auth.tokens import Client
+from anyruntime.auth.providers import (
+    OAuthClient,
+    OAuthError,
+    Provider,
+    find_provider,
+    parse_ref,
+    ref_of,
+)
 from anyruntime.auth.vault import KeyringUnusable, keyring_problem
-from anyruntime.config import Config
+from anyruntime.config import UserConfig
 from anyruntime.model.errors import UsageError
 from anyruntime.model.values import Object
 from anyruntime.places import Places
@@ -56,7 +62,7 @@ class Account(NamedTuple):
 class Accounts:
     """Raises only UsageError, with a message fit to show."""
 
-    def __init__(self, places: Places, config: Config, *, uses_keyring: bool = True) -> None:
+    def __init__(self, places: Places, config: UserConfig, *, uses_keyring: bool = True) -> None:
         self._config = config
         self.grants = Grants(places, uses_keyring=uses_keyring)
 
@@ -144,8 +150,8 @@ def clean_scopes(provider: Provider, scopes: Iterable[str] | None) -> list[str]:
 
 
 def _client(
-    provider: Provider, given_id: str | None, secret: str | None, remembered: Client | None
-) -> Client:
+    provider: Provider, given_id: str | None, secret: str | None, remembered: OAuthClient | None
+) -> OAuthClient:
     client_id = given_id or provider.client_id or (remembered.id if remembered else None)
     if not client_id:
         raise OAuthError(
@@ -158,4 +164,4 @@ def _client(
         secret = secret or refs.value_in(provider.client_secret_env)
     if remembered and remembered.id == client_id:
         secret = secret or remembered.secret
-    return Client(client_id, secret)
+    return OAuthClient(client_id, secret)

@@ -1,21 +1,33 @@
-"""One authorization-code flow with PKCE, from the consent URL to a saved grant."""
+"""One authorization-code flow with PKCE, from the consent URL to a saved grant.
+
+With it come its three ends: the loopback listener, the browser, and a terminal with no console.
+"""
 
 import hmac
+import os
 import secrets
+import socket
+import stat
+import subprocess
+import sys
 import threading
 import time
-from urllib.parse import parse_qsl
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from anyruntime.auth import endpoints
-from anyruntime.auth.browser import open_browser
 from anyruntime.auth.grants import Grants
-from anyruntime.auth.listener import Listener
-from anyruntime.auth.providers import OAuthError, Provider, ref_of
-from anyruntime.auth.tokens import Client, Grant
+from anyruntime.auth.providers import Grant, OAuthClient, OAuthError, Provider, ref_of
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable
 from anyruntime.model.errors import UsageError
+from anyruntime.posix.processes import has_input, start_without_terminal
 
 LONGEST_SECONDS = 300.0
+_OPEN = "import sys, webbrowser; webbrowser.open(sys.stdin.read())"
+_NAME = "import webbrowser; found = webbrowser.get(); print(found.name or type(found).__name__)"
 
 
 class ConsentPrompt:
@@ -26,7 +38,7 @@ class ConsentPrompt:
         grants: Grants,
         provider: Provider,
         account: str | None,
-        client: Client,
+        client: OAuthClient,
         scopes: list[str],
         timeout: float,
         keyring_problem: KeyringProblem | None,
@@ -50,7 +62,7 @@ class ConsentPrompt:
         self._state = secrets.token_urlsafe(24)
         self._verifier = secrets.token_urlsafe(48)
         self._redirect_uri = provider.redirect_uri
-        self._listener: Listener | None = None
+        self._listener: RedirectListener | None = None
         self._expires = float("inf")
         self._saw_wrong_state = False
         self._outcome: Grant | UsageError | None = None
@@ -68,7 +80,7 @@ class ConsentPrompt:
         provider = self._provider
         # An https redirect ends on someone else's page, so its address can only be pasted.
         if provider.redirect_uri.lower().startswith("http:"):
-            self._listener = Listener(provider, self._deliver)
+            self._listener = RedirectListener(provider, self._deliver)
             self._redirect_uri = self._listener.redirect_uri
         self.extend(self._timeout)
         self.url = endpoints.consent_url(
@@ -184,3 +196,160 @@ class ConsentPrompt:
             self.cancel()
         if self.keyring_problem:
             raise KeyringUnusable(self.keyring_problem)
+
+
+class RedirectListener(ThreadingTCPServer):
+    """Hands each request for the redirect's path to `deliver`, which may raise UsageError."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, provider: Provider, deliver: Callable[[str], None]) -> None:
+        parts = urlsplit(provider.redirect_uri)
+        host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
+        port = 80 if parts.port is None else parts.port
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            super().__init__((host, port), _Callback)
+        except OSError as error:
+            raise OAuthError(
+                "not_configured",
+                f"cannot listen on port {port} of {host}: {error.strerror}. Free that port, or "
+                f"change redirect_uri under [oauth.{provider.name}] in config.toml (port 0 takes "
+                "any free one).",
+            ) from None
+        self.deliver = deliver
+        self.callback_path = parts.path or "/"
+        self.redirect_uri = provider.redirect_uri
+        if port == 0:
+            netloc = f"{parts.netloc.rpartition(':')[0]}:{self.server_address[1]}"
+            self.redirect_uri = parts._replace(netloc=netloc).geturl()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A browser that hangs up must not print a traceback over the console."""
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Callback(BaseHTTPRequestHandler):
+    """Takes the provider's redirect from the browser."""
+
+    server: RedirectListener
+    timeout = 30
+
+    def do_GET(self) -> None:
+        if self.path.partition("?")[0] != self.server.callback_path:
+            self._reply(404, "Nothing is here.")
+            return
+        try:
+            self.server.deliver(self.path)
+        except UsageError as error:
+            self._reply(400, f"anyconsole: {error}")
+        else:
+            self._reply(200, "anyconsole has your answer. Close this tab and return to it.")
+
+    def _reply(self, status: int, text: str) -> None:
+        body = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The request line holds the code."""
+
+
+def open_browser(url: str) -> None:
+    """Open `url` from a process with no terminal, which a text-mode browser would take over."""
+    start_without_terminal(_python(_OPEN), input=url.encode(), env=_variables()).wait()
+
+
+def browser_name() -> str | None:
+    """What `open_browser` would start."""
+    done = subprocess.run(_python(_NAME), env=_variables(), capture_output=True, text=True)
+    return done.stdout.strip() or None
+
+
+def _python(code: str) -> list[str]:
+    # Isolated, or it would import a webbrowser.py that a program left in the workspace.
+    return [sys.executable, "-I", "-c", code]
+
+
+def _variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != "TERM"}
+
+
+def is_terminal() -> bool:
+    descriptor = _stdin()
+    return descriptor is not None and os.isatty(descriptor)
+
+
+def _stdin() -> int | None:
+    try:
+        descriptor = sys.stdin.fileno()
+        return descriptor if os.isatty(descriptor) or _is_pipe(descriptor) else None
+    except (AttributeError, OSError, ValueError):
+        return None
+
+
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+class Dialogue:
+    """Asks for consent on stderr and stdin. It never blocks, since a thread left reading stdin
+    would swallow whatever is typed next."""
+
+    def __init__(self, prompt: ConsentPrompt, tell: Callable[[str], None]) -> None:
+        self._prompt = prompt
+        self._tell = tell
+        self._descriptor = _stdin()
+        self._typed = b""
+        if prompt.url:
+            self._invite()
+        else:
+            tell(f"{prompt.keyring_problem}\nKeep the grant in memory, for this run only? [y/N]")
+
+    def _invite(self) -> None:
+        prompt = self._prompt
+        name = prompt.provider + (f" ({prompt.account})" if prompt.account else "")
+        scopes = f" with the scopes {', '.join(prompt.scopes)}" if prompt.scopes else ""
+        lines = [f"To connect {name}{scopes}, open:", str(prompt.url)]
+        if self._descriptor is not None:
+            lines += ["If the browser is on another machine, paste here the address it ends on."]
+        self._tell("\n".join(lines))
+
+    def poll(self) -> bool:
+        """Act on what has been typed, and say whether the prompt is over."""
+        prompt = self._prompt
+        line = None if prompt.is_answered else self._line()
+        if line is not None and prompt.url is None:
+            if line.lower() in ("y", "yes"):
+                prompt.accept_memory_only()
+                self._invite()
+            else:
+                prompt.cancel()
+        elif line:
+            try:
+                prompt.paste(line)
+            except UsageError as error:
+                self._tell(f"Not accepted: {error}")
+        return prompt.is_over
+
+    def _line(self) -> str | None:
+        # A byte at a time, to leave the next line for whoever reads after us.
+        while self._descriptor is not None and has_input(self._descriptor):
+            byte = os.read(self._descriptor, 1)
+            self._typed += byte
+            if not byte:
+                self._descriptor = None
+            if byte in (b"", b"\n") or len(self._typed) > 65_536:
+                line, self._typed = self._typed, b""
+                return line.decode(errors="replace").strip()
+        return None

@@ -13,8 +13,14 @@ import msgspec
 from msgspec.structs import replace
 
 from anyruntime import proxies
-from anyruntime.auth.providers import Issuer, OAuthError, Provider, is_protected
-from anyruntime.auth.tokens import REQUEST_SECONDS, Client
+from anyruntime.auth.providers import (
+    REQUEST_SECONDS,
+    Issuer,
+    OAuthClient,
+    OAuthError,
+    Provider,
+    is_protected,
+)
 from anyruntime.hosts import is_loopback, is_within
 
 T = TypeVar("T")
@@ -53,7 +59,7 @@ class _Registered(msgspec.Struct):
     token_endpoint_auth_method: str | None = None
 
 
-class Found(NamedTuple):
+class Discovered(NamedTuple):
     """What a server and its issuer say of themselves."""
 
     issuer: Issuer
@@ -61,7 +67,7 @@ class Found(NamedTuple):
     authority: _Authority
 
 
-def discover(url: str) -> Found:
+def discover(url: str) -> Discovered:
     challenge = _challenge(url)
     named = _parameter(challenge, "resource_metadata")
     origin, path = _split(url)
@@ -85,7 +91,7 @@ def discover(url: str) -> Found:
     scopes = _parameter(challenge, "scope").split() or about.scopes_supported or []
     if scopes and "offline_access" in (authority.scopes_supported or ()):
         scopes = [*scopes, "offline_access"]
-    return Found(issuer, scopes, authority)
+    return Discovered(issuer, scopes, authority)
 
 
 def _authority(issuer: str, url: str) -> _Authority:
@@ -108,13 +114,16 @@ def _authority(issuer: str, url: str) -> _Authority:
 
 
 def client_for(
-    provider: Provider, found: Found, given: Client | None, earlier: Iterable[Client | None]
-) -> Client:
+    provider: Provider,
+    found: Discovered,
+    given: OAuthClient | None,
+    earlier: Iterable[OAuthClient | None],
+) -> OAuthClient:
     """The client that the user names, or one that this issuer knows already, or a new one."""
     known = [c for c in earlier if c and c.issuer and c.issuer.id == found.issuer.id]
     if given:
         secret = given.secret or next((c.secret for c in known if c.id == given.id), None)
-        return Client(given.id, secret, found.issuer)
+        return OAuthClient(given.id, secret, found.issuer)
     for client in known:
         assert client.issuer is not None
         uri = client.issuer.redirect_uri
@@ -124,7 +133,7 @@ def client_for(
     return _register(provider, found)
 
 
-def _register(provider: Provider, found: Found) -> Client:
+def _register(provider: Provider, found: Discovered) -> OAuthClient:
     authority, issuer = found.authority, found.issuer
     fix = f"Register one there, and run `anyconsole auth connect {provider.name} --client-id ID`."
     if not authority.registration_endpoint:
@@ -147,7 +156,7 @@ def _register(provider: Provider, found: Found) -> Client:
         raise OAuthError("not_configured", f"{issuer.id} refused to register us ({said}). {fix}")
     client_auth = _METHODS.get(answer.token_endpoint_auth_method or method, issuer.client_auth)
     issuer = replace(issuer, redirect_uri=uri, client_auth=client_auth)
-    return Client(answer.client_id, answer.client_secret, issuer)
+    return OAuthClient(answer.client_id, answer.client_secret, issuer)
 
 
 def _with_free_port(uri: str) -> str | None:

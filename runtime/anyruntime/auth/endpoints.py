@@ -13,9 +13,8 @@ import msgspec
 from authlib.oauth2 import ClientAuth, OAuth2Client, OAuth2Error
 
 from anyruntime import proxies
-from anyruntime.auth.providers import OAuthError, Provider
+from anyruntime.auth.providers import REQUEST_SECONDS, Grant, OAuthClient, OAuthError, Provider
 from anyruntime.auth.scrub import Scrubber
-from anyruntime.auth.tokens import REQUEST_SECONDS, Client, Grant
 
 _REFRESH_MARGIN_SECONDS = 120
 _RESPONSE_BYTES = 1 << 20
@@ -78,7 +77,7 @@ def _fields(body: str, token_field: str | None) -> dict[str, str]:
     return fields | {"expires_at": "", "expires_in": lifetime[1] if lifetime else ""}
 
 
-def _oauth(provider: Provider, client: Client) -> OAuth2Client[Any, httpx.Response]:
+def _oauth(provider: Provider, client: OAuthClient) -> OAuth2Client[Any, httpx.Response]:
     method = _AUTH_METHODS[provider.client_auth if client.secret else "none"]
     return OAuth2Client(
         _Session(provider), client.id, client.secret, method, method, code_challenge_method="S256"

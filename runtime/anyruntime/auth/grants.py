@@ -12,8 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
-from anyruntime.auth.providers import OAuthError, Provider
-from anyruntime.auth.tokens import REQUEST_SECONDS, Client, Grant
+from anyruntime.auth.providers import REQUEST_SECONDS, Grant, OAuthClient, OAuthError, Provider
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable, Vault
 from anyruntime.places import Places
 from anyruntime.posix.locks import FileLock
@@ -51,9 +50,11 @@ class Grants:
             seen = self._seen[ref] = (revision, self._read(_GRANT + ref, Grant))
         return seen[1]
 
-    def remembered_client(self, provider: str) -> Client | None:
+    def remembered_client(self, provider: str) -> OAuthClient | None:
         return (
-            self._read(_CLIENT + provider, Client) if self._revision(_CLIENT + provider) else None
+            self._read(_CLIENT + provider, OAuthClient)
+            if self._revision(_CLIENT + provider)
+            else None
         )
 
     def add(
@@ -148,7 +149,7 @@ class Grants:
         except msgspec.DecodeError:
             return None
 
-    def _write(self, name: str, value: Grant | Client) -> None:
+    def _write(self, name: str, value: Grant | OAuthClient) -> None:
         self._vault.set(name, msgspec.json.encode(value).decode())
         with Store(self._places) as store:
             store.remember(name, secrets.token_hex(8))

@@ -1,6 +1,7 @@
-"""OAuth providers: those that ship, changed and added to by config.toml."""
+"""OAuth providers, as shipped and as config.toml changes them, and what they grant."""
 
 import re
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from anyruntime.auth import refs
-from anyruntime.config import Config
+from anyruntime.config import UserConfig
 from anyruntime.files import read_toml
 from anyruntime.hosts import is_loopback, origin_of
 from anyruntime.model.errors import UsageError
@@ -19,6 +20,10 @@ _OWN_PARAMETERS = frozenset(
     {"response_type", "client_id", "redirect_uri", "scope", "state"}
     | {"code_challenge", "code_challenge_method"}
 )
+REQUEST_SECONDS = 30.0
+
+# A provider may honour these and leave them out of its answer, or rename them.
+_UNREPORTED_SCOPES = frozenset({"openid", "email", "profile", "offline_access"})
 
 
 class OAuthError(UsageError):
@@ -88,11 +93,11 @@ def _shipped() -> dict[str, Any]:
     return read_toml(Path(__file__).with_suffix(".toml"))
 
 
-def provider_names(config: Config) -> list[str]:
+def provider_names(config: UserConfig) -> list[str]:
     return sorted({*_shipped(), *config.oauth, *_mcp_urls(config)})
 
 
-def credential_of(config: Config, server: str) -> str | None:
+def credential_of(config: UserConfig, server: str) -> str | None:
     """The ref that an MCP server signs in with: that of its table, or an account in its name."""
     settings = config.mcp.get(server)
     if settings and settings.url and not (settings.credential or _has_endpoints(config, server)):
@@ -100,7 +105,7 @@ def credential_of(config: Config, server: str) -> str | None:
     return settings.credential if settings else None
 
 
-def account_called(config: Config, name: str, account: str | None) -> tuple[str, str | None]:
+def account_called(config: UserConfig, name: str, account: str | None) -> tuple[str, str | None]:
     """`name` is a provider, or else an MCP server that signs in with an account of one."""
     ref = None if name in provider_names(config) else credential_of(config, name)
     if not (ref and refs.is_oauth(config, ref)):
@@ -108,11 +113,11 @@ def account_called(config: Config, name: str, account: str | None) -> tuple[str,
     return parse_ref(ref)[0], account or parse_ref(ref)[1]
 
 
-def _has_endpoints(config: Config, name: str) -> bool:
+def _has_endpoints(config: UserConfig, name: str) -> bool:
     return name in _shipped() or bool(name in config.oauth and config.oauth[name].authorize_url)
 
 
-def _mcp_urls(config: Config) -> dict[str, str]:
+def _mcp_urls(config: UserConfig) -> dict[str, str]:
     """By provider, the MCP server whose endpoints are to be discovered."""
     urls: dict[str, str] = {}
     for server, settings in config.mcp.items():
@@ -122,7 +127,7 @@ def _mcp_urls(config: Config) -> dict[str, str]:
     return {name: url for name, url in urls.items() if not _has_endpoints(config, name)}
 
 
-def find_provider(config: Config, name: str) -> Provider:
+def find_provider(config: UserConfig, name: str) -> Provider:
     if name not in (names := provider_names(config)):
         raise OAuthError(
             "not_configured",
@@ -178,3 +183,59 @@ def parse_ref(ref: str) -> tuple[str, str | None]:
 
 def connect_command(provider: str, account: str | None) -> str:
     return f"`anyconsole auth connect {provider}{f' --account {account}' if account else ''}`"
+
+
+class OAuthClient(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The OAuth client that the user registered with a provider."""
+
+    id: str
+    secret: str | None = None
+    issuer: Issuer | None = None
+
+    def __repr__(self) -> str:
+        return f"OAuthClient({self.id!r})"
+
+
+class Grant(msgspec.Struct, frozen=True, kw_only=True):
+    """One account's tokens, as the keyring holds them."""
+
+    client: OAuthClient
+    access_token: str = ""
+    refresh_token: str | None = None
+    scopes: list[str] = []
+    asked_scopes: list[str] = []
+    identity: str | None = None
+    """The email address in the ID token: for display, never for a decision."""
+    expires_at: float | None = None
+    refresh_at: float | None = None
+    is_rejected: bool = False
+    """A server answered the access token with 401."""
+
+    def __repr__(self) -> str:
+        return f"Grant(scopes={self.scopes})"
+
+    @property
+    def secrets(self) -> list[str]:
+        return list(filter(None, [self.access_token, self.refresh_token, self.client.secret]))
+
+    @property
+    def needs_refresh(self) -> bool:
+        return bool(self.refresh_token) and (self.is_rejected or _has_passed(self.refresh_at))
+
+    @property
+    def needs_consent(self) -> bool:
+        return not (self.refresh_token or self.is_live)
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.is_rejected or _has_passed(self.expires_at))
+
+    def covers(self, scopes: list[str], provider: Provider) -> bool:
+        included = provider.included_scopes
+        narrower = (scope for granted in self.scopes for scope in included.get(granted, ()))
+        unreported = _UNREPORTED_SCOPES.intersection(self.asked_scopes)
+        return set(scopes) <= {*self.scopes, *narrower, *unreported}
+
+
+def _has_passed(moment: float | None) -> bool:
+    return moment is not None and moment <= time.time()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from anyruntime.config import Config
+from anyruntime.config import UserConfig
 from anyruntime.model.errors import UsageError
 
 OAUTH_PREFIX = "connector.oauth."
@@ -18,6 +18,8 @@ class BuiltIn(NamedTuple):
     label: str
     hosts: list[str]
     variables: list[str]
+    sandbox_hosts: tuple[str, ...] = ()
+    """More hosts of the same service, for clients that only the sandbox can run."""
 
 
 BUILT_IN = {
@@ -25,7 +27,10 @@ BUILT_IN = {
     "llm.key.openai": BuiltIn("OpenAI API key", ["api.openai.com"], ["OPENAI_API_KEY"]),
     "llm.key.openrouter": BuiltIn("OpenRouter API key", ["openrouter.ai"], ["OPENROUTER_API_KEY"]),
     "connector.key.github": BuiltIn(
-        "GitHub token", ["api.github.com", "uploads.github.com"], ["GITHUB_TOKEN", "GH_TOKEN"]
+        "GitHub token",
+        ["api.github.com", "uploads.github.com"],
+        ["GITHUB_TOKEN", "GH_TOKEN"],
+        ("github.com", "raw.githubusercontent.com"),
     ),
     "connector.key.slack": BuiltIn("Slack token", ["slack.com"], ["SLACK_TOKEN"]),
 }
@@ -39,7 +44,7 @@ def check_ref(ref: str) -> str:
     return ref
 
 
-def is_oauth(config: Config, ref: str) -> bool:
+def is_oauth(config: UserConfig, ref: str) -> bool:
     return ref.startswith(OAUTH_PREFIX) and ref not in config.credentials
 
 
@@ -50,14 +55,14 @@ def lineage(ref: str) -> Iterator[str]:
         ref = ref.rpartition(".")[0]
 
 
-def variables_of(config: Config, ref: str) -> list[str]:
+def variables_of(config: UserConfig, ref: str) -> list[str]:
     """An account never inherits these: that would act as someone else."""
     if (binding := config.credentials.get(ref)) and binding.env:
         return [binding.env.strip("${}")]  # As a shell spells it, too.
     return BUILT_IN[ref].variables if ref in BUILT_IN else []
 
 
-def variable_set_for(config: Config, ref: str) -> str | None:
+def variable_set_for(config: UserConfig, ref: str) -> str | None:
     return next((name for name in variables_of(config, ref) if value_in(name)), None)
 
 
@@ -65,7 +70,7 @@ def value_in(variable: str | None) -> str | None:
     return os.environ.get(variable or "", "").strip() or None
 
 
-def secret_variables(config: Config) -> dict[str, str | None]:
+def secret_variables(config: UserConfig) -> dict[str, str | None]:
     """The environment variables that no program or command may read, each with its ref, if any."""
     hidden = [provider.client_secret_env for provider in config.oauth.values()]
     hidden += [name for built_in in BUILT_IN.values() for name in built_in.variables]
@@ -74,7 +79,7 @@ def secret_variables(config: Config) -> dict[str, str | None]:
     return {**dict.fromkeys(filter(None, hidden)), **bound}
 
 
-def bound_hosts(config: Config) -> dict[str, list[str]]:
+def bound_hosts(config: UserConfig) -> dict[str, list[str]]:
     """By ref, the hosts that config.toml gives it."""
     bound = {}
     for ref, binding in config.credentials.items():

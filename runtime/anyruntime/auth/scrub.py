@@ -1,26 +1,29 @@
 """Taking secrets out of whatever comes back from the world, and out of all that is stored."""
 
 import json
+import re
 import string
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from anyruntime.auth import refs
-from anyruntime.auth.stand_ins import NO_REF, TAG_DIGITS, Found, StandIn, tag_of
-from anyruntime.config import Config
+from anyruntime.auth.spellings import SPELLING_GROWTH, Finder, widened
+from anyruntime.auth.stand_ins import NO_REF, TAG_DIGITS, Found, StandIn, is_ordinary_text, tag_of
+from anyruntime.config import UserConfig
+from anyruntime.model.errors import EffectError
 from anyruntime.model.masks import MASK
 
-if TYPE_CHECKING:
-    from anyruntime.auth.spellings import Finder
-
-# Shorter than this, a value is found in ordinary text more often than it is echoed.
 _SHORTEST = 6
-# A variable may hold a placeholder such as "ollama", which is an ordinary word.
+# Until it is used, nothing shows that a variable's value is a key.
 _SHORTEST_UNUSED = 12
-_WINDOW = 1 << 18
+_WORD_REACH = 200
 _IN_A_SPELLING = string.ascii_letters + string.digits + string.punctuation
+
+HARMLESS_START = 3
+"""So many of a secret's first characters may pass, where holding them would stall ordinary text."""
+LOOKED_BACK = (HARMLESS_START + 1) * SPELLING_GROWTH
 
 T = TypeVar("T")
 Cover = Callable[[Found, bytes], bytes]
@@ -31,6 +34,21 @@ def masked(found: Found, spelling: bytes) -> bytes:
     return MASK.encode()
 
 
+def starred(found: Found, spelling: bytes) -> bytes:
+    """Mask a secret without changing the length of the data."""
+    return b"*" * len(spelling)
+
+
+def refused(found: Found, spelling: bytes) -> bytes:
+    """Fail at a secret, in binary data that any change would corrupt."""
+    raise EffectError(
+        "key_in_data",
+        "the data is binary and holds one of your keys. Hiding the key would corrupt it, so it "
+        "was not handed over. A command can write it straight to a file",
+        uncertain=True,
+    )
+
+
 class Scrubber:
     """The secrets that a run knows. One thread adds to it, and any thread may scrub."""
 
@@ -39,9 +57,12 @@ class Scrubber:
         self._own: dict[str, str] = {}
         self._tagged: dict[StandIn, tuple[bytes, str]] = {}
         self._finder: Finder | None = None
+        self._for_record: Scrubber | None = None
+        self.masked_after: set[bytes] = set()
+        """The word before each mask that was made, by which to know the mask in a file."""
 
     @classmethod
-    def for_config(cls, config: Config) -> "Scrubber":
+    def for_config(cls, config: UserConfig) -> "Scrubber":
         """Knows the keys in this process's environment."""
         scrubber = cls()
         for variable, ref in refs.secret_variables(config).items():
@@ -51,27 +72,44 @@ class Scrubber:
         return scrubber
 
     def __bool__(self) -> bool:
-        return bool(self._refs)
+        return self._finder is not None
 
     def add(self, secret: str, ref: str | None = None, *, is_own: bool = False) -> None:
-        """`is_own`: it is the key that `credential=` sends for `ref`, and not just one for it."""
-        if len(secret) < _SHORTEST:
-            return
+        """Learn a secret. One that reads as ordinary text can have a stand-in, but is not sought.
+
+        `is_own` says that it is the key which `credential=` sends for `ref`.
+        """
         if ref and is_own:
             self._own[ref] = secret
         is_new = secret not in self._refs
         # Its first ref stays, so that its stand-in does.
         if not self.has_ref(secret):
             self._refs[secret] = ref or NO_REF
-        if is_new:
-            from anyruntime.auth.spellings import Finder
+        if is_new and not is_ordinary_text(secret):
+            self._seek_anew()
+        if self._for_record is not None:
+            self._for_record.add(secret, ref, is_own=is_own)
 
-            self._finder = Finder(self._refs)
+    def forget(self, secret: str) -> None:
+        self._refs.pop(secret, None)
+        self._seek_anew()
+
+    def _seek_anew(self) -> None:
+        self._finder = Finder(each for each in self._refs if not is_ordinary_text(each))
+
+    @property
+    def for_record(self) -> "Scrubber":
+        """Knows all that this one does, and may be told of secrets that the program itself has."""
+        if self._for_record is None:
+            self._for_record = self.including(())
+            self._for_record.masked_after = set()
+        return self._for_record
 
     def including(self, secrets: Iterable[str]) -> "Scrubber":
         wider = Scrubber()
         wider._refs, wider._finder = dict(self._refs), self._finder
         wider._own, wider._tagged = self._own, self._tagged
+        wider.masked_after = self.masked_after
         for secret in secrets:
             wider.add(secret)
         return wider
@@ -92,6 +130,11 @@ class Scrubber:
                 digits += 1
         return str(stand_in).encode()
 
+    def stand_in_for(self, secret: str, ref: str | None) -> str:
+        """Learn a secret, and give the stand-in for its plain spelling."""
+        self.add(secret, ref)
+        return self.stand_in(Found(0, 0, secret), secret.encode(errors="surrogateescape")).decode()
+
     def behind(self, stand_in: StandIn) -> str | None:
         """The secret that `stand_in` names, if this run has met it."""
         if not stand_in.tag:
@@ -105,7 +148,10 @@ class Scrubber:
         return None
 
     def data(self, data: bytes, cover: Cover = masked) -> bytes:
-        return b"".join(self.stream([data], cover))
+        return self._covered(data, self.find(data), cover)
+
+    def find(self, data: bytes) -> list[Found]:
+        return self._finder.find(data) if self._finder else []
 
     def text(self, text: str, cover: Cover = masked) -> str:
         if not self or len(text) < _SHORTEST:
@@ -122,17 +168,23 @@ class Scrubber:
         return data[: len(data) - self.begun(data)].decode(errors="surrogatepass")
 
     def begun(self, data: bytes) -> int:
-        """How many bytes at the end of `data` are the start of a secret, short of its whole."""
-        secrets = [secret.encode(errors="surrogateescape") for secret in list(self._refs)]
-        if data.endswith(tuple(secrets)):
-            return 0
-        starts = (secret[:size] for secret in secrets for size in range(len(secret)))
-        return max(map(len, filter(data.endswith, starts)), default=0)
+        """Count the bytes at the end of `data` that may be the start of a secret."""
+        return len(data) - self.settled(data)[1]
+
+    def settled(self, data: bytes) -> tuple[list[Found], int]:
+        """Give the secrets in data that is still arriving, and how much of it is beyond doubt."""
+        if self._finder is None:
+            return [], len(data)
+        hits, end = self._finder.find(data), self._finder.start_of_unfinished(data)
+        if last := next((found for found in hits if found.start < end < found.end), None):
+            # Spellings that overlap count as one, and a chain of them has no greatest length.
+            end = last.start if last.end - last.start <= self._finder.reach else last.end
+        return [found for found in hits if found.end <= end], end
 
     def across(self, before: bytes, after: bytes) -> tuple[int, int]:
         """How many bytes on each side of a cut belong to a secret that it runs through."""
         cut = len(before)
-        for found in self._finder.find(before + after) if self._finder and before else ():
+        for found in self.find(before + after) if before else ():
             if found.start < cut < found.end:
                 return cut - found.start, found.end - cut
         return 0, 0
@@ -157,19 +209,37 @@ class Scrubber:
         return json.dumps(self.value(json.loads(text)), ensure_ascii=False, separators=(",", ":"))
 
     def stream(self, pieces: Iterable[bytes], cover: Cover = masked) -> Iterator[bytes]:
-        if self._finder is None:
-            yield from pieces
-            return
-        finder, waiting = self._finder, bytearray()
-        window = max(_WINDOW, finder.reach)
+        """Scrub bytes as they arrive. Only an end that may begin a secret waits for more."""
+        given = waiting = b""
         for piece in pieces:
-            waiting += piece
-            # A secret may straddle the window's end, so the search looks past it.
-            while len(waiting) > window + finder.reach:
-                covered, used = _covered(finder, waiting[: window + finder.reach], window, cover)
-                del waiting[:used]
+            # What was given is searched again, since the first digits of base64 do not wait.
+            data = given + waiting + piece
+            hits, end = self.settled(data)
+            end = max(end, len(given))
+            if covered := self._covered(data[:end], hits, cover, len(given)):
                 yield covered
-        yield _covered(finder, waiting, len(waiting), cover)[0]
+            given, waiting = data[max(0, end - LOOKED_BACK) : end], data[end:]
+        if waiting:
+            yield self._covered(given + waiting, self.find(given + waiting), cover, len(given))
+
+    def _covered(self, data: bytes, hits: list[Found], cover: Cover, at: int = 0) -> bytes:
+        """Give `data` from `at` on, with each of the `hits` covered."""
+        parts = []
+        for found in (each for each in hits if each.end > at):
+            spelling = data[max(at, found.start) : found.end]
+            covered = (
+                widened(cover(found, spelling[::2])) if found.is_wide else cover(found, spelling)
+            )
+            parts += [data[at : found.start], covered]
+            at = found.end
+            if covered.startswith(b"*"):
+                self.masked_after.add(word_before(data, found.start))
+        return b"".join([*parts, data[at:]])
+
+
+def word_before(data: bytes, at: int) -> bytes:
+    line = re.split(rb"[\r\n\0]", data[max(0, at - _WORD_REACH) : at])[-1]
+    return b"".join(re.findall(rb"\w+", line)[-1:])
 
 
 def _gather(value: Any, strings: list[str]) -> None:
@@ -177,8 +247,9 @@ def _gather(value: Any, strings: list[str]) -> None:
         strings.append(value)
     elif isinstance(value, msgspec.Struct):
         _gather(msgspec.structs.astuple(value), strings)
-    elif isinstance(value, dict | list | tuple):
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+    elif isinstance(value, (dict, list, tuple)):
+        # Most of a record's fields are empty, and every call pays for each one that is looked at.
+        for item in filter(None, (*value, *value.values()) if isinstance(value, dict) else value):
             _gather(item, strings)
 
 
@@ -194,13 +265,3 @@ def _mapped(value: Any, change: Callable[[str], str]) -> Any:
         case list() | tuple():
             return getattr(value, "_make", type(value))(_mapped(item, change) for item in value)
     return value
-
-
-def _covered(finder: "Finder", ahead: bytearray, end: int, cover: Cover) -> tuple[bytes, int]:
-    """`ahead` up to `end`, or to the end of a secret that starts before it; and how far that is."""
-    data, parts, at = bytes(ahead), [], 0
-    for found in finder.find(data):
-        if found.start < end:
-            parts += [data[at : found.start], cover(found, data[found.start : found.end])]
-            at = found.end
-    return b"".join([*parts, data[at:end]]), max(at, end)

@@ -83,28 +83,28 @@ class Vault:
         self._service = APP if is_usual else f"{APP} {places.data}"
 
     def get(self, name: str) -> str | None:
-        return self._with_entry(name, _Entry.read)
+        return self._with_entry(name, _KeyringEntry.read)
 
     def set(self, name: str, value: str) -> None:
         self._with_entry(name, lambda entry: entry.write(value))
 
     def delete(self, name: str) -> bool:
-        return self._with_entry(name, _Entry.delete)
+        return self._with_entry(name, _KeyringEntry.delete)
 
-    def _with_entry(self, name: str, work: "Callable[[_Entry], T]") -> T:
+    def _with_entry(self, name: str, work: "Callable[[_KeyringEntry], T]") -> T:
         def locked(backend: "KeyringBackend") -> T:
             lock = FileLock(self._lock_path)
             if not lock.acquire(TIMEOUT_SECONDS):
                 raise KeyringUnusable(HUNG)
             try:
-                return work(_Entry(backend, self._service, name))
+                return work(_KeyringEntry(backend, self._service, name))
             finally:
                 lock.release()
 
         return _with_backend(locked, None)
 
 
-class _Entry:
+class _KeyringEntry:
     """A long value lives in one of two sets of chunks, and one last write switches between them."""
 
     def __init__(self, backend: "KeyringBackend", service: str, name: str) -> None:

@@ -6,23 +6,22 @@ from typing import Any
 
 from msgspec import UNSET
 
-from anyruntime.broker.performer import Performer
-from anyruntime.broker.pipeline import CUT, Step
-from anyruntime.broker.stop import Background
+from anyruntime.broker.call_runner import CallRunner
+from anyruntime.broker.pipeline import CUT, Next
 from anyruntime.call import Call
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, Halt
-from anyruntime.model.options import Options
 from anyruntime.model.record import BatchPlace
 from anyruntime.posix.system import release_freed_memory
+from anyruntime.stop import Background
 
 
 class Batch:
     """Calls that were asked for together, of one effect or of several."""
 
-    def __init__(self, performer: Performer, calls: list[Call[Any]], id: str) -> None:
-        self._performer = performer
-        self._pipeline = performer.pipeline
+    def __init__(self, runner: CallRunner, calls: list[Call[Any]], id: str) -> None:
+        self._runner = runner
+        self._pipeline = runner.pipeline
         self._calls = calls
         self._id = id
         for index, call in enumerate(calls):
@@ -30,7 +29,7 @@ class Batch:
         self._is_surveyed = False
         self._sound: dict[str, Call[Any]] = {}
         self._begun: dict[Call[Any], Background | None] = {}
-        """Reads that began before their turn, with the handler of each that needed it."""
+        """Reads that began before their turn, each with its thread if it was sent."""
         self._begun_up_to = 0
 
     def perform(self) -> list[Call[Any]]:
@@ -58,11 +57,11 @@ class Batch:
 
     def _take_turn(self, call: Call[Any]) -> Call[Any]:
         if call not in self._begun:
-            return self._performer.perform(call)
+            return self._runner.perform(call)
         running = self._begun[call]
         self._pipeline.finish(call, call.flaw or (running.result() if running else UNSET))
         del self._begun[call]
-        return self._performer.follow(call)
+        return self._runner.follow(call)
 
     def _survey(self, first: int) -> None:
         """Check the items that are left, once, and place their holds as one list."""
@@ -84,26 +83,26 @@ class Batch:
             if call.position in self._sound:
                 if not self._can_begin_early(call):
                     return
-                step, work = self._pipeline.begin(call), partial(self._performer.execute, call)
-                if step is Step.HELD:
+                step, work = self._runner.begin(call), partial(self._runner.execute, call)
+                if step is Next.HELD:
                     return
-                is_ready = step is Step.READY
+                is_ready = step is Next.READY
                 self._begun[call] = Background(self._pipeline.stop, work) if is_ready else None
             self._begun_up_to = index + 1
 
     def _can_begin_early(self, call: Call[Any]) -> bool:
-        has_budget = self._pipeline.parts.get(Options).max_cost is not None
+        has_budget = self._pipeline.context.environment.options.max_cost is not None
         return (
             call.effect.concurrent
             and not call.facts.mutates
-            and not (has_budget and call.facts.capability == "llm.chat")
+            and not (has_budget and call.facts.is_model_call)
             and self._pipeline.gate.would_pass(call)
         )
 
     def _set_aside(self) -> None:
         """Whatever was sent goes on the record, and a resume does not send it again."""
         for call, running in self._begun.items():
-            if call.effect.leaves_process and (running or call.meta.dur_ms is not None):
+            if not call.facts.housekeeping and (running or call.meta.dur_ms is not None):
                 try:
                     result = running.result() if running else UNSET
                 except Halt:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from anyruntime.model.differences import differences
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.masks import MASK
+from anyruntime.model.plans import STEPS_NOT_SENT
 from anyruntime.model.record import Record
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store.chunks import brief
@@ -13,7 +14,7 @@ from anyruntime.store.journal import Journal
 from anyruntime.store.records import Records
 
 _DIFFERENCES_SHOWN = 20
-_NOUNS = {"effect": "the effect", "begin": "the start of span", "end": "the end of span"}
+_NOUNS = {"effect": "the call", "begin": "the start of span", "end": "the end of span"}
 
 
 class Source(NamedTuple):
@@ -73,10 +74,10 @@ class Cursor:
                 self._seek()
 
     def _skips(self, record: Record) -> bool:
-        if record.name == "module.resolve":
+        if record.is_source:
             return self.reloads_sources
         # A new build must strand no run, and anyrt records a batch besides its items.
-        return record.name in ("kernel.boot", "batch") and not record.error
+        return (record.is_boot or record.name == "batch") and not record.error
 
     @property
     def is_serving(self) -> bool:
@@ -101,7 +102,7 @@ class Cursor:
                 self._journal.append_copy(self.source.whole(served), now_ms)
             record.seq = self._journal.seq if self.goes_live else record.seq
             record.meta.mocked = True
-        elif self._then and not (self._then.reloads_sources and name == "module.resolve"):
+        elif self._then and not (self._then.reloads_sources and record.is_source):
             self._taken += 1
         self._advance()
         if not self.is_serving:
@@ -138,7 +139,9 @@ class Cursor:
         closing = self.source.last()
         if self.goes_live or self.cut_short or closing is None:
             return
-        if closing.ok != (error is None):
+        # An apply can fail for the steps that it left unsent, though its program finished.
+        finished = closing.ok or bool(closing.error and closing.error.type == STEPS_NOT_SENT)
+        if finished != (error is None):
             expected = "the program to finish" if error else "the program to fail"
             raise _diverged(closing.seq, f"{expected}, but it {ending}")
 

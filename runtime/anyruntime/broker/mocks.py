@@ -6,15 +6,17 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from anyruntime.call import Call
 from anyruntime.model.errors import EffectError, UsageError
-from anyruntime.model.record import Failure
+from anyruntime.model.facts import MODEL_CALL
+from anyruntime.model.record import Failure, MockTally, Record
 from anyruntime.model.values import Object, key_of, loads
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 from anyruntime.store.runs import find_run
 
 
-class _Failure(msgspec.Struct):
+class _MockedError(msgspec.Struct):
     """An inline record's error, as a program writes it."""
 
     type: str
@@ -27,7 +29,7 @@ class _Inline(msgspec.Struct, forbid_unknown_fields=True):
     effect: str
     input: Any = msgspec.UNSET
     output: Any = msgspec.UNSET
-    error: _Failure | None = None
+    error: _MockedError | None = None
     repeat: bool | int = False
 
     def __post_init__(self) -> None:
@@ -69,6 +71,11 @@ class Mock:
     """The answers that one mock has left."""
 
     def __init__(self, store: Store, written: Any) -> None:
+        self._blobs = store.blobs
+        self._keys_of: dict[str, list[str]] = defaultdict(list)
+        """By effect, the keys of its recorded calls, until `_alike` has them."""
+        self._alike: dict[str, list[str]] = defaultdict(list)
+        """The same keys, by the key of their input without its noise."""
         self._inline: dict[str, deque[tuple[int, _Inline]]] = defaultdict(deque)
         self._recorded: dict[str, deque[tuple[str, Records, int]]] = defaultdict(deque)
         try:
@@ -81,6 +88,7 @@ class Mock:
         filters = {"only": self._spec.only, "except": self._spec.excepted}
         self.filtered = {name: 0 for name, globs in filters.items() if globs}
         """For each filter that is set, how many calls it admitted, or removed."""
+        self._unserved = set(range(len(self._spec.records)))
         for index, record in enumerate(self._spec.records):
             is_wildcard = record.input is msgspec.UNSET
             key = record.effect if is_wildcard else key_of(record.effect, record.input)
@@ -88,6 +96,7 @@ class Mock:
         for run in sources:
             records = Records(store, run.no)
             for row in records.effects():
+                self._keys_of[row.name].append(row.key or "")
                 self._recorded[row.key or ""].append((run.id, records, row.seq))
 
     def covers(self, names: list[str]) -> bool:
@@ -101,8 +110,13 @@ class Mock:
         elif _named_by(self._spec.only, names):
             self.filtered["only"] += 1
 
-    def answer(self, name: str, key: str) -> Mocked:
-        found = self._take_inline(key) or self._take_recorded(key) or self._take_inline(name)
+    def tally(self) -> MockTally:
+        return {**self.filtered, **({"records": sorted(self._unserved)} if self._unserved else {})}
+
+    def answer(self, call: Call[Any]) -> Mocked:
+        name, key = call.effect.name, call.key
+        found = self._take_inline(key) or self._take_recorded(key)
+        found = found or self._take_alike(call) or self._take_inline(name)
         if found or self._spec.unmatched == "live":
             return found or UNMATCHED
         message = f"the mock has no {name} with this input left; set unmatched to live to send it"
@@ -116,6 +130,7 @@ class Mock:
         if not (queue := self._inline.get(key)):
             return None
         index, record = queue[0]
+        self._unserved.discard(index)
         if record.repeat is not True:
             record.repeat -= 1
             if record.repeat <= 0:
@@ -123,6 +138,23 @@ class Mock:
         if record.error:
             return Mocked({"inline": index}, error=Failure(record.error.type, record.error.message))
         return Mocked({"inline": index}, record.output)
+
+    def _take_alike(self, call: Call[Any]) -> Mocked | None:
+        """Take a record that differs from the call only by what is random in each try."""
+        if (wanted := self._key_without_noise(call, call.input)) is None:
+            return None
+        for key in dict.fromkeys(self._keys_of.pop(call.effect.name, ())):
+            if queue := self._recorded[key]:
+                _, records, seq = queue[0]
+                row = records.row(seq)
+                recorded = loads(records.input_json(row) or "null") if row else None
+                if alike := self._key_without_noise(call, recorded):
+                    self._alike[alike].append(key)
+        return next(filter(None, map(self._take_recorded, self._alike[wanted])), None)
+
+    def _key_without_noise(self, call: Call[Any], input: Any) -> str | None:
+        plain = call.effect.without_noise(input, self._blobs) if isinstance(input, dict) else input
+        return None if plain is input else key_of(call.effect.name, plain)
 
     def _take_recorded(self, key: str) -> Mocked | None:
         if not (queue := self._recorded.get(key)):
@@ -135,10 +167,44 @@ class Mock:
         )
 
 
+class ModelAnswers:
+    """A dry run's answers from models, for the run that applies its plan.
+
+    A model words things anew each time, and what is sent must be the text that was reviewed.
+    """
+
+    def __init__(self, store: Store, run_id: str) -> None:
+        self._run_id, self._records = run_id, Records(store, find_run(store, run_id).no)
+        self._unread: dict[str, list[Record]] = defaultdict(list)
+        """By effect. Only the effect can say which of its calls are equal."""
+        self._by_signature: dict[str, deque[Record]] = defaultdict(deque)
+        self._effects: set[str] = set()
+        for record in self._records.effects():
+            is_answer = not (record.is_write or record.is_error or record.meta.mocked)
+            if is_answer and record.meta.capability == MODEL_CALL:
+                self._unread[record.name].append(record)
+                self._effects.add(record.name)
+
+    def take(self, call: Call[Any]) -> Mocked | None:
+        effect, records, blobs = call.effect, self._records, self._records.store.blobs
+        if effect.name not in self._effects:
+            return None
+        for record in self._unread.pop(effect.name, ()):
+            request = loads(records.input_json(record) or "null")
+            self._by_signature[effect.signature(request, blobs)].append(record)
+        if not (equal := self._by_signature.get(effect.signature(call.input, blobs))):
+            return None
+        record = equal.popleft()
+        output = loads(records.output_json(record) or "null")
+        return Mocked({"from": self._run_id, "seq": record.seq}, output)
+
+
 class Mocks:
     """The run's mock and those of its open spans. The innermost has the first word."""
 
-    def __init__(self, store: Store, for_run: Object | None) -> None:
+    def __init__(self, store: Store, for_run: Object | None, plan: str | None = None) -> None:
+        """`plan` is the dry run that this run applies."""
+        self._model_answers = ModelAnswers(store, plan) if plan else None
         self._store = store
         self._span_names: list[str] = []
         self.active: list[tuple[int, Mock]] = [(0, Mock(store, for_run))] if for_run else []
@@ -157,14 +223,16 @@ class Mocks:
             self.enter(span, {})
         self.answer_span(span, key)
 
-    def answer(self, name: str, key: str) -> Mocked | None:
+    def answer(self, call: Call[Any]) -> Mocked | None:
         """A miss that would go live falls to the mock around it: no span undoes `--mock`."""
-        answer = None
+        if not (self.active or self._model_answers):
+            return None
+        answer, name = None, call.effect.name
         self.count(name)
         for mock in self._covering(name):
-            if (answer := mock.answer(name, key)) is not UNMATCHED:
-                break
-        return answer
+            if (answer := mock.answer(call)) is not UNMATCHED:
+                return answer
+        return (self._model_answers and self._model_answers.take(call)) or answer
 
     def answer_span(self, span: str, key: str) -> Mocked | None:
         for mock in self._covering(span):
@@ -177,11 +245,11 @@ class Mocks:
         for _, mock in self.active:
             mock.count([name, *self._span_names])
 
-    def leave(self) -> dict[str, int] | None:
-        """Returns the tally of the span's own mock, if that has a filter."""
+    def leave(self) -> MockTally | None:
+        """Returns the tally of the span's own mock, if there is anything to tell."""
         is_its_own = self.active and self.active[-1][0] == len(self._span_names)
         self._span_names.pop()
-        return (self.active.pop()[1].filtered or None) if is_its_own else None
+        return (self.active.pop()[1].tally() or None) if is_its_own else None
 
     def _covering(self, name: str) -> list[Mock]:
         """Innermost first."""

@@ -8,8 +8,10 @@ from anyruntime.broker.pipeline import Pipeline
 from anyruntime.call import checked
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
-from anyruntime.model.record import UNCLOSED_SPAN, Failure, Meta, Record, SpanAnswer
+from anyruntime.model.record import UNCLOSED_SPAN, Failure, Meta, MockTally, Record, SpanAnswer
+from anyruntime.model.runs import prompt_in
 from anyruntime.model.values import Object, dumps, key_of, loads
+from anyruntime.store import runs
 
 
 class _Begin(msgspec.Struct):
@@ -88,6 +90,12 @@ class Spans:
         record = Record(kind="begin", name=span.name, key=key, meta=meta)
         record.span, record.input_json = f"s{self._begun + 1}", dumps(span.input)
         self._journal.append(record)
+        if not self._open_names and (prompt := prompt_in(span.name, span.input)):
+            runs.name_after(
+                self._journal.store,
+                self._journal.run_no,
+                self._pipeline.scrubber.for_record.text(prompt),
+            )
         return record
 
     def end(self, payload: Any) -> object:
@@ -107,7 +115,7 @@ class Spans:
             self._close(False, None, Failure(UNCLOSED_SPAN, "the run ended first"))
 
     def _close(
-        self, ok: bool, output: Any, error: Failure | None, filtered: dict[str, int] | None = None
+        self, ok: bool, output: Any, error: Failure | None, filtered: MockTally | None = None
     ) -> Meta:
         begin, now = self._journal.open_spans[-1], self._pipeline.elapsed_ms()
         inside = self._journal.totals.since(begin.totals)

@@ -1,13 +1,40 @@
-"""GraphQL endpoints that no catalog file describes."""
+"""GraphQL: whether a request only reads, and endpoints that no catalog file describes."""
 
 import re
 from urllib.parse import urlsplit
 
-from anyruntime.catalogs.operations import runs_a_query
 from anyruntime.catalogs.schema import CatalogSpec, CommandSpec
 from anyruntime.catalogs.wire import WireRequest
 
+MAX_TOKENS = 50_000
+MAX_CHARACTERS = 1 << 20
+
 _OPENING = re.compile(r"(?:[\s,\ufeff]|#[^\n]*\n)*+(?:\{\s*[\w.#]|(?:query|mutation|fragment)\b)")
+
+
+def runs_a_query(document: object, operation_name: object) -> bool:
+    """True only when the one operation that the server will execute is a query."""
+    from graphql import GraphQLError, parse
+    from graphql.language import FragmentDefinitionNode, OperationDefinitionNode, OperationType
+
+    if not isinstance(document, str) or len(document) > MAX_CHARACTERS:
+        return False
+    # Parsers disagree on whether a lone CR ends a comment, and so on what follows it.
+    if "\r" in document.replace("\r\n", ""):
+        return False
+    try:
+        definitions = parse(document, no_location=True, max_tokens=MAX_TOKENS).definitions
+    except (GraphQLError, RecursionError):
+        return False
+    chosen = []
+    for definition in definitions:
+        if isinstance(definition, OperationDefinitionNode):
+            name = definition.name and definition.name.value
+            if operation_name is None or operation_name == name:
+                chosen.append(definition.operation)
+        elif not isinstance(definition, FragmentDefinitionNode):
+            return False
+    return chosen == [OperationType.QUERY]
 
 
 def endpoint_spec(tool: str, url: str) -> CatalogSpec:

@@ -21,7 +21,11 @@ def changed_flags(undo: UndoSpec) -> dict[str, str]:
 def uncovered_flags(leaf: Leaf, flags: Mapping[str, Flag]) -> list[str]:
     """Those of a call that change something which its command's inverse does not put back."""
     undo = leaf.spec.undo
-    covered = {*changed_flags(undo), *undo.ignore, *undo.flags.values()} if undo else set()
+    covered = (
+        {*changed_flags(undo), *undo.restores, *undo.ignore, *undo.flags.values()}
+        if undo
+        else set()
+    )
     sent = (name for name, it in leaf.fields.items() if flags[name].set and it.place != "path")
     return [name for name in sent if name not in covered]
 
@@ -63,13 +67,13 @@ def _undo_faults(leaf: Leaf, undo: UndoSpec, leaves: Leaves) -> Iterator[str]:
 
 
 def _field_faults(leaf: Leaf, undo: UndoSpec) -> Iterator[str]:
-    for name in (*changed_flags(undo), *undo.ignore):
+    for name in (*changed_flags(undo), *undo.restores, *undo.ignore):
         if name not in leaf.fields:
             yield f'undo names "{name}", which is not one of its flags'
     for path in (*undo.adds.values(), *undo.removes.values()):
         if not _LIST.fullmatch(path):
             yield f'undo: "{path}" must name a list, as "labels[]" and "labels[].name" do'
-    for path in (*undo.sets.values(), *undo.same, *undo.same.values()):
+    for path in (*undo.sets.values(), *undo.restores.values(), *undo.same, *undo.same.values()):
         if not PATH.fullmatch(path):
             yield f'undo: "{path}" must name one field, as "state" and "message.id" do'
     is_from_response = any(source.startswith(RESPONSE) for source in undo.flags.values())
@@ -93,7 +97,7 @@ def _flag_faults(leaf: Leaf, undo: UndoSpec, by: Leaf, look: Leaf) -> Iterator[s
                 yield f'undo: "{source}" needs one adds or removes, and is for undo.by alone'
         elif not source.startswith(RESPONSE) and source not in leaf.fields:
             yield f'undo: "{source}" is neither one of its flags, response.PATH nor item.PATH'
-    for name in changed:
+    for name in (*changed, *undo.restores):
         if (reverse := flag_that_reverses(undo, name)) not in by.fields:
             yield f'"{undo.by}" has no flag "{reverse}"; give it "{name}" in undo.flags'
     for other in (by, look):

@@ -5,21 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from anyruntime.catalogs.catalog import Catalog
-from anyruntime.catalogs.failures import GRAPHQL, FailureSpec
-from anyruntime.catalogs.flags import FlagReader, unset
-from anyruntime.catalogs.invocation import Invocation
-from anyruntime.catalogs.leaf import Leaf
-from anyruntime.catalogs.media import body_of
-from anyruntime.catalogs.operations import runs_a_query
-from anyruntime.catalogs.overlaps import overlapping
+from anyruntime.catalogs.endpoints import runs_a_query
+from anyruntime.catalogs.flags import FlagReader, body_of, unset
+from anyruntime.catalogs.leaf import Invocation, Leaf, overlapping, wording
 from anyruntime.catalogs.routes import Base, Segments, climbs, folded, readings
+from anyruntime.catalogs.schema import GRAPHQL, FailureSpec
 from anyruntime.catalogs.wire import WireRequest, has_key
-from anyruntime.catalogs.wording import wording
 
 _READ_METHODS = ("GET", "HEAD")
 
 
-class Hit(NamedTuple):
+class RouteMatch(NamedTuple):
     """A command whose route a request fits, with the values in its path."""
 
     catalog: Catalog
@@ -109,7 +105,7 @@ def _batch(catalog: Catalog, call: WireRequest) -> Invocation:
 
 def _hits(
     catalog: Catalog, call: WireRequest, base: Base, rest: Segments, plain: bool
-) -> list[Hit]:
+) -> list[RouteMatch]:
     methods = {*call.methods, *(["GET"] if "HEAD" in call.methods else [])}
     if base.upload and "PUT" in methods:
         methods.add("POST")  # A resumable upload continues by PUT.
@@ -127,7 +123,7 @@ def _hits(
                     and (route.method in methods or call.method in (*_READ_METHODS, "POST"))
                     and (is_root or call.path.endswith("/") == route.template.endswith("/"))
                 )
-                found.append((route, same_case, Hit(catalog, leaf, values, exact)))
+                found.append((route, same_case, RouteMatch(catalog, leaf, values, exact)))
     # As on the server, /drafts/send is not /drafts/{id}.
     return [
         hit
@@ -140,9 +136,9 @@ def _hits(
 
 
 def _combine(
-    hits: list[Hit], call: WireRequest, prefer: Leaf | None, writes_unless_listed: bool
+    hits: list[RouteMatch], call: WireRequest, prefer: Leaf | None, writes_unless_listed: bool
 ) -> Invocation:
-    distinct: dict[object, Hit] = {}
+    distinct: dict[object, RouteMatch] = {}
     for hit in sorted(hits, key=lambda hit: not hit.exact):
         distinct.setdefault((hit.leaf, *hit.values.items()), hit)
     hits = sorted(
@@ -165,7 +161,7 @@ def _combine(
     )
 
 
-def _invocation(hit: Hit, call: WireRequest, certain: bool) -> Invocation:
+def _invocation(hit: RouteMatch, call: WireRequest, certain: bool) -> Invocation:
     leaf = hit.leaf
     reader = FlagReader(leaf, call, hit.values, rpc=hit.catalog.spec.rpc)
     parsed = certain and reader.complete

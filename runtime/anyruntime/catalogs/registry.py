@@ -10,15 +10,13 @@ from msgspec.structs import replace
 
 from anyruntime.catalogs.catalog import Catalog, build_catalog
 from anyruntime.catalogs.endpoints import endpoint_spec
-from anyruntime.catalogs.failures import GRAPHQL, FailureSpec
-from anyruntime.catalogs.invocation import Invocation
-from anyruntime.catalogs.leaf import Leaf
+from anyruntime.catalogs.leaf import Invocation, Leaf
 from anyruntime.catalogs.matching import failures_at, match_call
-from anyruntime.catalogs.recipes import Reader
+from anyruntime.catalogs.recipes import RecipeReader
 from anyruntime.catalogs.routes import Base
-from anyruntime.catalogs.schema import read_spec
+from anyruntime.catalogs.schema import GRAPHQL, FailureSpec, read_spec
 from anyruntime.catalogs.wire import WireRequest
-from anyruntime.config import Config, ToolSettings
+from anyruntime.config import ToolSettings, UserConfig
 from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.places import Places
 
@@ -54,7 +52,7 @@ def _endpoint(places: Places, tool: str, settings: ToolSettings, *, is_taken: bo
     return build_catalog(endpoint_spec(tool, url), places.config_file, settings)
 
 
-def _any_catalog(config: Config) -> Catalog | None:
+def _any_catalog(config: UserConfig) -> Catalog | None:
     """The any server has no public address, so its catalog is in use only once one is set."""
     url = (config.any.base_url or "").rstrip("/").removesuffix("/v1") + "/v1"
     try:
@@ -74,7 +72,7 @@ class Catalogs:
         self._serving = lru_cache(maxsize=64)(self._find_serving)
 
     @classmethod
-    def load(cls, places: Places, config: Config) -> Self:
+    def load(cls, places: Places, config: UserConfig) -> Self:
         try:
             paths = catalog_files(places)
         except OSError as error:
@@ -91,9 +89,9 @@ class Catalogs:
                 found[tool] = _endpoint(places, tool, settings, is_taken=tool in found)
         if "any" not in found and (server := _any_catalog(config)):
             found["any"] = server
-        for tool in config.tools.keys() - found.keys():
+        if unknown := config.tools.keys() - found.keys():
             raise UsageError(
-                f"{places.config_file}: [tools.{tool}] names no catalog; "
+                f"{places.config_file}: [tools.{min(unknown)}] names no catalog; "
                 f"there are {', '.join(sorted(found))}"
             )
         return cls(found.values())
@@ -167,7 +165,9 @@ class Catalogs:
         if tool not in self._trees:
             self._trees[tool] = build_tree(catalog)
         tree = self._trees[tool]
-        return resolve_argv(self._by_id.values(), catalog, tree, argv, account, Reader(answer_to))
+        return resolve_argv(
+            self._by_id.values(), catalog, tree, argv, account, RecipeReader(answer_to)
+        )
 
     def match(
         self,

@@ -13,16 +13,13 @@ import httpx
 from anyruntime.catalogs import sending
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import unset
-from anyruntime.catalogs.invocation import Invocation
-from anyruntime.catalogs.leaf import Field, Leaf
+from anyruntime.catalogs.leaf import Field, Invocation, Leaf, wording
 from anyruntime.catalogs.matching import match_call
-from anyruntime.catalogs.recipe_book import recipe_named
-from anyruntime.catalogs.recipes import Reader, Unread, Values
+from anyruntime.catalogs.recipes import RecipeReader, Unread, Values, recipe_named
 from anyruntime.catalogs.routes import METHODS, climbs
 from anyruntime.catalogs.schema import CredentialSpec
 from anyruntime.catalogs.tree import parse_argv
 from anyruntime.catalogs.wire import WireRequest
-from anyruntime.catalogs.wording import wording
 from anyruntime.model.facts import Flag
 
 
@@ -32,7 +29,7 @@ def resolve_argv(
     tree: click.Command,
     argv: list[str],
     account: str | None,
-    read: Reader,
+    read: RecipeReader,
 ) -> Invocation:
     parse = parse_argv(tree, argv)
     leaf = catalog.leaves.get(parse.words)
@@ -91,7 +88,7 @@ def _by_recipe(
     leaf: Leaf,
     values: Values,
     outline: Invocation,
-    read: Reader,
+    read: RecipeReader,
 ) -> Invocation:
     """`outline` is the call as argv alone has it."""
     recipe = recipe_named(leaf.spec.recipe or "")

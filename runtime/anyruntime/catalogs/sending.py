@@ -112,7 +112,7 @@ def _json(leaf: Leaf, values: Values) -> Object:
             _put(body, field.key, value)
     letter = {field.name: value for field, value in _given(leaf, "mail", values)}
     if leaf.mail_key and letter:
-        from anyruntime.catalogs.compose import compose_mail
+        from anyruntime.catalogs.mail import compose_mail
 
         _put(body, leaf.mail_key, compose_mail(letter))
     whole = leaf.whole("body")

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 from anyruntime.catalogs.catalog import Catalog
 from anyruntime.catalogs.flags import from_text
 from anyruntime.catalogs.leaf import Field, Leaf
-from anyruntime.catalogs.recipe_book import recipe_named
+from anyruntime.catalogs.recipes import recipe_named
 from anyruntime.catalogs.sending import BlobWord
 
 Words = tuple[str, ...]
@@ -39,7 +39,7 @@ class _Typed(click.ParamType):  # type: ignore[type-arg]
     def __init__(self, field: Field) -> None:
         self.field = field
         self.name = "text" if field.type == "string" else field.type
-        self.name += "|text" * field.or_text
+        self.name += "|text" if field.or_text else ""
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str | None:
         return f"[{'|'.join(map(str, self.field.choices))}]" if self.field.choices else None
@@ -80,8 +80,6 @@ class _Group(_Node, click.Group):
 
 
 class _Leaf(_Node):
-    """A runnable command."""
-
     flag_names: dict[str, str]
     clearable: list[Field]
     required: list[str]
@@ -169,7 +167,7 @@ def _parameter(leaf: Leaf, field: Field, identifier: str) -> click.Parameter:
         or (leaf.spec.kind == "graphql" and field.name == "query")
     )
     required = required and field.name != leaf.spec.argument
-    notes = [field.help, "Repeatable." * field.repeat]
+    notes = [field.help, "Repeatable." if field.repeat else ""]
     if field.clearable and field.name in leaf.spec.required:
         notes.append("[required]")
     if field.default not in (None, ""):

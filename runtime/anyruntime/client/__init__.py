@@ -8,11 +8,11 @@ Each subject is a module, imported when it is first used, so that a command load
 """
 
 import sqlite3
-from functools import cached_property
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
-from anyruntime.client.subject import Connection
+from anyruntime.client.subject import LazyStore, Subject
 from anyruntime.model.record import Via
 from anyruntime.places import Places
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from anyruntime.client.accounts import OAuthAccounts
     from anyruntime.client.agent_config import AgentConfig
     from anyruntime.client.catalogs import ServiceCatalogs
-    from anyruntime.client.history import History
+    from anyruntime.client.clues import CardClues
+    from anyruntime.client.history import RunArchive
     from anyruntime.client.holds import Holds
     from anyruntime.client.machine import Machine
     from anyruntime.client.mcp import McpServers
@@ -40,12 +41,51 @@ StoreUnavailable = sqlite3.OperationalError
 """The store is locked, full or read-only. Nothing was changed, and trying again may work."""
 
 
+S = TypeVar("S", bound=Subject)
+
+
+class _OnFirstUse(Generic[S]):
+    """An attribute that imports the module of its own name, and makes its subject, when read."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, client: "Client", owner: type) -> S:
+        if client is None:  # As help() and mocks read it.
+            return self
+        kind: type[S] = getattr(import_module(f"{__name__}.{self._name}"), self._subject)
+        subject = vars(client)[self._name] = kind(client._connection)
+        return subject
+
+
 class Client:
     """The door to one home. It belongs to one thread: another makes `Client(client.places)`."""
 
+    runs: "_OnFirstUse[Runs]" = _OnFirstUse("Runs")
+    starts: "_OnFirstUse[Starts]" = _OnFirstUse("Starts")
+    holds: "_OnFirstUse[Holds]" = _OnFirstUse("Holds")
+    clues: "_OnFirstUse[CardClues]" = _OnFirstUse("CardClues")
+    plans: "_OnFirstUse[Plans]" = _OnFirstUse("Plans")
+    traces: "_OnFirstUse[Traces]" = _OnFirstUse("Traces")
+    history: "_OnFirstUse[RunArchive]" = _OnFirstUse("RunArchive")
+    policy: "_OnFirstUse[PolicyFile]" = _OnFirstUse("PolicyFile")
+    catalogs: "_OnFirstUse[ServiceCatalogs]" = _OnFirstUse("ServiceCatalogs")
+    secrets: "_OnFirstUse[Secrets]" = _OnFirstUse("Secrets")
+    accounts: "_OnFirstUse[OAuthAccounts]" = _OnFirstUse("OAuthAccounts")
+    mcp: "_OnFirstUse[McpServers]" = _OnFirstUse("McpServers")
+    models: "_OnFirstUse[Models]" = _OnFirstUse("Models")
+    agent_config: "_OnFirstUse[AgentConfig]" = _OnFirstUse("AgentConfig")
+    settings: "_OnFirstUse[Settings]" = _OnFirstUse("Settings")
+    machine: "_OnFirstUse[Machine]" = _OnFirstUse("Machine")
+    wrap: "_OnFirstUse[WrappedAgents]" = _OnFirstUse("WrappedAgents")
+    writes: "_OnFirstUse[Writes]" = _OnFirstUse("Writes")
+
     def __init__(self, home: Places | str | Path | None = None, via: Via = "api") -> None:
         self.places = home if isinstance(home, Places) else Places.find(home)
-        self._connection = Connection(self.places, via)
+        self._connection = LazyStore(self.places, via)
 
     def decide_via(self, via: Via) -> None:
         """What the record is to say of where this client's decisions were made."""
@@ -59,108 +99,6 @@ class Client:
         """Differs from the last one if anyone has written to the store since. Cheap to poll."""
         store = self._connection.store
         return store.data_version(), store.connection.total_changes
-
-    @cached_property
-    def runs(self) -> "Runs":
-        from anyruntime.client.runs import Runs
-
-        return Runs(self._connection)
-
-    @cached_property
-    def starts(self) -> "Starts":
-        from anyruntime.client.starts import Starts
-
-        return Starts(self._connection)
-
-    @cached_property
-    def holds(self) -> "Holds":
-        from anyruntime.client.holds import Holds
-
-        return Holds(self._connection)
-
-    @cached_property
-    def plans(self) -> "Plans":
-        from anyruntime.client.plans import Plans
-
-        return Plans(self._connection)
-
-    @cached_property
-    def traces(self) -> "Traces":
-        from anyruntime.client.traces import Traces
-
-        return Traces(self._connection)
-
-    @cached_property
-    def history(self) -> "History":
-        from anyruntime.client.history import History
-
-        return History(self._connection)
-
-    @cached_property
-    def policy(self) -> "PolicyFile":
-        from anyruntime.client.policy import PolicyFile
-
-        return PolicyFile(self._connection)
-
-    @cached_property
-    def catalogs(self) -> "ServiceCatalogs":
-        from anyruntime.client.catalogs import ServiceCatalogs
-
-        return ServiceCatalogs(self._connection)
-
-    @cached_property
-    def secrets(self) -> "Secrets":
-        from anyruntime.client.secrets import Secrets
-
-        return Secrets(self._connection)
-
-    @cached_property
-    def accounts(self) -> "OAuthAccounts":
-        from anyruntime.client.accounts import OAuthAccounts
-
-        return OAuthAccounts(self._connection)
-
-    @cached_property
-    def mcp(self) -> "McpServers":
-        from anyruntime.client.mcp import McpServers
-
-        return McpServers(self._connection)
-
-    @cached_property
-    def models(self) -> "Models":
-        from anyruntime.client.models import Models
-
-        return Models(self._connection)
-
-    @cached_property
-    def agent_config(self) -> "AgentConfig":
-        from anyruntime.client.agent_config import AgentConfig
-
-        return AgentConfig(self._connection)
-
-    @cached_property
-    def settings(self) -> "Settings":
-        from anyruntime.client.settings import Settings
-
-        return Settings(self._connection)
-
-    @cached_property
-    def machine(self) -> "Machine":
-        from anyruntime.client.machine import Machine
-
-        return Machine(self._connection)
-
-    @cached_property
-    def wrap(self) -> "WrappedAgents":
-        from anyruntime.client.wrap import WrappedAgents
-
-        return WrappedAgents(self._connection)
-
-    @cached_property
-    def writes(self) -> "Writes":
-        from anyruntime.client.writes import Writes
-
-        return Writes(self._connection)
 
     def close(self) -> None:
         self._connection.close()

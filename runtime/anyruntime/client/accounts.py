@@ -55,7 +55,7 @@ class OAuthAccounts(Subject):
 
     def finish_in_terminal(self, prompt: "ConsentPrompt", tell: Callable[[str], None]) -> Account:
         """Say where to go, and wait for the browser or for an address pasted on stdin."""
-        from anyruntime.auth.terminal import Dialogue
+        from anyruntime.auth.consent import Dialogue
 
         dialogue = Dialogue(prompt, tell)
         while not dialogue.poll():

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from anyruntime.effects.http.usage import at, documents_in
+from anyruntime.effects.http.replies import at, documents_in
 from anyruntime.model.values import Object, loads
 
 _ITEM_DONE = "response.output_item.done"
 
 
-class Message(NamedTuple):
+class Utterance(NamedTuple):
     """One thing said in a model call."""
 
     role: str
@@ -24,10 +24,10 @@ class Message(NamedTuple):
 class Conversation(NamedTuple):
     """A model call's messages, by how new they are."""
 
-    reply: list[Message]
-    new: list[Message]
+    reply: list[Utterance]
+    new: list[Utterance]
     """What was sent after the last message of the assistant."""
-    earlier: list[Message]
+    earlier: list[Utterance]
 
 
 def conversation(record: Object) -> Conversation | None:
@@ -48,9 +48,9 @@ def conversation(record: Object) -> Conversation | None:
     return Conversation(_reply(record), _messages(turns[first_new:]), _messages(earlier))
 
 
-def _reply(record: Object) -> list[Message]:
+def _reply(record: Object) -> list[Utterance]:
     if error := at(record, "error"):
-        return [Message("error", f"{_text(at(error, 'type'))}: {_text(at(error, 'message'))}")]
+        return [Utterance("error", f"{_text(at(error, 'type'))}: {_text(at(error, 'message'))}")]
     body = at(record, "output", "body")
     documents = documents_in(body)
     turns = [_anthropic_turn(documents), _openai_turn(documents)]
@@ -58,9 +58,9 @@ def _reply(record: Object) -> list[Message]:
     messages = _messages([{**turn, "role": "assistant"} for turn in turns])
     errors = (each.get("error") or at(each, "response", "error") for each in documents)
     for error in filter(None, errors):
-        messages.append(Message("error", _text(at(error, "message") or error)))
+        messages.append(Utterance("error", _text(at(error, "message") or error)))
     if not (messages or documents) and body:
-        messages.append(Message("error", _text(body)))
+        messages.append(Utterance("error", _text(body)))
     return messages
 
 
@@ -126,20 +126,20 @@ def _extend(whole: Object, delta: Any, *fields: str) -> None:
             whole[field] = _text(whole.get(field)) + piece
 
 
-def _messages(turns: list[Any]) -> list[Message]:
+def _messages(turns: list[Any]) -> list[Utterance]:
     return [message for turn in turns for message in _turn(turn) if message.text.strip()]
 
 
-def _turn(turn: Any) -> Iterator[Message]:
+def _turn(turn: Any) -> Iterator[Utterance]:
     role = _text(at(turn, "role")) or "unknown"
-    yield Message("thinking", _text(at(turn, "reasoning_content") or at(turn, "reasoning")))
+    yield Utterance("thinking", _text(at(turn, "reasoning_content") or at(turn, "reasoning")))
     yield from _content(role, at(turn, "content"))
-    yield Message(role, _text(at(turn, "refusal")))
+    yield Utterance(role, _text(at(turn, "refusal")))
     for call in _listed(at(turn, "tool_calls")):
         yield _call(at(call, "function", "name"), at(call, "function", "arguments"))
 
 
-def _content(role: str, content: Any) -> Iterator[Message]:
+def _content(role: str, content: Any) -> Iterator[Utterance]:
     for block in content if isinstance(content, list) else [content]:
         match at(block, "type"):
             case "tool_result":
@@ -147,24 +147,24 @@ def _content(role: str, content: Any) -> Iterator[Message]:
             case "tool_use":
                 yield _call(at(block, "name"), at(block, "partial_json") or at(block, "input"))
             case "thinking":
-                yield Message("thinking", _text(at(block, "thinking")))
+                yield Utterance("thinking", _text(at(block, "thinking")))
             case "refusal":
-                yield Message(role, _text(at(block, "refusal")))
+                yield Utterance(role, _text(at(block, "refusal")))
             case "text" | "input_text" | "output_text":
-                yield Message(role, _text(at(block, "text")))
+                yield Utterance(role, _text(at(block, "text")))
             case str(kind):
-                yield Message(role, f"[{kind.removesuffix('_url')}]")
+                yield Utterance(role, f"[{kind.removesuffix('_url')}]")
             case _:
-                yield Message(role, _text(block))
+                yield Utterance(role, _text(block))
 
 
-def _call(name: Any, arguments: Any) -> Message:
+def _call(name: Any, arguments: Any) -> Utterance:
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = loads(arguments)
     if isinstance(code := at(arguments, "code"), str) and len(arguments) == 1:
-        return Message("assistant", code, code=True)
-    return Message("assistant", f"{_text(name)}({_text(arguments)})", code=True)
+        return Utterance("assistant", code, code=True)
+    return Utterance("assistant", f"{_text(name)}({_text(arguments)})", code=True)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -27,7 +27,7 @@ class ExportFailed(Exception):
     """The collector could not be reached, or refused the run."""
 
 
-class History(Subject):
+class RunArchive(Subject):
     """Search, queries, export and import. Each loads its machinery only when it is called."""
 
     def search(

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from anyruntime.client import bodies
 from anyruntime.client.subject import Subject
-from anyruntime.gate.twins import with_twins
+from anyruntime.gate.duplicates import with_duplicates
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import Facts
+from anyruntime.model.facts import Facts, ShellCommand
 from anyruntime.model.holds import Decision, Hold
-from anyruntime.model.values import Object, parse
+from anyruntime.model.values import Object, dumps, parse
 from anyruntime.posix.system import login_name
 from anyruntime.store import holds, runs
 
@@ -31,7 +32,7 @@ class Approve:
 
 
 @dataclass(frozen=True)
-class Deny:
+class Refuse:
     """Refuse the call. The program is told `reason`."""
 
     reason: str | None = None
@@ -42,7 +43,7 @@ class MarkDone:
     """Record that a write whose outcome is unknown did happen, and send nothing."""
 
 
-Answer = Approve | Deny | MarkDone
+Answer = Approve | Refuse | MarkDone
 
 
 class Holds(Subject):
@@ -61,7 +62,7 @@ class Holds(Subject):
 
     def afresh(self, hold: Hold) -> Hold:
         """With what other runs have done about the same write by now."""
-        return with_twins(self._store, hold)
+        return with_duplicates(self._store, hold)
 
     def pending_runs(self) -> dict[str, str]:
         """The run of each pending hold, by hold id: cheap enough to poll."""
@@ -103,22 +104,37 @@ class Holds(Subject):
             return None
         return Edit(payload, check_edit(self._store, hold, payload))
 
-    def propose_pattern(self, hold: Hold) -> str:
-        """A narrow rule that would allow this call, as TOML for a person to edit."""
-        from anyruntime.gate import patterns
+    def check_command(self, hold: Hold, line: str) -> Edit | None:
+        """As `check_edit`, for the text of a held command."""
+        from anyruntime.client.edits import with_command
 
-        return patterns.to_text(patterns.propose(hold.question.facts))
+        question = hold.question
+        assert isinstance(question.facts.subject, ShellCommand)
+        edited = with_command(question.input, question.facts.subject.line, line)
+        return self.check_edit(hold, dumps(edited))
+
+    def check_body(self, hold: Hold, shown: Object, text: str) -> Edit | None:
+        """As `check_edit`, for the body of a held request. `shown` has any earlier edit."""
+        return self.check_edit(hold, dumps(bodies.with_body(shown, hold.question.input, text)))
+
+    def pattern_choices(self, hold: Hold) -> dict[str, str]:
+        """By label, rules that would allow this call, as TOML for a person to edit."""
+        from anyruntime.client.edits import pattern_choices
+        from anyruntime.gate.patterns import all_to_text
+
+        return {label: all_to_text(rules) for label, rules in pattern_choices(self._store, hold)}
+
+    def propose_pattern(self, hold: Hold) -> str:
+        """The first of `pattern_choices`, which is a narrow one."""
+        return next(iter(self.pattern_choices(hold).values()))
 
     def allow_pattern(self, hold: Hold, text: str, *, save: bool = False) -> None:
-        """Approve `hold`, and let the rule in `text` stand for the rest of its run, or for good."""
+        """Approve `hold`, and let the rules in `text` stand for its run, or for good."""
         from anyruntime.client.edits import allow_pattern
-        from anyruntime.gate import patterns
+        from anyruntime.gate.patterns import all_from_text
 
-        store = self._store
-        rule = patterns.from_text(text, "policy.toml" if save else "this run")
-        options = runs.options_of(store, runs.get_run(store, hold.run))
-        save_in = self._places.for_run(options) if options and save else None
-        allow_pattern(store, hold, self._signed(Decision("approve")), rule, save_in)
+        rules = all_from_text(text, "policy.toml" if save else "this run")
+        allow_pattern(self._store, hold, self._signed(Decision("approve")), rules, save=save)
 
 
 def _decision(hold: Hold, answer: Answer) -> Decision:
@@ -127,7 +143,7 @@ def _decision(hold: Hold, answer: Answer) -> Decision:
             return Decision("approve", edited=payload, edited_binding=facts.binding)
         case Approve():
             return Decision("approve")
-        case Deny(reason):
+        case Refuse(reason):
             return Decision("deny", reason or None)
         case MarkDone() if hold.question.reason == "outcome_unknown":
             return Decision("done")

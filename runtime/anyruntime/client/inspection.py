@@ -1,15 +1,17 @@
 """What a call is and what the gate would do with it, with nothing sent or executed."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from anyruntime.call import Call
-from anyruntime.client.unparsed import why_unparsed
 from anyruntime.config import load_config
 from anyruntime.effects import find_effect
 from anyruntime.effects.rule_checks import check_rules
@@ -109,7 +111,7 @@ def inspect_effect(
         rule=rule.label if rule else None,
         why_unparsed=why,
         usage=usage,
-        hint=facts.preview.get("hint"),
+        hint=facts.hint or None,
     )
 
 
@@ -130,3 +132,43 @@ def _describe(environment: Environment, name: str, payload: Object) -> Facts:
         return Call(find_effect(name), payload, "").describe(environment)
     except EffectError as error:
         raise UsageError(error.message) from error
+
+
+_MOST_TRIED = 50
+_IN_GENERAL = {
+    "sh": "the programs in it are not all that it does",
+    "mcp": "the tool has changed since it was pinned, or a name in the call is ambiguous",
+    "tool": "the request that it makes could be read in more than one way",
+}
+
+
+def why_unparsed(name: str, payload: Object, describe: Callable[[Object], Facts]) -> str:
+    """For a request, it names the part without which the rest is understood."""
+    if (family := name.partition(".")[0]) in _IN_GENERAL:
+        return _IN_GENERAL[family]
+    for part, without in _lesser_requests(payload):
+        with suppress(UsageError):
+            if (facts := describe(without)).parsed:
+                return f"no flag of {facts.action} accounts for {part}"
+    return (
+        "a server could take it for another request, as with `..`, `//`, odd case or a batch; "
+        "or several of its parts are not in the catalog"
+    )
+
+
+def _lesser_requests(payload: Object) -> Iterator[tuple[str, Object]]:
+    url = urlsplit(str(payload.get("url")))
+    pairs = url.query.split("&") if url.query else []
+    for pair in pairs[:_MOST_TRIED]:
+        rest = url._replace(query="&".join(each for each in pairs if each != pair))
+        yield f"`{pair.partition('=')[0]}` in the query", {**payload, "url": rest.geturl()}
+    fields: Any = None
+    with suppress(ValueError, RecursionError):
+        fields = json.loads(payload.get("body") or "")
+    for field in list(fields)[:_MOST_TRIED] if isinstance(fields, dict) else ():
+        others = json.dumps({key: value for key, value in fields.items() if key != field})
+        yield f"`{field}` in the body", {**payload, "body": others}
+    if pairs:
+        yield "all of the query", {**payload, "url": url._replace(query="").geturl()}
+    if payload.get("body"):
+        yield "all of the body", {"url": payload["url"]}

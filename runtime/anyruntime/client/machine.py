@@ -6,7 +6,7 @@ from collections.abc import Callable
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
 from anyruntime.model.notifications import Notification
-from anyruntime.store import health
+from anyruntime.store.database import check_health
 
 
 class Machine(Subject):
@@ -14,7 +14,8 @@ class Machine(Subject):
 
     def check_interpreter(self, progress: Callable[[str], None]) -> None:
         """Build it if need be, and see that it starts."""
-        from anyruntime.drivers.program.cage import Cage, ensure_interpreter
+        from anyruntime.drivers.program.cage import Cage
+        from anyruntime.drivers.program.cage.interpreter import ensure_interpreter
 
         interpreter = ensure_interpreter(self._places.cache, progress)
         cage = Cage(interpreter, seed="00", clock=0.0, fuel=10**10, memory_mib=256)
@@ -31,7 +32,7 @@ class Machine(Subject):
 
     def check_store(self) -> int:
         """See that it is whole and can be written, and count its runs."""
-        return health.check(self._places)
+        return check_health(self._places)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._places.data).free
@@ -50,7 +51,7 @@ class Machine(Subject):
         return str(problem) if (problem := keyring_problem()) else None
 
     def browser(self) -> str | None:
-        from anyruntime.auth.browser import browser_name
+        from anyruntime.auth.consent import browser_name
 
         return browser_name()
 
@@ -67,14 +68,24 @@ class Machine(Subject):
 
     def check_notifiers(self, *, sends: bool) -> tuple[int, list[str]]:
         """How many channels `[notify]` has, and what is wrong with them."""
-        from anyruntime import courier
+        from anyruntime import notifying
 
         settings = self._load_config().notify
-        faults = list(courier.faults_in(settings))
+        faults = list(notifying.faults_in(settings))
         if sends and not faults:
             test = Notification("done", "run_test", "doctor", None, None, "A test from doctor")
-            faults = courier.deliver(settings, test)
+            faults = notifying.deliver(settings, test)
         return bool(settings.command) + len(settings.urls), faults
+
+    def sandbox_problem(self) -> str | None:
+        """Why the sandbox does not work, and the fix. It is found by starting one."""
+        from anyruntime.drivers.sandbox.process import try_out
+
+        try:
+            try_out()
+        except UsageError as error:
+            return str(error)
+        return None
 
     def confinement_problem(self) -> str | None:
         from anyruntime.effects.sh.confinement import confinement_problem

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from anyruntime.client.subject import Subject
-from anyruntime.model.errors import EffectError
+from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.store.mcp_tools import KnownTools
 
 if TYPE_CHECKING:
+    from anyruntime.client.adopting import Adoption
     from anyruntime.client.starts import OwnRun
 
 
@@ -30,11 +31,30 @@ class McpServers(Subject):
         """A run for the client that writes to the first pipe and reads the second."""
         from anyruntime.client.starts import OwnRun
         from anyruntime.drivers import starts
-        from anyruntime.drivers.mcp.session import RelaySession
-        from anyruntime.effects.mcp.facts import RELAY_PREFIX
+        from anyruntime.drivers.mcp.relay import RelaySession
+        from anyruntime.effects.mcp.calls import RELAY_PREFIX
 
         start = starts.foreign(self._store, "mcp", RELAY_PREFIX + name, **settings)
         return OwnRun(RelaySession(self._places, start, front_end, command, pipes))
+
+    def adopt(self, file: Path, *, revert: bool = False) -> "Adoption":
+        """Put each server of a client's config behind the relay, or take it out again."""
+        from anyruntime.client import adopting
+
+        try:
+            return (adopting.revert if revert else adopting.adopt)(self._places, file)
+        except OSError as error:
+            raise UsageError(f"cannot change {file}: {error.strerror}") from error
+
+    def trust_marks(self, name: str) -> None:
+        """From now on, take the server's word for which of its tools only read."""
+        from anyruntime.client.adopting import set_in_config
+
+        self._load_config()
+        try:
+            set_in_config(self._places, ("mcp", name), {"trust_hints": True})
+        except OSError as error:
+            raise UsageError(f"cannot change config.toml: {error.strerror}") from error
 
     def problems(self) -> Iterator[str]:
         """What can be told without starting or reaching any server."""
@@ -49,7 +69,7 @@ class McpServers(Subject):
                     find_program(server.command[0], Path.cwd())
             except EffectError as error:
                 yield f"{name}: {error.message}"
-            for ref in filter(None, (*server.env.values(), server.credential)):
+            for ref in filter(None, (*server.key_refs, server.credential)):
                 if refs.is_oauth(config, ref):
                     if ref not in Grants(places).stored_refs():
                         yield f"{name} is not connected. Run `anyconsole auth connect {name}`."

@@ -6,8 +6,8 @@ import httpx
 
 from anyruntime.auth import keys, refs
 from anyruntime.client.subject import Subject
-from anyruntime.config import Config
-from anyruntime.effects.http.request import Payload, Request
+from anyruntime.config import UserConfig
+from anyruntime.effects.http.request import OutgoingRequest, Payload
 from anyruntime.effects.http.routes import classify
 from anyruntime.environment import Environment
 from anyruntime.hosts import is_loopback, origin_of
@@ -110,7 +110,7 @@ class Models(Subject):
 
 def _base(text: str) -> str:
     try:
-        url = Request("POST", Payload(text.strip())).url
+        url = OutgoingRequest("POST", Payload(text.strip())).url
     except EffectError as error:
         raise UsageError(f"--base-url is a {error.message}") from None
     if url.userinfo or url.query:
@@ -118,7 +118,7 @@ def _base(text: str) -> str:
     return str(url).rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
 
 
-def _is_known_provider(store: Store, config: Config, url: httpx.URL) -> bool:
+def _is_known_provider(store: Store, config: UserConfig, url: httpx.URL) -> bool:
     environment = Environment(store.places, config, Options(program="", workspace="."))
-    request = Request("POST", Payload(str(url.join("/v1/chat/completions"))))
+    request = OutgoingRequest("POST", Payload(str(url.join("/v1/chat/completions"))))
     return classify(environment, request).capability == "llm.chat"

@@ -23,7 +23,7 @@ def sent_request(record: Object) -> SentRequest | None:
     import httpx
 
     from anyruntime.call import checked
-    from anyruntime.effects.http.request import Payload, Request, mask
+    from anyruntime.effects.http.request import OutgoingRequest, Payload, mask
 
     name = str(record.get("effect"))
     if not re.fullmatch(r"http\.[a-z]+", name):
@@ -31,7 +31,7 @@ def sent_request(record: Object) -> SentRequest | None:
     sent = record["meta"].get("approval", {}).get("edited") or record["input"]
     # An imported trace was never masked by us.
     payload = checked(name, mask(sent) if isinstance(sent, dict) else sent, Payload)
-    request = Request(name.removeprefix("http.").upper(), payload)
+    request = OutgoingRequest(name.removeprefix("http.").upper(), payload)
     headers = httpx.Headers(request.headers)
     if credential := payload.credential:
         headers[credential.header] = credential.prefix + MASK

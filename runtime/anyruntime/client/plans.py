@@ -1,4 +1,4 @@
-"""Reading a dry run's plan, and applying it."""
+"""Reading a plan, which is a dry run's writes or a run's queue, and applying it."""
 
 import time
 from collections.abc import Iterable
@@ -6,19 +6,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from anyruntime.client.holds import Edit
 from anyruntime.client.subject import Subject
+from anyruntime.config import load_config
 from anyruntime.drivers import applying
 from anyruntime.drivers.starts import Start
-from anyruntime.gate.twins import with_twins
-from anyruntime.model.holds import Hold
-from anyruntime.model.plans import Plan, PlanApproval, Step
+from anyruntime.effects import find_effect
+from anyruntime.environment import Environment
+from anyruntime.gate import duplicates
+from anyruntime.model.errors import UsageError
+from anyruntime.model.plans import Plan, PlanApproval, QueueState, Step, StepEdit
 from anyruntime.model.runs import RunSummary
 from anyruntime.posix.system import login_name
 from anyruntime.store import plans, runs
 
 
 class Plans(Subject):
-    """A dry run is a plan. Applying it runs the program again, live, as a new run."""
+    """Applying a dry run runs its program again, live. Applying a queue sends its writes."""
 
     def exists(self, run: RunSummary) -> bool:
         store = self._store
@@ -26,18 +30,85 @@ class Plans(Subject):
 
     def of(self, run: RunSummary, skip: Iterable[int] = ()) -> Plan:
         """Raises UsageError if `run` has no plan, or `skip` names no step of it."""
-        store = self._store
+        plan = self._read(run, skip)
+        return plan._replace(steps=list(map(self._with_duplicates, plan.steps)))
+
+    def waiting(self, run: RunSummary) -> list[Step]:
+        """The steps of its queue that were neither sent nor left out."""
+        return [step for step in plans.steps(self._store, run.no) if step.state == "waiting"]
+
+    def count_sent(self, run: RunSummary) -> int:
+        """How many writes of its queue an apply has sent."""
+        return plans.count_sent(self._store, run.no) if run.unsent else 0
+
+    def _read(self, run: RunSummary, skip: Iterable[int]) -> Plan:
+        store, options = self._store, runs.options_of(self._store, run)
+        if options and options.plan and options.queued_by:
+            # So that `apply last` can be given again, when the last run is the earlier apply.
+            run = runs.get_run(store, options.plan.run)
         applying.require_plan(store, run)
         applying.check_steps(store, run, list(skip))
-        applies = (runs.run_called(store, each) for each in plans.applies(store, run.no))
-        steps = list(map(self._with_twins, plans.steps(store, run.no)))
-        return Plan(run, steps, list(filter(None, applies)))
+        options, every = runs.options_of(store, run), plans.steps(store, run.no)
+        steps = [step for step in every if step.state != "sent"]
+        is_queue = bool(options and options.queue)
+        return Plan(run, steps, applying.applies_of(store, run), is_queue, len(every) - len(steps))
 
-    def _with_twins(self, step: Step) -> Step:
-        as_held = Hold("", step.spent_by or "", "", 0, step.question)
-        return replace(step, twins=with_twins(self._store, as_held).twins)
+    def _with_duplicates(self, step: Step) -> Step:
+        store, question = self._store, step.shown
+        key = duplicates.key_of_question(store, find_effect(question.effect), question)
+        return replace(
+            step, duplicates=duplicates.in_words(store, key, step.spent_by or "", question)
+        )
+
+    def edit(self, run: RunSummary, step: Step, edit: Edit | None) -> Step:
+        """Keep an edit that `Holds.check_edit` accepted, or with None drop it. Nothing is sent."""
+        self._require_no_live_apply(run)
+        if edit and self._holds_secret(run, step, edit):
+            raise UsageError(
+                "the edit was not accepted: it has a secret in it, which is never stored. "
+                "Leave each *** in its place, or name a credential."
+            )
+        edited = replace(step, edit=edit and StepEdit(*edit))
+        plans.keep_edit(self._store, run.no, step.seq, edited.edit)
+        return self._with_duplicates(edited)
+
+    def leave_out(self, run: RunSummary, step: Step, *, is_out: bool) -> None:
+        """Keep a step out of every later apply, or take it back. Nothing is sent."""
+        self._require_no_live_apply(run)
+        kept: QueueState | None = "waiting" if step.state else None
+        plans.set_state(self._store, run.no, step.seq, "left out" if is_out else kept)
+
+    def _require_no_live_apply(self, run: RunSummary) -> None:
+        """An apply keeps to the list that it started with, whatever a review shows by then."""
+        for each in applying.applies_of(self._store, run):
+            if each.is_live:
+                raise UsageError(f"{each.id} is applying this list now. Stop it first.")
+
+    def _holds_secret(self, run: RunSummary, step: Step, edit: Edit) -> bool:
+        options = runs.options_of(self._store, run)
+        assert options is not None
+        places = self._places.for_run(options)
+        scrubber = Environment(places, load_config(places), options).scrubber
+        return (
+            scrubber.value(find_effect(step.question.effect).masked(edit.payload)) != edit.payload
+        )
 
     def apply(self, run: RunSummary, skip: Iterable[int] = (), **settings: Any) -> Start:
-        """Approve every step but those in `skip`. Nothing runs until the Start is claimed."""
-        approval = PlanApproval(run.id, sorted(set(skip)), login_name(), round(time.time(), 3))
-        return applying.apply(self._store, run, approval, **settings)
+        """Approve every step but those in `skip`, and those that a review left out."""
+        skip = list(skip)
+        plan = self._read(run, skip)
+        return self.apply_reviewed(plan, [*skip, *plan.left_out_before], **settings)
+
+    def apply_reviewed(self, plan: Plan, left_out: Iterable[int], **settings: Any) -> Start:
+        """Approve the steps as `plan` has them. Nothing runs until the Start is claimed."""
+        seqs = {step.seq for step in plan.steps}
+        approval = PlanApproval(
+            plan.run.id,
+            sorted(seqs.intersection(left_out)),
+            login_name(),
+            round(time.time(), 3),
+            {step.seq: step.edit for step in plan.steps if step.edit},
+            max(seqs, default=0) if plan.is_queue else None,
+        )
+        start = applying.send_queue if plan.is_queue else applying.apply
+        return start(self._store, plan.run, approval, **settings)

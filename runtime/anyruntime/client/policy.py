@@ -8,7 +8,7 @@ from anyruntime.client.inspection import offline_environment
 from anyruntime.client.subject import Subject
 from anyruntime.effects import rule_checks
 from anyruntime.gate import patterns
-from anyruntime.gate.policy import BUILT_IN, read_rules, user_rules
+from anyruntime.gate.policy import built_in_rule, read_rules, user_rules
 from anyruntime.gate.rules import Rule
 from anyruntime.model.holds import Hold
 from anyruntime.model.trials import Coverage, Trial
@@ -26,7 +26,10 @@ class PolicyFile(Subject):
 
     def rules(self) -> list[tuple[int | None, Rule]]:
         """The user's by number, then the built-in ones, which have none."""
-        built_in = ((None, rule) for rule in BUILT_IN.values())
+        from anyruntime.effects import all_effects
+
+        own = (it for it in all_effects().values() if it.mutates and it.housekeeping)
+        built_in = ((None, built_in_rule(name)) for name in sorted(it.name for it in own))
         return [*enumerate(user_rules(self._places), 1), *built_in]
 
     def check(self, file: Path | None = None) -> Checked:
@@ -42,8 +45,11 @@ class PolicyFile(Subject):
 
     def coverage(self, hold: Hold, pattern: str) -> Coverage:
         """The past calls that `pattern`, as TOML, would have allowed: writes, if `hold` is one."""
-        rule, is_write = patterns.from_text(pattern, "the pattern"), hold.question.facts.mutates
-        return trials.coverage(self._store, self._load_config(), rule, only_writes=is_write)
+        rules, is_write = (
+            patterns.all_from_text(pattern, "the pattern"),
+            hold.question.facts.mutates,
+        )
+        return trials.coverage(self._store, self._load_config(), rules, only_writes=is_write)
 
     def remove(self, number: int) -> Rule:
         return patterns.remove(self._places.policy_file, number)

@@ -4,8 +4,9 @@ from typing import Any
 
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
+from anyruntime.model.plans import WaitingQueue
 from anyruntime.model.runs import RESUMABLE, RunSummary
-from anyruntime.store import holds, intents, listing, mailbox, runs
+from anyruntime.store import holds, listing, plans, runs
 from anyruntime.store.database import Store
 
 SORTS = tuple(listing.SORTS)
@@ -59,6 +60,15 @@ class Runs(Subject):
         """By id, by a unique prefix, or `last`."""
         return runs.find_run(self._store, reference)
 
+    def find_original(self, reference: str) -> RunSummary:
+        """As `find`, but `last` passes over a replay that matched, to the run that it repeats."""
+        run = self.find(reference)
+        while reference == "last" and run.origin == "replay" and run.status != "diverged":
+            if not (parent := runs.run_called(self._store, run.parent or "")):
+                break
+            run = parent
+        return run
+
     def get(self, run_id: str) -> RunSummary:
         return runs.get_run(self._store, run_id)
 
@@ -77,6 +87,12 @@ class Runs(Subject):
     def cut_off_while_writing(self) -> list[RunSummary]:
         """The runs that will ask, once resumed, whether their last write happened."""
         return list(filter(self.can_resume, listing.cut_off_while_writing(self._store)))
+
+    def with_queues(self) -> list[WaitingQueue]:
+        """The runs with queued writes that were neither sent nor left out, oldest first."""
+        counts = plans.waiting(self._store)
+        found = (run for no in counts for run in runs.select_runs(self._store, "no = ?", no))
+        return [WaitingQueue(run, counts[run.no]) for run in found]
 
     def notice_crashes(self) -> None:
         runs.notice_crashes(self._store)
@@ -98,22 +114,24 @@ class Runs(Subject):
 
     def send(self, run: RunSummary, text: str) -> None:
         _require_unfinished(run)
-        if not (run.is_live and run.is_program) and (why := self._why_not_resumable(run)):
+        reads_now = run.awaits_message or (run.is_live and run.abilities.can_resume)
+        if not reads_now and (why := self._why_not_resumable(run)):
             raise UsageError(f"{run.id} would never read that: {why}.")
-        mailbox.post(self._store, run.no, {"kind": "inject", "text": text})
+        runs.post_mail(self._store, run.no, {"kind": "inject", "text": text})
 
-    def stop(self, run: RunSummary, *, hard: bool) -> None:
-        """A soft stop is mail, which the program may heed. A hard one ends the run at once."""
+    def stop(self, run: RunSummary, *, hard: bool, gently: bool = False) -> None:
+        """A soft stop is mail, which the program may heed. A hard one ends the run at once,
+        or `gently`, once the request that it is sending has its answer."""
         _require_unfinished(run)
         store = self._store
         with store.transaction():
-            if not hard and run.is_program:
-                mailbox.post(store, run.no, {"kind": "break", "hard": False})
+            if not hard and run.abilities.can_resume:
+                runs.post_mail(store, run.no, {"kind": "break", "hard": False})
             elif self.get(run.id).is_live:
-                runs.request_stop(store, run.no)
+                runs.request_stop(store, run.no, gently=gently)
             else:
                 holds.close_all(store, run.id)
-                intents.forget_edits(store, run.no)
+                holds.forget_edits(store, run.no)
                 runs.set_status(store, run.no, "interrupted", "Interrupted")
 
     def prunable(self, *, older_than: float | None, keep: int | None) -> list[RunSummary]:
@@ -124,14 +142,16 @@ class Runs(Subject):
 
     def prune(self, chosen: list[RunSummary]) -> tuple[list[RunSummary], int]:
         """The runs that were deleted, and the bytes that this freed."""
+        from anyruntime.drivers.sandbox import conversations
         from anyruntime.store import pruning
 
-        return pruning.prune(self._store, chosen)
+        gone, freed = pruning.prune(self._store, chosen)
+        return gone, freed + conversations.prune(self._store, gone)
 
 
 def is_unfinished(run: RunSummary) -> bool:
     """It stopped short of its end. `Runs.can_resume` also looks at how it was started."""
-    return run.is_program and run.status in RESUMABLE
+    return run.abilities.can_resume and run.status in RESUMABLE
 
 
 def _require_unfinished(run: RunSummary) -> None:

@@ -8,7 +8,9 @@ from anyruntime.auth.keys import KeyStatus, SecretPrompt
 from anyruntime.auth.vault import keyring_problem
 from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
-from anyruntime.model.holds import Hold
+from anyruntime.model.facts import KeyForHost, KeyWanted
+from anyruntime.model.holds import Decision, Hold
+from anyruntime.store import holds
 
 __all__ = ["LONGEST", "SecretPrompt", "Secrets", "parse_hosts"]
 
@@ -41,11 +43,24 @@ class Secrets(Subject):
         keys.set_secret(self._store, config, ref, read_value(), hosts)
         return Saved(keys.hosts_of(self._store, config, ref), refs.variable_set_for(config, ref))
 
-    def supply(self, hold: Hold, value: str, hosts: Sequence[str]) -> None:
+    def supply(self, hold: Hold, value: str, hosts: Sequence[str] | None = None) -> None:
         """Answer a run in another process that waits for a key."""
-        from anyruntime.effects.prompts import supply_secret
+        wanted = holds.find_pending(self._store, hold.id).question.facts.subject
+        if not isinstance(wanted, KeyWanted):
+            raise UsageError(f"{hold.id} does not ask for a key.")
+        if wanted.is_demo:
+            raise UsageError("the demo keeps out of the keyring; type the key in its own console.")
+        chosen = keys.hosts_to_bind(wanted.hosts, wanted.hosts_are_bound, hosts)
+        keys.set_secret(self._store, self._load_config(), wanted.ref, value, chosen)
+        holds.decide_first(self._store, hold.id, Decision("approve"))
 
-        supply_secret(self._store, hold, value, hosts)
+    def allow_always(self, hold: Hold) -> None:
+        """Answer the question where an unbound key may go, for this run and for all later ones."""
+        if not isinstance(question := hold.question.facts.subject, KeyForHost):
+            raise UsageError(f"{hold.id} does not ask where a key may go; leave out --always.")
+        with self._store.transaction():
+            holds.decide_first(self._store, hold.id, Decision("approve"))
+            keys.allow_always(self._store, question)
 
     def remove(self, ref: str) -> None:
         if not keys.remove_secret(self._store, ref):

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from anyruntime.client.subject import Subject
 from anyruntime.drivers import starts
-from anyruntime.drivers.program.runner import Runner
 from anyruntime.drivers.session import Session
 from anyruntime.drivers.starts import Start
 from anyruntime.model.errors import Halt
@@ -16,6 +15,7 @@ from anyruntime.model.front_end import FrontEnd, InputQuestion
 from anyruntime.model.holds import Hold
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
+from anyruntime.store.records import Records
 
 __all__ = ["OwnRun", "Start", "Starts"]
 
@@ -58,6 +58,14 @@ class OwnRun:
         """For a person."""
         return self._runner.stop.is_waiting
 
+    @property
+    def is_writing(self) -> bool:
+        return self._runner.stop.is_writing
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.result or self._failure)
+
     def prompt(self, hold: Hold) -> Any:
         """The SecretPrompt or ConsentPrompt that takes what is typed for `hold`, while it waits."""
         return self._runner.front_end.prompts.get(hold.id)
@@ -70,8 +78,16 @@ class OwnRun:
     def park(self, why: str) -> None:
         self._runner.stop.request(Halt("parked", "Parked", why))
 
-    def interrupt(self, why: str) -> None:
-        self._runner.interrupt(why)
+    def interrupt(self, why: str, *, at_once: bool = False) -> None:
+        """Stop the run. A request that writes first gets a few seconds for its answer."""
+        if at_once:
+            self._runner.interrupt(why)
+        else:
+            self._runner.stop.end_gently(lambda: self._runner.interrupt(why))
+
+    def leave_gently(self, *, patiently: bool) -> None:
+        """Leave once the write under way has ended. Unless `patiently`, the wait is short."""
+        self._runner.stop.end_gently(self.leave, patiently=patiently)
 
     def leave(self) -> None:
         """Nobody is watching any more: park if the run waits for a person, or else interrupt."""
@@ -104,8 +120,28 @@ class Starts(Subject):
     def fork(self, run: RunSummary, at: int, program: str | None = None, **settings: Any) -> Start:
         return starts.fork(self._store, run, at, program, **settings)
 
+    def needs_sandbox(self, run: RunSummary) -> bool:
+        """Whether the run's script failed for lack of something that the sandbox has."""
+        is_own_failure = run.status == "error" and run.origin in ("live", "fork")
+        last = Records(self._store, run.no).last() if is_own_failure else None
+        return bool(last and last.error and last.error.sandbox)
+
+    def in_sandbox(self, run: RunSummary) -> Start:
+        return starts.in_sandbox(self._store, run)
+
     def claim(
         self, start: Start, front_end: FrontEnd, progress: Callable[[str], None] | None = None
     ) -> OwnRun:
         """May block for as long as it takes to build the interpreter. `begin` it next."""
+        if start.options.driver == "queue":
+            from anyruntime.drivers.queue import QueueSender
+
+            return OwnRun(QueueSender(self._places, start, front_end))
+        if start.options.sandbox:
+            from anyruntime.drivers.sandbox.commands import SandboxedScript
+
+            return OwnRun(SandboxedScript(self._places, start, front_end, progress))
+        # Here, since loading the cage would be a sixth of the start of `wrap` or `mcp`.
+        from anyruntime.drivers.program.runner import Runner
+
         return OwnRun(Runner(self._places, start, front_end, progress))

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from anyruntime.config import Config, load_config
+from anyruntime.config import UserConfig, load_config
 from anyruntime.model.record import Via
 from anyruntime.places import Places
 from anyruntime.store.database import Store
 
 
-class Connection:
+class LazyStore:
     """One thread's way to the store, opened when it is first needed."""
 
     def __init__(self, places: Places, via: Via) -> None:
@@ -27,7 +27,7 @@ class Connection:
 class Subject:
     """The verbs for one subject, such as runs or holds."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: LazyStore) -> None:
         self._connection = connection
         self._places = connection.places
 
@@ -35,5 +35,5 @@ class Subject:
     def _store(self) -> Store:
         return self._connection.store
 
-    def _load_config(self) -> Config:
+    def _load_config(self) -> UserConfig:
         return load_config(self._places)

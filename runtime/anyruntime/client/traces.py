@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
+from functools import cached_property
 
 from anyruntime.client.subject import Subject
-from anyruntime.model.glimpses import Glimpse
+from anyruntime.model.file_changes import ChangedFile, FileChange, combined, listed
 from anyruntime.model.holds import Hold, Intent
 from anyruntime.model.plans import Step
 from anyruntime.model.record import Record
-from anyruntime.model.runs import RunSummary
+from anyruntime.model.runs import PartialOutput, RunSummary
+from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import Object
-from anyruntime.store import glimpses, holds, intents, paging, plans, receipts, runs
+from anyruntime.store import file_history, holds, ledger, plans, runs
+from anyruntime.store.contents import Contents
 from anyruntime.store.database import Store
-from anyruntime.store.paging import Only
-from anyruntime.store.receipts import Entries, Section
-from anyruntime.store.records import Records
+from anyruntime.store.ledger import Section, SectionRecords
+from anyruntime.store.records import END, Only, Records
 
-__all__ = ["Entries", "Only", "Section", "Trace", "Traces"]
+__all__ = ["Only", "Section", "SectionRecords", "Trace", "Traces"]
 
 _PAGE = 256
 _POLL_SECONDS = 0.1
@@ -47,25 +50,25 @@ class Trace:
         return self._records.last()
 
     def after(self, seq: int, count: int, only: Only = "all") -> list[Record]:
-        return self.between(seq, paging.END, count, only)
+        return self.between(seq, END, count, only)
 
     def between(self, after: int, before: int, count: int, only: Only = "all") -> list[Record]:
-        return paging.between(self._records, after, before, only, count)
+        return self._records.between(after, before, only, count)
 
     def before(self, seq: int | None, count: int, only: Only = "all") -> list[Record]:
         """Nearest first; from the end when `seq` is None."""
-        before = paging.END if seq is None else seq
-        return paging.between(self._records, 0, before, only, count, backwards=True)
+        before = END if seq is None else seq
+        return self._records.between(0, before, only, count, backwards=True)
 
     def ancestors(self, record: Record) -> list[Record]:
         """The begins of the spans around `record`, outermost first."""
         return self._records.ancestors(record)
 
     def spans(self, name: str, after: int = 0) -> list[Record]:
-        return paging.spans(self._records, name, after)
+        return list(self._records.spans_named(name, after))
 
     def last_span(self, name: str) -> Record | None:
-        return next(iter(paging.spans(self._records, name, limit=1, backwards=True)), None)
+        return self._records.last_span_named(name)
 
     def as_json(self, record: Record) -> Object:
         """The whole record, in the trace format."""
@@ -86,17 +89,59 @@ class Trace:
                 return
             time.sleep(_POLL_SECONDS)
 
-    def writes_by_outcome(self, limit: int) -> dict[Section, Entries]:
+    def writes_by_outcome(self, limit: int) -> dict[Section, SectionRecords]:
         """The first `limit` of each section of the receipt, and every write that is `unknown`."""
-        return receipts.sections(self._records, limit)
+        return ledger.receipt(self._records, limit)
+
+    @cached_property
+    def _changes_by_call(self) -> list[file_history.CallChanges]:
+        return file_history.changes_by_call(self._store, self.run.no)
+
+    @cached_property
+    def _net_change(self) -> dict[ChangedFile, FileChange]:
+        calls = self._changes_by_call
+        changes = combined(change for call in calls for change in call.changes)
+        return listed(calls[0].workspace, changes) if calls else {}
+
+    def changed_files(self) -> list[ChangedFile]:
+        """The files that the run has left otherwise than it found them."""
+        return list(self._net_change)
+
+    def doubtful_files(self) -> set[ChangedFile]:
+        """Those of them that a person may have changed, and not the run."""
+        doubtful = (call for call in self._changes_by_call if call.is_doubtful)
+        paths = {change.path for call in doubtful for change in call.changes}
+        return {file for file, change in self._net_change.items() if change.path in paths}
+
+    def not_undone(self) -> list[tuple[str, str]]:
+        """Of an undo that has ended: the title of each write that it had to leave, and why."""
+        if self.run.program != UNDO_PROGRAM or not (last := self.last()):
+            return []
+        match self.as_json(last).get("value"):
+            case {"skipped": list(skipped), "undone": list(undone)}:
+                return [(it["title"], it["why"]) for it in skipped] + [
+                    (it["title"], f"in part, {it['note']}") for it in undone if "note" in it
+                ]
+        return []
+
+    def diff(self, *, briefly: bool = False) -> Iterator[str]:
+        """A unified diff of each of those files. `briefly` has a name in place of git's heading."""
+        if self._net_change:
+            from anyruntime.effects.fs.diffs import file_diffs
+
+            with closing(Contents(self._store.places)) as contents:
+                for diff in file_diffs(self._net_change, contents):
+                    yield diff.under_its_name if briefly else diff.heading + diff.hunks
 
     def unsettled_writes(self) -> list[Intent]:
         """Those being sent now, or when the run ended."""
-        return list(intents.open_intents(self._store, self.run.no).values())
+        if self.run.is_live:
+            return ledger.under_way(self._store, self.run.no)
+        return list(ledger.open_intents(self._store, self.run.no).values())
 
-    def glimpse(self) -> Glimpse | None:
+    def partial_output(self) -> PartialOutput | None:
         """What the call that is under way has said or printed so far."""
-        return glimpses.current(self._store, self.run.no)
+        return runs.partial_output_of(self._store, self.run.no)
 
     def pending_holds(self) -> list[Hold]:
         return holds.pending(self._store, self.run.id)
@@ -111,8 +156,17 @@ class Trace:
         approval = options.plan if options else None
         if not (approval and (plan := runs.run_called(store, approval.run))):
             return []
-        over = {*approval.left_out, *(write.meta.step for write in self._records.writes())}
-        return [each for each in plans.steps(store, plan.no, unspent=True) if each.seq not in over]
+        over = {write.meta.step for write in self._records.writes()}
+        unspent = plans.steps(store, plan.no, unspent=True)
+        return [each for each in unspent if approval.keeps(each.seq) and each.seq not in over]
+
+    def count_queued(self) -> int:
+        """How many of its queued writes still wait for a review."""
+        return plans.waiting(self._store).get(self.run.no, 0)
+
+    def applied_by(self) -> list[str]:
+        """The ids of the runs that have applied its plan or its queue, oldest first."""
+        return plans.applies(self._store, self.run.no)
 
     def stats(self) -> Object:
         """Tokens and cost, turn by turn, as `trace stats --json` prints them."""

@@ -1,17 +1,20 @@
 """The account of every real write, and taking a run's writes back."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from anyruntime.client.subject import Subject
+from anyruntime.client.traces import Trace
+from anyruntime.environment import Environment
 from anyruntime.model.errors import UsageError
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.writes import Write
-from anyruntime.store import runs, writes
+from anyruntime.store import ledger, runs, writes
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
@@ -34,16 +37,25 @@ class WriteListing:
             last = found[-1]
 
     def after(self, item: Write | None, count: int) -> list[Write]:
-        return writes.page(self._store, self._wanted, item.place if item else None, count)
+        return self._page(item.place if item else None, count)
 
     def before(self, item: Write | None, count: int) -> list[Write]:
-        place = item.place if item else None
-        return writes.page(self._store, self._wanted, place, count, older=False)[::-1]
+        return self._page(item.place if item else None, count, older=False)[::-1]
 
     def current(self, item: Write) -> Write | None:
         at, run_no, seq = item.place
-        found = writes.page(self._store, self._wanted, (at, run_no, seq + 1), 1)
+        found = self._page((at, run_no, seq + 1), 1)
         return found[0] if found and found[0].place == item.place else None
+
+    def _page(
+        self, beyond: tuple[float, int, int] | None, count: int, *, older: bool = True
+    ) -> list[Write]:
+        return [
+            replace(write, queue=ledger.queue_state(self._store, *write.place[1:]))
+            if write.outcome == "queued"
+            else write
+            for write in writes.page(self._store, self._wanted, beyond, count, older=older)
+        ]
 
 
 class Writes(Subject):
@@ -54,6 +66,18 @@ class Writes(Subject):
     ) -> WriteListing:
         runs.notice_crashes(self._store)
         return WriteListing(self._store, writes.WriteFilter(since, run, action))
+
+    def changes(self, run: RunSummary) -> Trace:
+        """The run's trace, once it also accounts for the files of a call that a kill cut off."""
+        from anyruntime.history.looking import Keeper
+        from anyruntime.history.recording import settle_cut_off
+        from anyruntime.store.contents import Contents
+
+        if not run.is_live and (options := runs.options_of(self._store, run)):
+            environment = Environment(self._places, self._load_config(), options)
+            with closing(Contents(self._places)) as contents:
+                settle_cut_off(self._store, run.no, Keeper(environment, contents))
+        return Trace(self._store, run)
 
     def undo(self, run: RunSummary, seqs: Sequence[int] = (), **settings: Any) -> "Start":
         """A run that takes back the writes at `seqs`, or else all. `settings` are any run's."""
@@ -72,7 +96,7 @@ class Writes(Subject):
             self._store,
             UNDO_PROGRAM,
             args={"run": run.id, "seqs": sorted(set(seqs))},
-            title=f"reverts {run.program} ({run.id})",
+            title=f"reverts {'an undo' if run.program == UNDO_PROGRAM else run.program} ({run.id})",
             workspace=options.workspace,
             files=True,
             demo=options.demo,
@@ -87,8 +111,8 @@ class Writes(Subject):
             return "it was imported, so its writes were not made here"
         if run.origin == "replay":
             return f"it is a replay, which sent nothing. Undo {run.parent}"
-        if not run.is_program:
-            return "the calls of an MCP client or a wrapped agent have no inverse"
+        if not run.abilities.can_undo:
+            return "the calls of an MCP client have no inverse"
         if options.dry_run:
             return "it is a dry run, which sent nothing"
         if run.is_live:

@@ -8,20 +8,23 @@ from anyruntime.broker.cursor import Cursor
 from anyruntime.broker.pipeline import Pipeline
 from anyruntime.broker.spans import Spans
 from anyruntime.model.errors import Halt
-from anyruntime.model.options import Options
+from anyruntime.model.plans import STEPS_NOT_SENT, writes_in_words
 from anyruntime.model.record import Failure, Meta, Metrics, Record
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RESUMABLE, RunSummary
 from anyruntime.model.values import dumps
-from anyruntime.store import holds, intents, runs
+from anyruntime.store import holds, ledger, plans, runs
+from anyruntime.store.records import Records
 
 
 def close(pipeline: Pipeline, spans: Spans, cursor: Cursor | None, ending: Result) -> Result:
     """`ending` is how the driver saw the run end. A stop or a divergence overrides it."""
-    store, run = pipeline.journal.store, pipeline.parts.get(RunSummary)
+    store, run = pipeline.journal.store, pipeline.context.run
     result = _result(pipeline, cursor, ending)
-    value, error = pipeline.scrubber.value((result.value, result.error))
+    value, error = pipeline.scrubber.for_record.value((result.value, result.error))
     result = replace(result, value=value, error=error)
+    if pipeline.context.environment.options.queue:
+        result = replace(result, queued=plans.count_steps(store, run.no))
     if cursor and cursor.is_resuming and cursor.upcoming:
         # It never got past its own records, so the run stays as it was.
         runs.set_status(store, run.no, "crashed" if run.is_live else run.status, run.error_type)
@@ -33,7 +36,7 @@ def close(pipeline: Pipeline, spans: Spans, cursor: Cursor | None, ending: Resul
             spans.close_all()
             _record(pipeline, run, result)
         store.check_in_place()
-        for intent in intents.open_intents(store, run.no).values():
+        for intent in ledger.open_intents(store, run.no).values():
             pipeline.front_end.notice(f"{intent.action} was being sent, and may have happened.")
     return result
 
@@ -46,11 +49,25 @@ def _result(pipeline: Pipeline, cursor: Cursor | None, ending: Result) -> Result
             cursor.check_ending(ending.error)
     except Halt as halt:
         return replace(ending, status=halt.status, value=None, error=halt.error)
+    if ending.status == "ok" and (unreached := pipeline.gate.unreached_steps()):
+        message = (
+            f"the program ended without coming to {writes_in_words(unreached)} that you approved, "
+            "so that much was not sent. It has read something else than in the dry run."
+        )
+        if _asked_for_stdin(pipeline):
+            message += " If that was its standard input, give `apply` the same."
+        return replace(ending, status="error", error={"type": STEPS_NOT_SENT, "message": message})
     return ending
 
 
+def _asked_for_stdin(pipeline: Pipeline) -> bool:
+    effects = Records(pipeline.journal.store, pipeline.journal.run_no).effects()
+    asked = (record.brief_input for record in effects if record.name == "mailbox.drain")
+    return any(isinstance(each, dict) and each.get("stdin") for each in asked)
+
+
 def _record(pipeline: Pipeline, run: RunSummary, result: Result) -> None:
-    store, options = pipeline.journal.store, pipeline.parts.get(Options)
+    store, options = pipeline.journal.store, pipeline.context.environment.options
     elapsed_ms, is_resumable = pipeline.elapsed_ms(), result.status in RESUMABLE
     closing = Record(
         kind="cell",
@@ -64,6 +81,6 @@ def _record(pipeline: Pipeline, run: RunSummary, result: Result) -> None:
     )
     pipeline.journal.append(closing)
     runs.end(store, run.no, closing)
-    if not is_resumable or options.dry_run or options.demo:
+    if not (is_resumable and run.abilities.can_resume) or options.dry_run or options.demo:
         holds.close_all(store, run.id)
-        intents.forget_edits(store, run.no)
+        holds.forget_edits(store, run.no)

@@ -12,7 +12,9 @@ def fault(error: Exception, environment: Environment) -> Halt:
     if isinstance(error, sqlite3.Error | OSError):
         error = explained(error, environment.places.data)
     if isinstance(error, StoreFault):
-        can_resume = environment.options.driver == "program" and not isinstance(error, StoreLost)
+        can_resume = environment.options.driver in ("program", "queue") and not isinstance(
+            error, StoreLost
+        )
         then = " Then resume the run." if can_resume else ""
         return Halt("error", "StoreError", f"{error}{then} Nothing more was sent.")
     if isinstance(error, UsageError):

@@ -10,7 +10,7 @@ from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.notifications import Bursts, Notification
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
-from anyruntime.store import holds
+from anyruntime.store import holds, plans
 from anyruntime.store.database import Store
 
 
@@ -23,9 +23,9 @@ class Notifier:
         self._settings = settings
         self._run = run
         self._front_end = front_end
-        self._has_courier = bool(settings.command or settings.urls)
+        self._has_channels = bool(settings.command or settings.urls)
         self._alerts = settings.terminal and front_end.can_alert
-        self._is_on = (self._has_courier or self._alerts) and run.origin != "replay"
+        self._is_on = (self._has_channels or self._alerts) and run.origin != "replay"
         self._turn = threading.Lock()
         self._bursts = Bursts(self._pending(store))
 
@@ -47,6 +47,10 @@ class Notifier:
             self._is_on = False
 
     def _tell_of_ending(self, result: Result, store: Store | None) -> None:
+        if store and result.queued and (count := plans.waiting(store).get(self._run.no)):
+            self._send(Notification.of_queue(self._run, count))
+            if result.status == "ok" and "hold" in self._settings.events:
+                return
         if result.status == "parked" and store:
             pending = self._pending(store)
             self._tell_of(store, self._bursts.untold(pending))
@@ -65,9 +69,9 @@ class Notifier:
     def _send(self, notification: Notification) -> None:
         if notification.event not in self._settings.events:
             return
-        if self._has_courier:
-            from anyruntime import courier
+        if self._has_channels:
+            from anyruntime import notifying
 
-            courier.send_off(self._settings, notification)
+            notifying.send_off(self._settings, notification)
         if self._alerts:
             self._front_end.alert(notification.text)

@@ -79,7 +79,7 @@ def _create(store: Store, start: Start, run_id: str) -> RunSummary:
         args=options.args,
         args_given=options.args_given,
         argv=options.argv,
-        edition=options.edition,
+        guest_version=options.guest_version,
         reloads_sources=start.reloads_sources,
         packages=start.packages,
     )

@@ -4,12 +4,13 @@ import sqlite3
 import threading
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 
-from anyruntime.broker.glimpses import Glimpses
-from anyruntime.broker.stop import Stop
 from anyruntime.drivers.notifier import Notifier
 from anyruntime.model.errors import Halt, UsageError
+from anyruntime.partial_output import PartialOutputs
 from anyruntime.places import Places
+from anyruntime.stop import Stop
 from anyruntime.store import runs
 from anyruntime.store.database import Store
 
@@ -23,10 +24,12 @@ def watch(
     stop: Stop,
     ended: threading.Event,
     notifier: Notifier,
-    glimpses: Glimpses,
+    partial_outputs: PartialOutputs,
 ) -> None:
+    interrupt = partial(stop.request, Halt("interrupted", "Interrupted", "stopped by the user"))
     with ExitStack() as stack:
         store = None
+        requested: str | None = None
         while not ended.wait(_SECONDS_BETWEEN_LOOKS):
             if timeout is not None and stop.active_seconds > timeout:
                 stop.request(
@@ -36,10 +39,13 @@ def watch(
             # The run's own thread reports a store that fails; the clock must go on regardless.
             with suppress(sqlite3.Error, UsageError):
                 store = store or stack.enter_context(Store(places))
-                if runs.is_stop_requested(store, run_no):
-                    stop.request(Halt("interrupted", "Interrupted", "stopped by the user"))
+                earlier, requested = requested, runs.requested_stop(store, run_no)
+                if requested == "now":
+                    interrupt()
+                elif requested != earlier:
+                    stop.end_gently(interrupt)
                 notifier.look(store)
-                glimpses.publish(store)
+                partial_outputs.publish(store)
         if store:
             with suppress(sqlite3.Error, UsageError):
-                glimpses.withdraw(store)
+                partial_outputs.withdraw(store)

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from anyruntime.auth import terminal
 from anyruntime.auth.accounts import Accounts
 from anyruntime.auth.providers import (
+    Grant,
     OAuthError,
     Provider,
     connect_command,
@@ -17,16 +17,13 @@ from anyruntime.auth.providers import (
     parse_ref,
     ref_of,
 )
-from anyruntime.auth.tokens import Grant
 from anyruntime.auth.vault import KeyringProblem, KeyringUnusable
-from anyruntime.broker.performer import Performer
-from anyruntime.broker.stop import Background, Stop
-from anyruntime.call import Call
-from anyruntime.effects.prompts import Prompts
-from anyruntime.environment import Environment
+from anyruntime.call import Call, Context
 from anyruntime.model.errors import EffectError, UsageError
-from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.facts import ConsentWanted
+from anyruntime.model.record import CredentialUse, Meta
 from anyruntime.model.values import Object
+from anyruntime.stop import Background
 
 if TYPE_CHECKING:
     from anyruntime.auth.consent import ConsentPrompt
@@ -49,27 +46,19 @@ def as_effect_errors() -> Iterator[None]:
 class RunAccounts:
     """The OAuth accounts as one run uses them."""
 
-    def __init__(
-        self,
-        environment: Environment,
-        front_end: FrontEnd,
-        stop: Stop,
-        performer: Performer,
-        person: Prompts,
-    ) -> None:
+    def __init__(self, context: Context) -> None:
+        environment = context.environment
         self._config, self._scrubber = environment.config, environment.scrubber
-        self._front_end = front_end
-        self._stop = stop
-        self._performer = performer
-        self._person = person
+        self._front_end, self._stop, self._host = context.front_end, context.stop, context.host
         self._accounts = Accounts(
             environment.places, environment.config, uses_keyring=not environment.options.demo
         )
         self._grants = self._accounts.grants
         self._prompts: dict[str, ConsentPrompt] = {}
         self._declined: set[str] = set()
+        context.closing.callback(self._cancel_prompts)
 
-    def close(self) -> None:
+    def _cancel_prompts(self) -> None:
         for prompt in self._prompts.values():
             prompt.cancel()
 
@@ -107,7 +96,6 @@ class RunAccounts:
     def access_token(self, call: Call[Any], ref: str) -> str:
         provider, account = parse_ref(ref)
         payload: Object = {"provider": provider} | ({"account": account} if account else {})
-        hosted = partial(self._performer.perform_hosted, ref=ref)
         fix = f"Run {connect_command(provider, account)}."
         if (grant := self.grant(ref)) is None:
             raise EffectError("not_connected", f"{ref} is not connected. {fix}")
@@ -117,7 +105,7 @@ class RunAccounts:
                 raise EffectError(_RECONSENT, f"the token of {ref} {what}.")
             if not grant.needs_refresh:
                 return grant.access_token
-            hosted("oauth.refresh", payload, call)
+            self._perform("oauth.refresh", payload, call, ref)
         except EffectError as error:
             if error.type == "token_exchange_failed" and grant.is_live:
                 return grant.access_token
@@ -127,13 +115,19 @@ class RunAccounts:
                 raise EffectError(_RECONSENT, f"{error.message} {fix}") from None
             try:
                 again = {"scopes": grant.asked_scopes, "client_id": grant.client.id}
-                hosted("oauth.connect", payload | again, call)
+                self._perform("oauth.connect", payload | again, call, ref)
             except EffectError:
                 self._declined.add(ref)
                 raise EffectError(_RECONSENT, f"{error.message} {fix}") from None
         if (grant := self.grant(ref)) is None or grant.needs_consent:
             raise EffectError("not_connected", f"{ref} is not connected. {fix}")
         return grant.access_token
+
+    def _perform(self, name: str, payload: Object, serving: Call[Any], ref: str) -> None:
+        """Make a call of the host's own for the account, ahead of the call that it serves."""
+        position, meta = f"{serving.position}/{name}", Meta(credential=CredentialUse(ref))
+        if error := self._host.perform_hosted(name, payload, position, meta).error:
+            raise EffectError(error.type, error.message)
 
     def rejected(self, ref: str, access_token: str) -> None:
         # The response is the program's, whatever becomes of this note.
@@ -174,7 +168,9 @@ class RunAccounts:
                 for earlier in self._prompts.values():
                     if earlier.provider == provider:
                         earlier.cancel()
-                offers_memory = self._front_end.takes_secrets or terminal.is_terminal()
+                from anyruntime.auth.consent import is_terminal
+
+                offers_memory = self._front_end.takes_secrets or is_terminal()
                 begin = partial(self._accounts.begin, provider, account, scopes=scopes, **client)
                 prompt = self._prompts[ref] = self._stoppable(
                     partial(begin, timeout=timeout, offers_memory=offers_memory)
@@ -197,17 +193,13 @@ class RunAccounts:
 
     def _attend(self, call: Call[Any], prompt: "ConsentPrompt") -> bool:
         """False when another terminal says that the keyring is worth another look."""
+        from anyruntime.auth.consent import Dialogue
+
         front_end = self._front_end
-        dialogue = None if front_end.takes_secrets else terminal.Dialogue(prompt, front_end.notice)
-        preview: Object = {"provider": prompt.provider, "scopes": prompt.scopes}
-        answer = self._person.wait_for(
-            call,
-            "consent",
-            prompt,
-            note="",
-            preview=preview | ({"account": prompt.account} if prompt.account else {}),
-            is_over=dialogue.poll if dialogue else lambda: prompt.is_over,
-        )
+        dialogue = None if front_end.takes_secrets else Dialogue(prompt, front_end.notice)
+        wanted = ConsentWanted(prompt.provider, prompt.scopes, prompt.account)
+        is_over = dialogue.poll if dialogue else lambda: prompt.is_over
+        answer = self._host.ask_person(call, wanted, prompt, is_over)
         if answer and answer.decision == "approve" and not prompt.is_over:
             return False
         # After a timeout the listener stays, for a program that polls `oauth.status`.

@@ -6,13 +6,12 @@ from typing import Annotated
 
 import msgspec
 
-from anyruntime.call import Call, checked
-from anyruntime.effects.registry import effect
+from anyruntime.call import Call, Context, Upkeep, checked
+from anyruntime.effects import declared
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
-from anyruntime.model.values import Object
-from anyruntime.store.blobs import Blobs
-from anyruntime.store.journal import Journal
+from anyruntime.model.values import Object, dumps
+from anyruntime.store.blobs import BlobStore
 
 JOINED_PARTS = 256
 
@@ -33,7 +32,7 @@ class Join(msgspec.Struct):
     mime: str = "application/octet-stream"
 
 
-class Read(msgspec.Struct):
+class Slice(msgspec.Struct):
     """The payload of `blob.read`."""
 
     hash: str
@@ -41,43 +40,57 @@ class Read(msgspec.Struct):
     length: _Count | None = None
 
 
-def _as_reference(payload: Object) -> Object:
-    try:
-        put = msgspec.convert(payload, Put)
-    except msgspec.ValidationError:
-        return payload
-    digest = hashlib.sha256(put.data).hexdigest()
-    return {"ref": {"__blob": f"sha256:{digest}", "bytes": len(put.data), "mime": put.mime}}
+@declared
+class BlobPut(Upkeep[Put]):
+    name = "blob.put"
+    payload = Put
+    mockable = False
+
+    def masked(self, payload: Object) -> Object:
+        try:
+            put = msgspec.convert(payload, Put)
+        except msgspec.ValidationError:
+            return payload
+        digest = hashlib.sha256(put.data).hexdigest()
+        return {"ref": {"__blob": f"sha256:{digest}", "bytes": len(put.data), "mime": put.mime}}
+
+    def run(self, call: Call[Put], context: Context) -> Object:
+        return context.blobs.put([call.payload.data], call.payload.mime)
 
 
-@effect("blob.put", Put, housekeeping=True, mockable=False, mask=_as_reference)
-def put(call: Call[Put], blobs: Blobs) -> Object:
-    return blobs.put([call.payload.data], call.payload.mime)
+@declared
+class BlobJoin(Upkeep[Join]):
+    name = "blob.join"
+    payload = Join
+    mockable = False
+
+    def run(self, call: Call[Join], context: Context) -> Object:
+        hashes, blobs = call.payload.hashes, context.blobs
+        if sum(blobs.path(hash).stat().st_size for hash in hashes) > limits.RESPONSE_BYTES:
+            raise EffectError("ValueError", "a Blob is 2 GiB at most")
+        pieces = (piece for hash in hashes for piece in blobs.pieces(hash))
+        return blobs.put(pieces, call.payload.mime)
 
 
-@effect("blob.join", Join, housekeeping=True, mockable=False)
-def join(call: Call[Join], blobs: Blobs) -> Object:
-    hashes = call.payload.hashes
-    if sum(blobs.path(hash).stat().st_size for hash in hashes) > limits.RESPONSE_BYTES:
-        raise EffectError("ValueError", "a Blob is 2 GiB at most")
-    return blobs.put((piece for hash in hashes for piece in blobs.pieces(hash)), call.payload.mime)
+@declared
+class BlobRead(Upkeep[Slice]):
+    name = "blob.read"
+    payload = Slice
+    mockable = False
+
+    def run(self, call: Call[Slice], context: Context) -> Object:
+        return {"bytes": len(_slice(call.payload, context.blobs))}
+
+    def delivered(self, call: Call[Slice], context: Context) -> str:
+        wanted = checked(self.name, call.sent, Slice)
+        data = _slice(wanted, context.blobs)
+        # It may be another run's blob, which this run now needs in order to replay.
+        context.journal.keep_blobs([wanted.hash])
+        return dumps({"data": base64.b64encode(data).decode(), "bytes": len(data)})
 
 
-def _slice(read: Read, blobs: Blobs) -> bytes:
+def _slice(wanted: Slice, blobs: BlobStore) -> bytes:
     most = limits.BLOB_READ_BYTES
-    with blobs.path(read.hash).open("rb") as file:
-        file.seek(read.offset)
-        return file.read(most if read.length is None else min(read.length, most))
-
-
-def _deliver(call: Call[Read], blobs: Blobs, journal: Journal) -> Object:
-    wanted = checked("blob.read", call.sent, Read)
-    data = _slice(wanted, blobs)
-    # It may be another run's blob, which this run now needs in order to replay.
-    journal.keep_blobs([wanted.hash])
-    return {"data": base64.b64encode(data).decode(), "bytes": len(data)}
-
-
-@effect("blob.read", Read, housekeeping=True, mockable=False, deliver=_deliver)
-def read(call: Call[Read], blobs: Blobs) -> Object:
-    return {"bytes": len(_slice(call.payload, blobs))}
+    with blobs.path(wanted.hash).open("rb") as file:
+        file.seek(wanted.offset)
+        return file.read(most if wanted.length is None else min(wanted.length, most))

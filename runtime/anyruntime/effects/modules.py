@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime.call import Call
-from anyruntime.effects.registry import effect
+from anyruntime.call import Call, Context, Upkeep
+from anyruntime.effects import declared
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
@@ -31,7 +31,7 @@ class Resolve(msgspec.Struct):
     frm: str | None = None
 
 
-class Found(msgspec.Struct):
+class ModuleFile(msgspec.Struct):
     """A module's file, and the names that it goes by."""
 
     object_id: str
@@ -40,7 +40,7 @@ class Found(msgspec.Struct):
     shown_as: str
 
 
-class _Folder(NamedTuple):
+class _Repository(NamedTuple):
     """A place to look for modules."""
 
     alias: str | None
@@ -49,10 +49,10 @@ class _Folder(NamedTuple):
     """A folder program's own folder, with its slash."""
 
 
-def locate(environment: Environment, spec: str, frm: str | None = None) -> Found:
+def locate(environment: Environment, spec: str, frm: str | None = None) -> ModuleFile:
     options = environment.options
     if frm is None and spec == options.program and options.entry:
-        return Found(spec, Path(options.entry), spec)
+        return ModuleFile(spec, Path(options.entry), spec)
     if match := _SIBLING.fullmatch(spec):
         name, stem, endings = spec, match["path"], [".py", "/__init__.py", "/"]
         folders = _sibling_folders(environment, frm)
@@ -68,7 +68,7 @@ def locate(environment: Environment, spec: str, frm: str | None = None) -> Found
                 # Two folder programs may each have a sibling of this name.
                 name = name.replace("./", f"./{within}", 1)
                 shown_as = within + stem + ("/__init__.py" if ending == "/" else ending)
-                return Found(f"{alias}:{name}" if alias else name, file, shown_as)
+                return ModuleFile(f"{alias}:{name}" if alias else name, file, shown_as)
     searched = ", ".join(str(each.root / each.within) for each in folders if each.root != BUNDLED)
     raise EffectError("KeyError", f"no module {spec} in {searched or 'the bundled programs'}")
 
@@ -83,18 +83,18 @@ def _beside_entry(environment: Environment) -> Path:
     return Path(entry).parent if entry else environment.workspace
 
 
-def _repositories(environment: Environment, alias: str | None) -> list[_Folder]:
+def _repositories(environment: Environment, alias: str | None) -> list[_Repository]:
     if alias:
-        return [_Folder(alias, _folder_of(environment, alias))]
+        return [_Repository(alias, _folder_of(environment, alias))]
     working = Path(environment.options.programs or _beside_entry(environment))
-    return [_Folder(None, working), _Folder(_BUNDLED_ALIAS, BUNDLED)]
+    return [_Repository(None, working), _Repository(_BUNDLED_ALIAS, BUNDLED)]
 
 
-def _sibling_folders(environment: Environment, frm: str | None) -> list[_Folder]:
+def _sibling_folders(environment: Environment, frm: str | None) -> list[_Repository]:
     repository = _repositories(environment, _alias_in(frm))[0]
     caller = SPEC.fullmatch(frm or "")
     own_folder = [repository._replace(within=f"{caller['name']}/")] if caller else []
-    beside_entry = [] if repository.alias else [_Folder(None, _beside_entry(environment))]
+    beside_entry = [] if repository.alias else [_Repository(None, _beside_entry(environment))]
     return list(dict.fromkeys([*own_folder, *beside_entry, repository]))
 
 
@@ -132,31 +132,31 @@ def read_source(file: Path) -> str:
         raise EffectError("ValueError", f"cannot read {file}: {error}") from None
 
 
-class _Resolved:
-    """The modules that this run has loaded."""
+@declared
+class ResolveModule(Upkeep[Resolve]):
+    name = "module.resolve"
+    payload = Resolve
+    mockable = False
+    is_source = True
 
-    def __init__(self) -> None:
-        self.ids: set[str] = set()
+    def describe(self, environment: Environment, payload: Resolve) -> Facts:
+        return replace(self.facts, exempt=payload == Resolve(environment.options.program))
+
+    def run(self, call: Call[Resolve], context: Context) -> Object:
+        found = locate(context.environment, call.payload.spec, call.payload.frm)
+        source, loaded = read_source(found.file), context.shared(_loaded_modules)
+        cache = "hit" if found.object_id in loaded else "miss"
+        loaded.add(found.object_id)
+        return {
+            "spaceId": "local",
+            "objectId": found.object_id,
+            "marker": 0,
+            "sourceHash": "sha256:" + hashlib.sha256(source.encode()).hexdigest(),
+            "source": source,
+            "cache": cache,
+            "path": found.shown_as,
+        }
 
 
-def _describe(environment: Environment, payload: Resolve, facts: Facts) -> Facts:
-    return replace(facts, exempt=payload == Resolve(environment.options.program))
-
-
-@effect(
-    "module.resolve", Resolve, housekeeping=True, mockable=False, scrubbed=False, describe=_describe
-)
-def resolve(call: Call[Resolve], environment: Environment, resolved: _Resolved) -> Object:
-    found = locate(environment, call.payload.spec, call.payload.frm)
-    source = read_source(found.file)
-    cache = "hit" if found.object_id in resolved.ids else "miss"
-    resolved.ids.add(found.object_id)
-    return {
-        "spaceId": "local",
-        "objectId": found.object_id,
-        "marker": 0,
-        "sourceHash": "sha256:" + hashlib.sha256(source.encode()).hexdigest(),
-        "source": source,
-        "cache": cache,
-        "path": found.shown_as,
-    }
+def _loaded_modules(context: Context) -> set[str]:
+    return set()

@@ -2,31 +2,22 @@
 
 import os
 import time
-from collections.abc import Callable
 from functools import cache
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 
-from anyruntime.broker.stop import Stop
-from anyruntime.call import Call
-from anyruntime.effects.registry import Nothing, effect
+from anyruntime.call import Call, Context, Upkeep
+from anyruntime.effects import Nothing, declared
 from anyruntime.model import limits
-from anyruntime.model.options import Options
 from anyruntime.model.values import Object
 from anyruntime.posix.system import system_zone
 
 
-class Sleep(msgspec.Struct):
+class Duration(msgspec.Struct):
     """The payload of `sleep`."""
 
     seconds: Annotated[int, msgspec.Meta(ge=0)] | Annotated[float, msgspec.Meta(ge=0)]
-
-
-class FuelGauge(NamedTuple):
-    """Reads the fuel that the cage has left."""
-
-    remaining: Callable[[], int]
 
 
 @cache
@@ -34,25 +25,44 @@ def _zone() -> str | None:
     return os.environ["TZ"].lstrip(":") or None if "TZ" in os.environ else system_zone()
 
 
-@effect("time.now", Nothing, housekeeping=True)
-def now(call: Call[Nothing]) -> Object:
-    epoch = time.time()
-    return {"epoch": epoch, "offset_s": time.localtime(epoch).tm_gmtoff, "tz": _zone()}
+@declared
+class TimeNow(Upkeep[Nothing]):
+    name = "time.now"
+    payload = Nothing
+
+    def run(self, call: Call[Nothing], context: Context) -> Object:
+        epoch = time.time()
+        return {"epoch": epoch, "offset_s": time.localtime(epoch).tm_gmtoff, "tz": _zone()}
 
 
-@effect("uuid4", Nothing, housekeeping=True)
-def uuid4(call: Call[Nothing]) -> Object:
-    import uuid
+@declared
+class Uuid4(Upkeep[Nothing]):
+    name = "uuid4"
+    payload = Nothing
 
-    return {"hex": str(uuid.uuid4())}
+    def run(self, call: Call[Nothing], context: Context) -> Object:
+        import uuid
 
-
-@effect("sleep", Sleep, housekeeping=True, concurrent=True)
-def sleep(call: Call[Sleep], stop: Stop) -> Object:
-    stop.sleep(min(call.payload.seconds, limits.SLEEP_SECONDS))
-    return {"slept": call.payload.seconds}
+        return {"hex": str(uuid.uuid4())}
 
 
-@effect("fuel.state", Nothing, housekeeping=True, mockable=False)
-def fuel_state(call: Call[Nothing], gauge: FuelGauge, options: Options) -> Object:
-    return {"remaining": gauge.remaining(), "budget": options.fuel}
+@declared
+class Sleep(Upkeep[Duration]):
+    name = "sleep"
+    payload = Duration
+    is_upkeep = False  # A pause explains a gap in the tree.
+    concurrent = True
+
+    def run(self, call: Call[Duration], context: Context) -> Object:
+        context.stop.sleep(min(call.payload.seconds, limits.SLEEP_SECONDS))
+        return {"slept": call.payload.seconds}
+
+
+@declared
+class FuelState(Upkeep[Nothing]):
+    name = "fuel.state"
+    payload = Nothing
+    mockable = False
+
+    def run(self, call: Call[Nothing], context: Context) -> Object:
+        return {"remaining": context.fuel_remaining(), "budget": context.environment.options.fuel}

@@ -3,20 +3,22 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime.auth.scrub import Scrubber
-from anyruntime.call import Call
-from anyruntime.config import Config
-from anyruntime.effects.registry import effect
+from anyruntime.call import Call, Context, Effect, Upkeep
+from anyruntime.config import UserConfig
+from anyruntime.effects import declared
+from anyruntime.effects.variables import allowed_names
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.record import Record
 from anyruntime.model.values import Object
+from anyruntime.posix.system import umask
 from anyruntime.store import agent_config
-from anyruntime.store.database import Store
 
 
 class Key(msgspec.Struct):
@@ -37,58 +39,86 @@ class Assignment(Key):
             raise ValueError("`orNext` is for a key such as memory.note.1")
 
 
-def names_secret(config: Config, key: str) -> bool:
+K = TypeVar("K", bound=Key)
+
+
+def names_secret(config: UserConfig, key: str) -> bool:
     return key.startswith(agent_config.SECRET_NAMESPACES) or key in config.credentials
 
 
-def _describe_config(environment: Environment, payload: Key, facts: Facts) -> Facts:
-    if names_secret(environment.config, payload.key):
-        raise EffectError(
-            "ConfigError", f"{payload.key} names a secret; pass it as credential={{'ref': …}}"
-        )
-    return replace(facts, flags={"key": Flag(payload.key)}, target=("key",))
+class _OnConfig(Effect[K]):
+    flags = ("key",)
+
+    def describe(self, environment: Environment, payload: K) -> Facts:
+        if names_secret(environment.config, payload.key):
+            raise EffectError(
+                "ConfigError", f"{payload.key} names a secret; pass it as credential={{'ref': …}}"
+            )
+        return replace(self.facts, flags={"key": Flag(payload.key)}, target=("key",))
 
 
-def _mask_secret(payload: Object) -> Object:
-    is_secret = str(payload.get("key")).startswith(agent_config.SECRET_NAMESPACES)
-    return {**payload, "value": "***"} if is_secret else payload
+@declared
+class ConfigGet(_OnConfig[Key]):
+    name = "config.get"
+    payload = Key
+
+    def private_read(self, call: Call[Key], record: Record, run_id: str) -> str | None:
+        """An earlier run may have kept what it read here. The choice of a model tells nothing."""
+        return None if call.error or call.sent["key"].startswith("llm.") else "agent config"
+
+    def run(self, call: Call[Key], context: Context) -> Object:
+        key = call.payload.key
+        try:
+            return {"value": agent_config.get(context.store, key)}
+        except KeyError:
+            # Programs tell an unset key from a secret one by these words.
+            raise EffectError("ConfigError", f'no config value for "{key}"') from None
 
 
-@effect("config.get", Key, describe=_describe_config)
-def config_get(call: Call[Key], store: Store) -> Object:
-    key = call.payload.key
-    try:
-        return {"value": agent_config.get(store, key)}
-    except KeyError:
-        # Programs tell an unset key from a secret one by these words.
-        raise EffectError("ConfigError", f'no config value for "{key}"') from None
+@declared
+class ConfigSet(_OnConfig[Assignment]):
+    name = "config.set"
+    payload = Assignment
+    mutates = True
+    wording = "Set {key}"
+    stays_in_store = True
+    private_as = None
+
+    def masked(self, payload: Object) -> Object:
+        is_secret = str(payload.get("key")).startswith(agent_config.SECRET_NAMESPACES)
+        return {**payload, "value": "***"} if is_secret else payload
+
+    def run(self, call: Call[Assignment], context: Context) -> Object:
+        store, entry = context.store, (call.payload.key, call.payload.value)
+        if call.payload.or_next:
+            return {"ok": True, "key": agent_config.put_numbered(store, *entry)}
+        call.alongside.append(partial(agent_config.put, store, *context.scrubber.value(entry)))
+        return {"ok": True}
 
 
-@effect("config.set", Assignment, mutates=True, describe=_describe_config, mask=_mask_secret)
-def config_set(call: Call[Assignment], store: Store, scrubber: Scrubber) -> Object:
-    if call.payload.or_next:
-        key = agent_config.put_numbered(store, call.payload.key, call.payload.value)
-        return {"ok": True, "key": key}
-    call.alongside.append(
-        partial(agent_config.put, store, *scrubber.value((call.payload.key, call.payload.value)))
-    )
-    return {"ok": True}
+@declared
+class RuntimeGet(Upkeep[Key]):
+    name = "runtime.get"
+    payload = Key
+    mockable = False
+
+    def describe(self, environment: Environment, payload: Key) -> Facts:
+        # Every run opens by asking this, whatever it was granted.
+        return replace(self.facts, exempt=payload.key == "shell")
+
+    def run(self, call: Call[Key], context: Context) -> Object:
+        return _wiring(context.environment, call.payload.key)
 
 
-def _describe_runtime(environment: Environment, payload: Key, facts: Facts) -> Facts:
-    # Every run opens by asking this, whatever it was granted.
-    return replace(facts, exempt=payload.key == "shell")
-
-
-@effect("runtime.get", Key, housekeeping=True, mockable=False, describe=_describe_runtime)
-def runtime_get(call: Call[Key], environment: Environment) -> Object:
-    key, config, options = call.payload.key, environment.config, environment.options
+def _wiring(environment: Environment, key: str) -> Object:
+    config, options = environment.config, environment.options
     if key == "shell":
         # The other wiring rides along, so that every run opens with the same effects.
         files = {"files": _files(environment)} if options.has_files else {}
         servers = [name for name, server in config.mcp.items() if server.is_reachable]
         shell = _shell(environment) if options.shell else None
-        return {"value": shell, **files, **({"mcp": servers} if servers else {})}
+        lists = {"mcp": servers, "variables": allowed_names(environment)}
+        return {"value": shell, **files, **{name: it for name, it in lists.items() if it}}
     known = {
         "any.base_url": config.any.base_url,
         "bao.space": config.any.space,
@@ -104,7 +134,8 @@ def runtime_get(call: Call[Key], environment: Environment) -> Object:
 
 def _files(environment: Environment) -> Object:
     cwd = os.path.realpath(environment.workspace)
-    return {"cwd": cwd, "home": str(Path.home()), "program": environment.options.entry}
+    program = environment.options.entry
+    return {"cwd": cwd, "home": str(Path.home()), "program": program, "umask": umask()}
 
 
 def _shell(environment: Environment) -> Object:

@@ -1,26 +1,26 @@
 """The catalogs' own door: a command line that resolves into an ordinary HTTP request."""
 
 import shlex
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
 
-from anyruntime.call import Call, checked
+from anyruntime.call import Call, Context, Effect, checked
 from anyruntime.catalogs import Invocation
 from anyruntime.catalogs.sending import BlobWord
+from anyruntime.effects import Nothing, declared
 from anyruntime.effects.http import routes
-from anyruntime.effects.http.exchange import Exchange, assumed
-from anyruntime.effects.http.outcomes import outcome
-from anyruntime.effects.http.redirects import trail
-from anyruntime.effects.http.request import Payload, Request
-from anyruntime.effects.registry import Nothing, effect
-from anyruntime.effects.tool_reads import ToolReads
+from anyruntime.effects.http.request import OutgoingRequest, Payload
+from anyruntime.effects.http.verbs import SendsRequest, document_in
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts
-from anyruntime.model.values import Object, dumps, is_blob_ref, key_of
+from anyruntime.model.record import Meta
+from anyruntime.model.values import Object, dumps, is_blob_ref, key_of, loads
+from anyruntime.store.records import Records
 
 
 class Command(msgspec.Struct):
@@ -40,7 +40,7 @@ def _reading(command: Command, argv: list[str]) -> Object:
 
 def _resolve(
     environment: Environment, command: Command, used: Object | None = None
-) -> tuple[Invocation, Request | None]:
+) -> tuple[Invocation, OutgoingRequest | None]:
     """`used` gathers the answers that the command is made from."""
 
     def answer_to(argv: list[str]) -> Any:
@@ -55,26 +55,9 @@ def _resolve(
     invocation = environment.catalogs.resolve(command.tool, argv, command.account, answer_to)
     if invocation.method is None or invocation.request is None:
         return invocation, None
-    return invocation, Request(invocation.method, checked("tool.run", invocation.request, Payload))
-
-
-def _describe(environment: Environment, command: Command, declared: Facts) -> Facts:
-    used: Object = {}
-    invocation, request = _resolve(environment, command, used)
-    if request is None:
-        is_usage = invocation.help or not invocation.runnable
-        facts = replace(routes.facts_of(invocation), preview={"summary": invocation.usage})
-        return replace(facts, exempt=is_usage, mutates=facts.mutates and not is_usage)
-    facts = routes.with_invocation(routes.classify(environment, request), invocation)
-    # The catalog may change during a hold, and with it what these words send.
-    binding = {**facts.binding, "method": request.method, "request": invocation.request}
-    preview = facts.preview
-    if facts.mutates and (used or invocation.unread):
-        # With the answers on its hold, another process can check an edit.
-        preview = {**preview, "answers": used}
-        if unfinished := _unfinished(invocation):
-            preview["unfinished"] = preview["hint"] = unfinished
-    return replace(facts, binding=binding, preview=preview)
+    return invocation, OutgoingRequest(
+        invocation.method, checked("tool.run", invocation.request, Payload)
+    )
 
 
 def _unfinished(invocation: Invocation) -> str | None:
@@ -83,8 +66,9 @@ def _unfinished(invocation: Invocation) -> str | None:
     return invocation.problem
 
 
-def _read_for(call: Call[Command], environment: Environment, reads: ToolReads) -> Invocation:
+def _read_for(call: Call[Command], context: Context) -> Invocation:
     """Make the reads that the command needs. Those made for another call may be out of date."""
+    environment, reads = context.environment, context.shared(ToolReads)
     environment.tool_answers.clear()
     while argv := (invocation := _resolve(environment, call.payload)[0]).unread:
         payload = _reading(call.payload, argv)
@@ -94,58 +78,102 @@ def _read_for(call: Call[Command], environment: Environment, reads: ToolReads) -
     return invocation
 
 
-def _learn(call: Call[Command], environment: Environment, reads: ToolReads) -> None:
-    if "answers" in call.facts.preview:
-        _read_for(call, environment, reads)
+@declared
+class RunTool(SendsRequest[Command]):
+    name = "tool.run"
+    payload = Command
+    mutates = True
+    learns = True
+
+    def describe(self, environment: Environment, payload: Command) -> Facts:
+        used: Object = {}
+        invocation, request = _resolve(environment, payload, used)
+        if request is None:
+            is_usage = invocation.help or not invocation.runnable
+            facts = replace(routes.facts_of(invocation), summary=invocation.usage or "", wording="")
+            return replace(facts, exempt=is_usage, mutates=facts.mutates and not is_usage)
+        facts = routes.with_invocation(routes.classify(environment, request), invocation)
+        if facts.mutates and (used or invocation.unread):
+            unfinished = _unfinished(invocation) or ""
+            facts = routes.about_request(facts, answers=used, unfinished=unfinished)
+            facts = replace(facts, hint=unfinished or facts.hint)
+        # The catalog may change during a hold, and with it what these words send.
+        binding = replace(facts.binding, method=request.method, request=invocation.request)
+        return replace(facts, binding=binding)
+
+    def learn(self, call: Call[Command], context: Context) -> None:
+        if call.facts.request and call.facts.request.answers is not None:
+            _read_for(call, context)
+
+    def waits_to_prepare(self, call: Call[Command]) -> bool:
+        return True
+
+    def prepare(self, call: Call[Command], context: Context) -> None:
+        invocation, request = _resolve(context.environment, call.payload)
+        is_recipe = invocation.unread or invocation.problem or invocation.answer
+        if request and is_recipe and not call.facts.mutates:
+            # Its reads wait until now, so that a rule against it stops them.
+            body = dumps(_read_for(call, context).answer)
+            headers, url = {"content-type": "application/json"}, str(request.url)
+            call.attached = {"status": 200, "headers": headers, "url": url, "body": body}
+            context.environment.tool_answers.clear()
+        elif unfinished := _unfinished(invocation):
+            raise EffectError("tool_failed", f"nothing was sent. {unfinished}")
+        elif request:
+            self.attach_credential(call, context, request)
+        elif call.facts.exempt:
+            call.attached = {"usage": invocation.usage or ""}
+        else:
+            raise EffectError("tool_usage", invocation.usage or "the flags could not be parsed")
+
+    def run(self, call: Call[Command], context: Context) -> Object:
+        return call.attached if isinstance(call.attached, dict) else super().run(call, context)
+
+    def recall(self, call: Call[Command], context: Context) -> None:
+        if request := _resolve(context.environment, call.payload)[1]:
+            self.recall_credential(call, context, request)
 
 
-def _prepare(
-    call: Call[Command], environment: Environment, exchange: Exchange, reads: ToolReads
-) -> None:
-    invocation, request = _resolve(environment, call.payload)
-    is_recipe = invocation.unread or invocation.problem or invocation.answer
-    if request and is_recipe and not call.facts.mutates:
-        # Its reads wait until now, so that a rule against it stops them.
-        answer = _read_for(call, environment, reads).answer
-        headers = {"content-type": "application/json"}
-        url = str(request.url)
-        call.attached = {"status": 200, "headers": headers, "url": url, "body": dumps(answer)}
-        environment.tool_answers.clear()
-    elif unfinished := _unfinished(invocation):
-        raise EffectError("tool_failed", f"nothing was sent. {unfinished}")
-    elif request:
-        exchange.prepare(call, request)
-    elif call.facts.exempt:
-        call.attached = {"usage": invocation.usage or ""}
-    else:
-        raise EffectError("tool_usage", invocation.usage or "the flags could not be parsed")
+@declared
+class ListTools(Effect[Nothing]):
+    name = "tool.list"
+    payload = Nothing
+    is_upkeep = True
+    private_as = None
+
+    def run(self, call: Call[Nothing], context: Context) -> Object:
+        return {"tools": context.environment.catalogs.listing()}
 
 
-def _recall(call: Call[Command], environment: Environment, exchange: Exchange) -> None:
-    if request := _resolve(environment, call.payload)[1]:
-        exchange.recall(call, request)
+class ToolReads:
+    """Makes the reads that a command needs first. Each is a call of its own, judged and recorded,
+    and is made once even across a resume, so that a hold keeps its bytes."""
 
+    def __init__(self, context: Context) -> None:
+        self._host, self._blobs = context.host, context.blobs
+        self._records = Records(context.store, context.run.no)
 
-@effect(
-    "tool.run",
-    Command,
-    mutates=True,
-    describe=_describe,
-    learn=_learn,
-    prepare=_prepare,
-    recall=_recall,
-    leaves_process=True,
-    concurrent=True,
-    assumed=assumed,
-    outcome=outcome,
-    trail=trail,
-)
-def run(call: Call[Command], exchange: Exchange) -> Object:
-    if isinstance(call.attached, dict):
-        return call.attached
-    return exchange.send(call)
+    @cached_property
+    def _made(self) -> dict[tuple[str | None, str | None], int]:
+        """By the position that it was made for and its own key, each read's seq."""
+        made = self._records.made_for_other_calls()
+        return {(record.meta.read_for, record.key): record.seq for record in made}
 
-
-@effect("tool.list", Nothing)
-def list_tools(call: Call[Nothing], environment: Environment) -> Object:
-    return {"tools": environment.catalogs.listing()}
+    def answer(self, serving: Call[Any], payload: Object) -> Any:
+        """The JSON that the command line in `payload` gives."""
+        place = (serving.position, key_of("tool.run", payload))
+        command = " ".join([payload["tool"], *payload["argv"][:2]])
+        if place not in self._made:
+            position, meta = f"{serving.position}/{place[1]}", Meta(read_for=serving.position)
+            self._made[place] = self._host.perform_hosted("tool.run", payload, position, meta).seq
+        record = self._records.row(self._made[place])
+        assert record is not None
+        if error := record.error:
+            raise EffectError(error.type, f"{command} had to be read first: {error.message}")
+        output = loads(self._records.output_json(record) or "null")
+        if record.is_error or output["status"] // 100 != 2:
+            said = " ".join(filter(None, (str(output["status"]), record.meta.complaint)))
+            raise EffectError("tool_failed", f"{command} had to be read first, and gave {said}")
+        if (document := document_in(output, self._blobs, limits.RESPONSE_BYTES)) is None:
+            raise EffectError("tool_failed", f"{command} had to be read first, and gave no JSON")
+        return document

@@ -2,30 +2,29 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from anyruntime.analysis.query import QueryError, run_query
-from anyruntime.analysis.query.execution import RESULT_ROWS
+from anyruntime.analysis.query import RESULT_ROWS, QueryError, run_query
 from anyruntime.analysis.stats import run_stats
-from anyruntime.broker.stop import Stop
-from anyruntime.call import Call
-from anyruntime.effects.registry import effect
+from anyruntime.call import Call, Context, Effect
+from anyruntime.effects import declared
 from anyruntime.model.errors import EffectError
 from anyruntime.model.record import CELL, Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object, loads
 from anyruntime.store import runs
-from anyruntime.store.journal import Journal
 from anyruntime.store.records import Records
 
 MOST_RUNS = 1000
 
+P = TypeVar("P")
+
 _RUN_ID = re.compile(r"run_[A-Za-z0-9_-]+")
 
 
-class Scope(msgspec.Struct):
+class TraceScope(msgspec.Struct):
     """The cell or span whose records are wanted."""
 
     cell: str | None = None
@@ -41,7 +40,7 @@ class Position(msgspec.Struct):
     run: str | None = None
 
 
-class Finder(msgspec.Struct):
+class RunsWanted(msgspec.Struct):
     """Which runs to list."""
 
     program: str | None = None
@@ -50,7 +49,7 @@ class Finder(msgspec.Struct):
     limit: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
-class Subject(msgspec.Struct):
+class WhichRun(msgspec.Struct):
     """A run; by default the caller's own."""
 
     run: str | None = None
@@ -66,11 +65,9 @@ class Query(msgspec.Struct):
 class _Traces:
     """The store as a program reads it, with its own run up to date."""
 
-    def __init__(self, journal: Journal, run: RunSummary, stop: Stop) -> None:
-        self._journal = journal
-        self._run_id = run.id
-        self._stop = stop
-        self.store = journal.store
+    def __init__(self, context: Context) -> None:
+        self._journal, self._stop, self.store = context.journal, context.stop, context.store
+        self._run_id = context.run.id
 
     def _settle(self) -> None:
         self._journal.flush()
@@ -94,26 +91,92 @@ class _Traces:
             raise EffectError("ValueError", str(error)) from error
 
 
-@effect("trace.effects_of", Scope, mockable=False)
-def effects_of(call: Call[Scope], traces: _Traces, stop: Stop) -> Object:
-    scope = call.payload
-    records = Records(traces.store, traces.find(scope.run).no)
-    shows_reads = scope.all or scope.cell is not None or scope.span is not None
-    found: list[Object] = []
-    for row in _inside(records, scope):
-        stop.check()
-        if row.kind == "end":
-            found.append(_span_row(records, row))
-        elif shows_reads or row.error or row.meta.effect_class == "mutate":
-            found.append(_effect_row(row))
-        if len(found) > RESULT_ROWS:
-            raise EffectError(
-                "ValueError", f"the scope has over {RESULT_ROWS:,} records; use effects.query()"
-            )
-    return {"records": found}
+class _OnTraces(Effect[P]):
+    mockable = False
+    private_as = "another run's trace"
 
 
-def _inside(records: Records, scope: Scope) -> Iterable[Record]:
+class _OnOneRun(_OnTraces[P]):
+    def private_read(self, call: Call[P], record: Record, run_id: str) -> str | None:
+        is_own = not isinstance(call.sent, dict) or call.sent.get("run") in (None, run_id)
+        return None if is_own else self.private_as
+
+
+@declared
+class EffectsOf(_OnOneRun[TraceScope]):
+    name = "trace.effects_of"
+    payload = TraceScope
+    is_upkeep = True
+
+    def run(self, call: Call[TraceScope], context: Context) -> Object:
+        scope = call.payload
+        records = Records(context.store, context.shared(_Traces).find(scope.run).no)
+        shows_reads = scope.all or scope.cell is not None or scope.span is not None
+        found: list[Object] = []
+        for row in _inside(records, scope):
+            context.stop.check()
+            if row.kind == "end":
+                found.append(_span_row(records, row))
+            elif shows_reads or row.error or row.meta.effect_class == "mutate":
+                found.append(_effect_row(row))
+            if len(found) > RESULT_ROWS:
+                message = f"the scope has over {RESULT_ROWS:,} records; use effects.query()"
+                raise EffectError("ValueError", message)
+        return {"records": found}
+
+
+@declared
+class EffectGet(_OnOneRun[Position]):
+    name = "trace.effect_get"
+    payload = Position
+    is_upkeep = True
+
+    def run(self, call: Call[Position], context: Context) -> Object:
+        run, seq = context.shared(_Traces).find(call.payload.run), call.payload.seq
+        records = Records(context.store, run.no)
+        if not 0 < seq < 2**63 or (row := records.row(seq)) is None:
+            raise EffectError("KeyError", f"{run.id} has no record {seq}")
+        return records.record(row)
+
+
+@declared
+class TraceStats(_OnOneRun[WhichRun]):
+    name = "trace.stats"
+    payload = WhichRun
+
+    def run(self, call: Call[WhichRun], context: Context) -> Object:
+        return run_stats(context.store, context.shared(_Traces).find(call.payload.run))
+
+
+@declared
+class TraceRuns(_OnTraces[RunsWanted]):
+    name = "trace.runs"
+    payload = RunsWanted
+
+    def run(self, call: Call[RunsWanted], context: Context) -> Object:
+        wanted = call.payload
+        stages: list[Object] = []
+        if wanted.program:
+            stages.append({"$match": {"program": {"$regex": re.escape(wanted.program)}}})
+        if wanted.filter is not None:
+            stages.append({"$match": wanted.filter})
+        if wanted.sort:
+            stages.append({"$sort": [wanted.sort] if isinstance(wanted.sort, str) else wanted.sort})
+        limit = 50 if wanted.limit is None else min(wanted.limit or MOST_RUNS, MOST_RUNS)
+        return {"runs": context.shared(_Traces).query([*stages, {"$limit": limit}], "runs")}
+
+
+@declared
+class TraceQuery(_OnTraces[Query]):
+    name = "trace.query"
+    payload = Query
+
+    def run(self, call: Call[Query], context: Context) -> Object:
+        stages, collection = call.payload.pipeline, call.payload.coll or "records"
+        return {"records": context.shared(_Traces).query(stages, collection)}
+
+
+def _inside(records: Records, scope: TraceScope) -> Iterable[Record]:
     """Nothing, for a cell or a span that the run lacks. Of two cells with one id, the later."""
     if scope.span is not None:
         begin = records.span_with_id(scope.span)
@@ -159,36 +222,3 @@ def _span_row(records: Records, end: Record) -> Object:
         "mockedSpan": end.meta.mocked_span,
         "error": end.error and end.error.type,
     }
-
-
-@effect("trace.effect_get", Position, mockable=False)
-def effect_get(call: Call[Position], traces: _Traces) -> Object:
-    run, seq = traces.find(call.payload.run), call.payload.seq
-    records = Records(traces.store, run.no)
-    if not 0 < seq < 2**63 or (row := records.row(seq)) is None:
-        raise EffectError("KeyError", f"{run.id} has no record {seq}")
-    return records.record(row)
-
-
-@effect("trace.runs", Finder, mockable=False)
-def find_runs(call: Call[Finder], traces: _Traces) -> Object:
-    finder = call.payload
-    pipeline: list[Object] = []
-    if finder.program:
-        pipeline.append({"$match": {"program": {"$regex": re.escape(finder.program)}}})
-    if finder.filter is not None:
-        pipeline.append({"$match": finder.filter})
-    if finder.sort:
-        pipeline.append({"$sort": [finder.sort] if isinstance(finder.sort, str) else finder.sort})
-    limit = 50 if finder.limit is None else min(finder.limit or MOST_RUNS, MOST_RUNS)
-    return {"runs": traces.query([*pipeline, {"$limit": limit}], "runs")}
-
-
-@effect("trace.stats", Subject, mockable=False)
-def stats(call: Call[Subject], traces: _Traces) -> Object:
-    return run_stats(traces.store, traces.find(call.payload.run))
-
-
-@effect("trace.query", Query, mockable=False)
-def query(call: Call[Query], traces: _Traces) -> Object:
-    return {"records": traces.query(call.payload.pipeline, call.payload.coll or "records")}

@@ -1,21 +1,25 @@
-"""`env.get`: the variables that config allows, and stand-ins for those that hold a key."""
+"""`env.get`: the variables that the user allows, and stand-ins for those that hold a key."""
 
 import os
 
 import msgspec
 
 from anyruntime.auth import refs
-from anyruntime.auth.variables import SDK_ADDRESSES, advice_on_hidden, stand_in_for
-from anyruntime.broker.parts import Parts
-from anyruntime.call import Call
-from anyruntime.effects.registry import effect
+from anyruntime.auth.variables import (
+    SDK_ADDRESSES,
+    advice_on_hidden,
+    advice_on_stand_in,
+    stand_in_for,
+)
+from anyruntime.call import Call, Context, Effect
+from anyruntime.effects import declared
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
-from anyruntime.model.front_end import FrontEnd
-from anyruntime.model.values import Object
-from anyruntime.store.database import Store
+from anyruntime.model.values import Object, loads
+from anyruntime.store.runs import update_run
 
 _ABSENT: Object = {"present": False, "value": None}
+_MOST_NOTED = 20
 
 
 class Name(msgspec.Struct):
@@ -24,27 +28,37 @@ class Name(msgspec.Struct):
     name: str
 
 
+def allowed_names(environment: Environment) -> list[str]:
+    """The variables that are set, and whose values `--env` or `[env] allow` lets a program see."""
+    allowed = {*environment.config.env.allow, *environment.options.env} & os.environ.keys()
+    return sorted(allowed - refs.secret_variables(environment.config).keys())
+
+
 class Variables:
     """A run's view of the environment."""
 
-    def __init__(
-        self, environment: Environment, store: Store, front_end: FrontEnd, parts: Parts
-    ) -> None:
-        self._environment, self._config = environment, environment.config
-        self._store = store
-        self._front_end = front_end
-        self._parts = parts
-        self._mentioned: set[str] = set()
+    def __init__(self, context: Context) -> None:
+        self._context, self._environment = context, context.environment
+        self._config, self._store = context.environment.config, context.store
+        self._front_end = context.front_end
+        self._explained: set[str] = set()
+        self._hidden = context.run.hidden_variables.split()
 
     def get(self, name: str) -> Object:
         secret = refs.secret_variables(self._config)
         if ref := secret.get(name):
             if not self.shield(name, ref):
                 return _ABSENT
+            if name not in self._explained and (advice := advice_on_stand_in(name)):
+                self._explained.add(name)
+                self._front_end.notice(advice)
             return _ABSENT | {"standIn": str(stand_in_for(self._config, name, ref))}
         if name not in os.environ:
             return _ABSENT
-        file, is_allowed = self._environment.places.config_file, name in self._config.env.allow
+        file, is_allowed = (
+            self._environment.places.config_file,
+            name in allowed_names(self._environment),
+        )
         if name in SDK_ADDRESSES and not is_allowed and {"@", "?"} & set(os.environ[name]):
             message = f"${name} may hold a password; if it is safe to show, add it to [env] allow"
             raise EffectError("unavailable", f"{message} in {file}")
@@ -53,10 +67,17 @@ class Variables:
                 "present": True,
                 "value": os.fsencode(os.environ[name]).decode(errors="replace"),
             }
-        if name not in self._mentioned and (advice := advice_on_hidden(self._config, file, name)):
-            self._front_end.notice(advice)
-        self._mentioned.add(name)
+        self.note_hidden(name)
         return _ABSENT
+
+    def note_hidden(self, name: str) -> None:
+        """Tell the user once, and keep the name with the run for its cards, plan and receipt."""
+        if name in self._hidden or len(self._hidden) >= _MOST_NOTED:
+            return
+        if advice := advice_on_hidden(self._config, self._environment.places.config_file, name):
+            self._front_end.notice(advice)
+            self._hidden.append(name)
+            update_run(self._store, self._context.run.no, hidden_variables=" ".join(self._hidden))
 
     def shield(self, name: str, ref: str) -> bool:
         """Have the key behind the variable scrubbed from now on. False if there is none."""
@@ -67,19 +88,26 @@ class Variables:
             return False
         from anyruntime.effects.http.credentials import Credentials
 
-        self._parts.get(Credentials).recall(ref, was_sent=False)
+        self._context.shared(Credentials).recall(ref, was_sent=False)
         if stand_in_for(self._config, name, ref).tag:
             self._environment.scrubber.add(refs.value_in(name) or "", ref)
         return True
 
 
-def _recall(call: Call[Name], environment: Environment, variables: Variables) -> None:
-    if '"standIn"' in call.output_json:
-        name = call.sent["name"]
-        if ref := refs.secret_variables(environment.config).get(name):
-            variables.shield(name, ref)
+@declared
+class EnvGet(Effect[Name]):
+    name = "env.get"
+    payload = Name
+    is_upkeep = True
+    private_as = None  # A value is one that the user let the program see, or a stand-in.
 
+    def run(self, call: Call[Name], context: Context) -> Object:
+        return context.shared(Variables).get(call.payload.name)
 
-@effect("env.get", Name, recall=_recall)
-def get(call: Call[Name], variables: Variables) -> Object:
-    return variables.get(call.payload.name)
+    def recall(self, call: Call[Name], context: Context) -> None:
+        name = call.payload.name
+        ref = refs.secret_variables(context.environment.config).get(name)
+        if ref and '"standIn"' in call.output_json:
+            context.shared(Variables).shield(name, ref)
+        elif not ref and name in os.environ and loads(call.output_json) == _ABSENT:
+            context.shared(Variables).note_hidden(name)

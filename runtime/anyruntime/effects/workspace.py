@@ -116,7 +116,9 @@ class OffLimits:
         status = _status(resolved)
         if status is None or not stat.S_ISREG(status.st_mode) or status.st_nlink < 2:
             return False
-        own_files = (_status(path) for root in self._own for path in root.rglob("*"))
+        # Other runs make and remove folders there meanwhile, which `rglob` would raise for.
+        folders = (found for root in self._own for found in os.walk(root))
+        own_files = (_status(Path(at, name)) for at, _, names in folders for name in names)
         return any(own and os.path.samestat(status, own) for own in own_files)
 
 

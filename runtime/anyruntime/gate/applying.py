@@ -1,10 +1,12 @@
 """Applying a plan: one single-use approval for each step that the person kept."""
 
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from typing import Any
 
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
+from anyruntime.gate.footprints import Footprints
 from anyruntime.gate.holds import RunHolds
 from anyruntime.gate.planning import MarkOf, folders_above, lasting_binding, paths_of
 from anyruntime.gate.verdict import Concern, Verdict
@@ -29,7 +31,7 @@ class Applier:
         mark_of: MarkOf,
     ) -> None:
         self._store, self._run_id, self._approval = store, run_id, approval
-        self._holds, self._scrubber, self._mark_of = holds, scrubber, mark_of
+        self._holds, self._scrubber = holds, scrubber
         self._plan_no = runs.get_run(store, approval.run).no
         plans.add_apply(store, self._plan_no, run_id)
         self._left_out = set(approval.left_out)
@@ -37,26 +39,29 @@ class Applier:
         self._ahead = set(self._terms)
         """The steps that this run has yet to come to."""
         self._by_digest: dict[str, list[int]] = defaultdict(list)
-        self._steps_at: dict[str, list[int]] = defaultdict(list)
-        self._paths_below: dict[str, set[str]] = defaultdict(set)
-        self._expected: dict[str, str | None] = {}
-        """Each file as the dry run saw it, or as the plan's own steps have left it since."""
         for seq, terms in self._terms.items():
             self._by_digest[terms.digest].append(seq)
-            for path, mark in terms.footprint.items():
-                self._expected.setdefault(path, mark)
-                self._steps_at[path].append(seq)
-                for folder in folders_above(path):
-                    self._paths_below[folder].add(path)
-        self._expected |= plans.aftermath(store, self._plan_no)
+        self._files = Footprints(self._terms, plans.aftermath(store, self._plan_no), mark_of)
+        self._unplanned: Counter[str | None] = Counter()
+        """By action, how many of the run's writes were no step."""
 
     def match(self, call: Call[Any]) -> None:
-        """Equal steps are met in their order. Once more than planned, a left-out one stays out."""
-        if call.is_write and not call.meta.hosted:
+        """Find the step that a call is, and give the call that step's edit.
+
+        Equal steps are met in their order. Once more than planned, a left-out one stays out.
+        """
+        if call.effect.housekeeping or call.meta.hosted:
+            return
+        # A queue has no program, and its sender says which step it sends.
+        if self._approval.last_seq is None:
             same = self._by_digest.get(self._holds.digest_of(call.effect.name, call.literal), [])
             ahead = (seq for seq in same if seq in self._ahead)
             left_out = (seq for seq in same if seq in self._left_out)
             call.meta.step = next(ahead, None) or next(left_out, None)
+        # A batch is matched ahead of its turn, when the call may have been another step.
+        call.edit, call.sent = None, call.literal
+        if edit := self._approval.edits.get(call.meta.step or 0):
+            call.revise(edit.payload)
 
     def settles(self, call: Call[Any], verdict: Verdict) -> bool:
         """Whether the plan decides the call, by leaving it out or by approving it."""
@@ -67,39 +72,60 @@ class Applier:
             return True
         if not call.meta.step or verdict.refusal or verdict.is_safeguarded or self.difference(call):
             return False
-        call.meta.approval = self._signed(Approval("allow", "user"))
+        edited = None if call.edit is None else call.shown
+        call.meta.approval = self._signed(Approval("allow", "user", edited=edited))
         return True
 
     def _signed(self, approval: Approval) -> Approval:
         approval.via, approval.who, approval.at = "plan", self._approval.who, self._approval.at
         return approval
 
+    def _named(self, seq: int) -> str:
+        return f"#{seq} of the {self._approval.noun}"
+
     def difference(self, call: Call[Any]) -> str:
         """Why the plan does not cover a write, in words for its card."""
         if (seq := call.meta.step) is None:
-            return f"It is not in the plan of {self._approval.run}." if call.is_write else ""
-        terms, binding = self._terms[seq], lasting_binding(call.facts, self._scrubber)
-        if (terms.action, terms.binding) != (call.facts.action, binding):
-            return f"It is #{seq} of the plan, but what it acts on has changed since the dry run."
+            return (
+                f"It is not in the {self._approval.noun} of {self._approval.run}."
+                if call.is_write
+                else ""
+            )
+        terms = self._terms[seq]
+        reviewed = (terms.action, terms.binding)
+        if edit := self._approval.edits.get(seq):
+            reviewed = (edit.facts.action, lasting_binding(edit.facts, self._scrubber))
+        if reviewed != (call.facts.action, lasting_binding(call.facts, self._scrubber)):
+            return f"It is {self._named(seq)}, but what it acts on has changed meanwhile."
         for path in terms.footprint:
-            if self._mark_of(path) != self._expected[path]:
+            if not self._files.is_intact(path):
                 return f"It is #{seq} of the plan, but {path} has changed since the dry run."
         return ""
 
     def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
         if not call.is_write:
             return None
+        if self._left_out and (note := self._makes_left_out_folder(call)):
+            return Concern(note=note)
         if seq := call.meta.step:
             spent = plans.spending(self._store, self._plan_no, seq)
             if spent and spent != (self._run_id, call.position):
-                return Concern(note=f"{spent.run} has used up #{seq} of the plan already.")
+                return Concern(note=f"{spent.run} has tried {self._named(seq)} already.")
             return None
         for seq in sorted(self._left_out & self._ahead):
             if self._terms[seq].action == call.facts.action:
                 return Concern(note=f"It may be another form of #{seq}, which you left out.")
+        noun = self._approval.noun
         for other in plans.applies(self._store, self._plan_no):
             if other != self._run_id:
-                return Concern(note=f"{other} applied this plan too, and may have made this write.")
+                return Concern(note=f"{other} applied this {noun} too, and may have sent this.")
+        return None
+
+    def _makes_left_out_folder(self, call: Call[Any]) -> str | None:
+        for folder in (it for path in paths_of(call.facts) for it in folders_above(path)):
+            left_out = self._left_out.intersection(self._files.steps_at.get(folder, ()))
+            if left_out and not os.path.lexists(folder):
+                return f"It needs the folder {folder}, and you left out #{min(left_out)}."
         return None
 
     def spend(self, call: Call[Any]) -> None:
@@ -109,31 +135,41 @@ class Applier:
         by = plans.Spending(self._run_id, call.position)
         if not plans.spend(self._store, self._plan_no, seq, by) and not call.hold:
             call.meta.approval = None
-            message = f"another run used up #{seq} of the plan just now; nothing was done"
+            message = f"another run took {self._named(seq)} just now; nothing was done"
             raise EffectError("approval_stale", message)
 
     def follow_files(self, call: Call[Any]) -> None:
         """What a step does to the files of later steps is no change behind the plan's back."""
-        if (seq := call.meta.step) is None:
+        seq, paths = call.meta.step, paths_of(call.facts)
+        if not (seq and paths) or call.edit is not None or self.difference(call):
             return
-        near = {
-            other
-            for path in paths_of(call.facts)
-            for other in (path, *folders_above(path), *self._paths_below.get(path, ()))
-            if any(step != seq and step in self._ahead for step in self._steps_at.get(other, ()))
-        }
-        intact = [path for path in near if self._mark_of(path) == self._expected[path]]
+        after = self._files.follow(paths, lambda step: step != seq and step in self._ahead)
 
         def keep() -> None:
-            if call.meta.outcome == "changed":
-                aftermath = {path: self._mark_of(path) for path in intact}
+            if call.meta.outcome == "changed" and (aftermath := after()):
                 plans.keep_aftermath(self._store, self._plan_no, seq, aftermath)
-                self._expected |= aftermath
 
-        if intact and call.edit is None and not self.difference(call):
-            call.alongside.append(keep)
+        call.alongside.append(keep)
 
     def note(self, call: Call[Any], record: Record) -> None:
         # What a fork is served was another run's, and may name the steps of another plan.
-        if record.meta.step and not record.meta.mocked:
+        if record.meta.mocked:
+            return
+        if record.meta.step:
             self._ahead.discard(record.meta.step)
+        elif record.is_write and not call.is_hop:
+            self._unplanned[record.meta.action] += 1
+
+    def unreached(self) -> list[int]:
+        """The kept steps that nobody has sent, less one for each unplanned write of that action.
+
+        Such a write was judged by itself, and is most likely the step with a real id in it.
+        """
+        others, unreached = self._unplanned.copy(), []
+        for seq in sorted(filter(self._approval.keeps, self._ahead)):
+            if plans.spending(self._store, self._plan_no, seq):
+                continue
+            others[self._terms[seq].action] -= 1
+            if others[self._terms[seq].action] < 0:
+                unreached.append(seq)
+        return unreached

@@ -8,7 +8,7 @@ from anyruntime.model.options import Options
 from anyruntime.model.record import Record
 from anyruntime.store.journal import Journal
 
-_RAISING = "Approving allows this one call; `resume --max-cost` sets a new limit."
+RAISING = "Approving allows this one call; `resume --max-cost` sets a new limit."
 
 
 class Budgets:
@@ -17,6 +17,7 @@ class Budgets:
     def __init__(self, options: Options, journal: Journal) -> None:
         self._options = options
         self._journal = journal
+        self._why = ""
 
     def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
         totals, most, cost = (
@@ -24,17 +25,19 @@ class Budgets:
             self._options.max_mutations,
             self._options.max_cost,
         )
-        if call.is_write:
-            if most is not None and totals.writes + writes_ahead >= most:
-                return Concern("budget", f"This write is past --max-mutations {most}.")
-        elif cost is not None and call.facts.capability == "llm.chat":
+        if call.is_write and most is not None and totals.writes + writes_ahead >= most:
+            return Concern("budget", f"This write is past --max-mutations {most}.")
+        if cost is not None and call.facts.is_model_call:
             budget = f"--max-cost ${cost:g}"
             if totals.cost >= cost:
-                spent = f"${totals.cost:.4f} is spent, which uses up {budget}. {_RAISING}"
+                spent = f"${totals.cost:.4f} is spent, which uses up {budget}. {RAISING}"
                 return Concern("budget", spent)
             if totals.unpriced:
-                return Concern("budget", f"The cost so far is unknown, so {budget} cannot be kept.")
+                unknown = f"The cost so far is unknown, so {budget} cannot be kept{self._why}."
+                return Concern("budget", unknown)
         return None
 
     def note(self, call: Call[Any], record: Record) -> None:
-        """The journal keeps the totals."""
+        """Note why a cost is unknown. The journal keeps the totals."""
+        if (usage := record.meta.usage) and isinstance(usage.unpriced, str):
+            self._why = f": {usage.unpriced}"

@@ -31,6 +31,8 @@ class FileReading(PathReading):
         file = self._file or FileNames(os.curdir, text)
         pattern = _tidy(wanted, file.workspace, test)
         names = {file.resolved, *file.through}
+        if file.in_worktree:
+            names.add(os.path.normpath(os.path.join(file.workspace, file.in_worktree)))
         if self._file and "\0" not in pattern:
             names.update(_names_near(pattern, test, file))
         # The folders above the workspace must not make `*secret*` match all that is in it.

@@ -18,14 +18,16 @@ from anyruntime.gate.rules import Rule
 from anyruntime.gate.verdict import Concern
 from anyruntime.hosts import canonical_host, split_port
 from anyruntime.model.errors import EffectError, UsageError
-from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.facts import MODEL_REPLY, Facts, Flag, McpTool
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.store.database import Store
 
-_MODEL_REPLY = "a model's reply to your key"
-_OF_ONE_RUN = ("trace.effects_of", "trace.effect_get", "trace.stats")
 _USUAL_PORTS = ("", "80", "443")
+_HAS_SCHEME = re.compile(r"(?i)\s*(https?:|(?!file:)([a-z][a-z0-9+.-]*:)?//)")
+# A fetching tool may supply the scheme itself. `notes.txt` alone is more likely a file.
+_LACKS_SCHEME = re.compile(r"(?i)\s*(www\.|[\w@-]+(\.[\w@-]+)+\.?(:\d+|[/?#])|\[[\da-f:]+\])")
+_NAMES_AN_ADDRESS = re.compile(r"(?i)(url|uri|host|hostname|domain|link|site|endpoint)s?$")
 
 
 class Guard:
@@ -43,75 +45,57 @@ class Guard:
         self._run_id = run.id
         self._rules = rules
         self._exposure: tuple[int, str] | None = None
-        """The record that exposed the run, and what it read."""
+        """The record that exposed the run, and what it read. A sandbox needs none to read files."""
+        if environment.options.sandbox:
+            self._exposure = (0, "the workspace")
         self._cleared: set[str] = set()
 
     def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
         facts = call.facts
-        if not self._exposure or facts.mutates or facts.capability == "llm.chat":
+        if not self._exposure or facts.mutates or facts.is_model_call:
             return None
         if not (hosts := [host for host in hosts_of(facts) if not self._is_named(host, facts)]):
             return None
         seq, what = self._exposure
+        exposure = f"read {what} at #{seq}" if seq else f"can read {what}"
         return Concern(
             "guard",
-            f"This run read {what} at #{seq}, and a request can carry that to {', '.join(hosts)}. "
+            f"This run {exposure}, and a request can carry that to {', '.join(hosts)}. "
             "Approving lets it read there from now on.",
         )
 
     def note(self, call: Call[Any], record: Record) -> None:
-        if call.effect.housekeeping or record.is_refused:
+        if record.is_refused:
             return
         approval = record.approval
         # A fork inherits no approval.
         clears = approval and approval.by == "user" and not (record.is_write or record.meta.mocked)
         # A model call is the least telling thing to name on a card.
-        is_settled = self._exposure and self._exposure[1] != _MODEL_REPLY
+        is_settled = self._exposure and self._exposure[1] != MODEL_REPLY
         if is_settled and not clears:
             return
         # A served call has no facts yet, and only these need any.
-        if call.facts is call.effect.facts and (clears or call.effect.trail):
+        if call.facts is call.effect.facts and (clears or call.effect.redirects):
             with suppress(EffectError):
                 call.describe(self._environment)
         if clears:
             self._cleared.update(hosts_of(call.facts))
         what = None if is_settled else self._private_read(call, record)
-        if what and not (self._exposure and what == _MODEL_REPLY):
+        if what and not (self._exposure and what == MODEL_REPLY):
             self._exposure = (record.seq, what)
 
     def _private_read(self, call: Call[Any], record: Record) -> str | None:
-        meta, payload = record.meta, call.sent if isinstance(call.sent, dict) else {}
-        action = meta.action or record.name
+        meta = record.meta
         if isinstance(meta.mock, dict) and "from" in meta.mock:
             return "another run's trace"
         if meta.assumed or (meta.mock is not None and meta.mocked):
             return None
-        match action.partition(".")[0]:
-            # An edit that fails tells what its file does not hold.
-            case "fs" if not record.is_write or record.error:
-                return "a file"
-            case "sh":
-                return "a command's output"
-            case "mcp":
-                return "an MCP result"
-            case "trace" if action not in _OF_ONE_RUN or payload.get("run") not in (
-                None,
-                self._run_id,
-            ):
-                return "another run's trace"
-        # The mask hides a secret that the program sent by itself.
-        if (
-            call.facts.binding.get("account")
-            or payload.get("credential")
-            or call.shown != call.sent
-        ):
-            return _MODEL_REPLY if meta.capability == "llm.chat" else "a response to a credential"
-        return None
+        return call.effect.private_read(call, record, self._run_id)
 
     def _is_named(self, host: str, facts: Facts) -> bool:
         if host in self._cleared or host in self._configured:
             return True
-        if (account := facts.binding.get("account")) and host in self._hosts_of_ref(account):
+        if (account := facts.binding.account) and host in self._hosts_of_ref(account):
             return True
         request = Facts("http.get", False, "net.http", {"host": Flag(host)})
         allows = [rule for rule in self._rules() if rule.decision == "allow"]
@@ -150,19 +134,29 @@ def hosts_of(facts: Facts) -> list[str]:
     if address := facts.address:
         name = f"[{address.host}]" if ":" in address.host else address.host
         return [_plain(f"{name}:{address.port}")]
-    if facts.action.startswith("mcp."):
-        return list(dict.fromkeys(_hosts_in([flag.value for flag in facts.flags.values()])))
+    if isinstance(facts.subject, McpTool):
+        arguments = {name: flag.value for name, flag in facts.flags.items()}
+        return list(dict.fromkeys(_hosts_in(arguments)))
     return []
 
 
-def _hosts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _hosts_in(item)
-    elif isinstance(value, str) and value.lstrip()[:6].lower().startswith(("http:", "https:")):
+def _hosts_in(value: Any, field: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _hosts_in(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _hosts_in(item, field)
+    elif isinstance(value, str) and _is_address(value, field):
         # Parsers disagree about anything odd before the path, so that names no known host.
-        found = re.match(r"(?i)https?://([\w.:\[\]-]+)(?:[/?#]|$)", value)
+        found = re.match(r"(?i)(?:(?:[a-z]+:)?//)?((?!https?:)[\w.:\[\]-]+)(?:[/?#]|$)", value)
         yield _plain(found[1]) if found else value[:80]
+
+
+def _is_address(text: str, field: str) -> bool:
+    if _HAS_SCHEME.match(text) or _LACKS_SCHEME.match(text):
+        return True
+    return bool(_NAMES_AN_ADDRESS.search(field) and re.match(r"\s*[\w-]+\.[\w-]", text))
 
 
 @lru_cache(maxsize=64)

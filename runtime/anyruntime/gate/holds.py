@@ -5,12 +5,12 @@ from typing import Any
 
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
-from anyruntime.gate.twins import key_of_question, with_twins
+from anyruntime.gate.duplicates import key_of_question, with_duplicates
 from anyruntime.gate.verdict import Concern
 from anyruntime.model.holds import PROMPTS, Decision, Hold, Question
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import canonical
-from anyruntime.store import holds
+from anyruntime.store import holds, runs
 from anyruntime.store.database import Store
 from anyruntime.store.journal import Journal
 
@@ -38,16 +38,23 @@ class RunHolds:
         name, (reason, note) = call.effect.name, concern
         if call.input != call.masked(call.literal):
             note = f"{note} {_HOLDS_A_KEY}".lstrip()
+        if reason not in PROMPTS:
+            note = (
+                f"{note} {runs.get_run(self._store, self._run_id).about_hidden_variables}".strip()
+            )
+        behind = call.effect.behind_masks(call.sent) if isinstance(call.sent, dict) else {}
         question = Question(
-            name, reason, call.shown, self.digest(call), call.facts, note, spans, batch
+            name, reason, call.shown, self.digest(call), call.facts, note, spans, batch, behind
         )
         scrubbed: Question = self._scrubber.value(question)
         return scrubbed
 
     def place(self, call: Call[Any], concern: Concern, batch: str | None = None) -> Hold:
         store, question = self._store, self.question(call, concern, batch)
-        key = key_of_question(question)
-        hold = with_twins(store, holds.place(store, self._run_id, call.position, question, key))
+        key = key_of_question(store, call.effect, question)
+        hold = with_duplicates(
+            store, holds.place(store, self._run_id, call.position, question, key)
+        )
         if concern.reason not in PROMPTS:
             self.open[call.position] = hold
         return hold
@@ -58,7 +65,7 @@ class RunHolds:
         if hold and hold.question.digest != self.digest(call):
             self.withdraw(call)
             return None
-        return hold and with_twins(self._store, hold)
+        return hold and with_duplicates(self._store, hold)
 
     def decision(self, hold: Hold) -> Decision | None:
         return holds.answer_to(self._store, hold.id)

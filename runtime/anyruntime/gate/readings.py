@@ -56,8 +56,9 @@ class StrictReading(Reading):
         self._is_host = name == "host"
         self._is_path = name == "path"
         self._is_file = self._is_path and facts.action.startswith("fs.")
-        self._resolved = facts.binding.get("path")
+        self._resolved = facts.binding.path or None
         self._workspace = facts.file.workspace if facts.file else None
+        self._in_worktree = facts.file.in_worktree if facts.file else ""
 
     def passes(self, value: Any, test: Callable[[str, str], bool], options: list[Any]) -> bool:
         values = texts(value)
@@ -98,7 +99,8 @@ class StrictReading(Reading):
             return [(absolute or text, realpath(expanduser("~")) + pattern[1:])]
         if text.startswith("/") != pattern.startswith("/"):
             return []
-        return [(text, pattern.removeprefix("./") or ".")]
+        names = [text] if text.startswith("/") else filter(None, (text, self._in_worktree))
+        return [(name, pattern.removeprefix("./") or ".") for name in names]
 
 
 class WideReading(Reading):
@@ -176,6 +178,11 @@ class CommandReading(WideReading):
 
     def _spellings(self, text: str, wanted: str, test: Test) -> tuple[set[str], set[str]]:
         return {text}, {wanted, " ".join(wanted.split())}
+
+
+def could_begin(known: list[str], wanted: list[Any]) -> bool:
+    """Whether a command whose later words are unknown could start with `wanted`."""
+    return all(ours == theirs for ours, theirs in zip(_words(known), _words(wanted), strict=False))
 
 
 def _words(argv: Any) -> list[str]:

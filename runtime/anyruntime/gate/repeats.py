@@ -1,21 +1,19 @@
 """Writes that may be repeats of one that has already taken effect."""
 
 import posixpath
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from anyruntime.call import Call, Trail
-from anyruntime.gate.twins import signature
+from anyruntime.call import Call, Effect
 from anyruntime.gate.verdict import Concern
 from anyruntime.model.facts import Facts
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import key_of, loads
-from anyruntime.store import intents, runs
+from anyruntime.store import ledger, runs
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
-
-_NO_TRAIL = Trail(lambda: None, None)
 
 
 class _Redirected(NamedTuple):
@@ -31,30 +29,34 @@ class Repeats:
 
     def __init__(self, store: Store, run: RunSummary) -> None:
         self._store = store
-        self._run = run
         self._doubtful: dict[str, str] = {}
         """By signature, why sending that write would be a repeat."""
         self._unconfirmed: dict[str, str] = {}
         """Likewise, until the redirect that answered the write has been followed to a success."""
         self._redirected: dict[str | None, _Redirected] = {}
+        self._ancestors = runs.ancestors(store, run)
+        self._made_by_effect: dict[str, dict[str, str]] = {}
 
     def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
-        known = (self._doubtful, self._unconfirmed, self._made_earlier) if call.is_write else ()
-        if not any(known):
+        if not (call.is_write and (self._doubtful or self._unconfirmed or self._ancestors)):
             return None
-        same = signature(call.effect.name, call.input)
-        return next((Concern(note=notes[same]) for notes in known if same in notes), None)
+        same = call.effect.signature(call.input, self._store.blobs)
+        notes = (self._doubtful, self._unconfirmed, self._made_earlier(call.effect))
+        return next((Concern(note=each[same]) for each in notes if same in each), None)
 
     def note(self, call: Call[Any], record: Record) -> None:
         if not (record.outcome or self._redirected):
             return
-        trail = call.effect.trail
-        here, onward = trail(call.sent, call.output) if trail else _NO_TRAIL
+        if call.facts.command and call.facts.agent_fields and record.error is None:
+            return  # Even if we were told no exit code, the agent has seen how its command ended.
+        here, onward = call.effect.trail(call.sent, call.output)
         writes, went_through_at = self._redirected.pop(
             here() if self._redirected else None, _Redirected()
         )
         if record.outcome == "unknown" or (record.outcome and onward):
-            writes |= {signature(record.name, payload) for payload in (call.input, call.shown)}
+            writes |= {
+                call.effect.signature(it, self._store.blobs) for it in (call.input, call.shown)
+            }
         if record.outcome == "unknown":
             self._doubtful.update(dict.fromkeys(writes, _uncertain(record.seq)))
         elif onward and writes:
@@ -68,16 +70,19 @@ class Repeats:
             for write in writes:
                 self._unconfirmed.pop(write, None)
 
-    @cached_property
-    def _made_earlier(self) -> dict[str, str]:
-        notes = {}
-        for ancestor in runs.ancestors(self._store, self._run):
+    def _made_earlier(self, effect: Effect[Any]) -> dict[str, str]:
+        """By signature, which run before this fork made that write with `effect`."""
+        if effect.name in self._made_by_effect:
+            return self._made_by_effect[effect.name]
+        notes = self._made_by_effect[effect.name] = {}
+        for ancestor in self._ancestors:
             records = Records(self._store, ancestor.no)
-            for record in filter(_may_have_changed, records.writes()):
-                note = f"{ancestor.id} made this same write at #{record.seq}."
-                for payload in (loads(records.input_json(record) or "null"), record.edited):
-                    notes[signature(record.name, payload)] = note
-            for intent in intents.open_intents(self._store, ancestor.no).values():
+            for record in _writes_not_to_repeat(records):
+                if record.name == effect.name:
+                    note = f"{ancestor.id} made this same write at #{record.seq}."
+                    for payload in (loads(records.input_json(record) or "null"), record.edited):
+                        notes[effect.signature(payload, self._store.blobs)] = note
+            for intent in ledger.open_intents(self._store, ancestor.no).values():
                 notes[intent.signature] = f"{ancestor.id} may have made this same write."
         return notes
 
@@ -85,16 +90,16 @@ class Repeats:
         """For a card that is shown anyway: a run before this fork wrote something else there."""
         if not (call.is_write and self._targets):
             return ""
-        if signature(call.effect.name, call.input) in self._made_earlier:
+        if call.effect.signature(call.input, self._store.blobs) in self._made_earlier(call.effect):
             return ""
         return self._targets.get(_target(call.effect.name, call.input, call.facts), "")
 
     @cached_property
     def _targets(self) -> dict[str | None, str]:
         notes: dict[str | None, str] = {}
-        for ancestor in runs.ancestors(self._store, self._run):
+        for ancestor in self._ancestors:
             records = Records(self._store, ancestor.no)
-            for record in filter(_may_have_changed, records.writes()):
+            for record in _writes_not_to_repeat(records):
                 sent = record.edited or loads(records.input_json(record) or "null")
                 target = _target(record.name, sent, records.facts(record))
                 if target and not record.meta.mocked:
@@ -106,11 +111,14 @@ class Repeats:
 
 
 def _target(name: str, payload: Any, facts: Facts | None) -> str | None:
-    """From the payload where it tells, since a record of 0.1.0 has no facts."""
+    """Key what a write acts on: a URL, a file, a setting, or the item that its catalog names.
+
+    The payload comes first, since a record of 0.1.0 has no facts.
+    """
     match payload:
-        case {"url": str(url)} if name.startswith("http."):
+        case {"url": str(url)}:
             return key_of(name, [url, payload.get("params")])
-        case {"to": str(path)} | {"path": str(path)} if name.startswith("fs."):
+        case {"to": str(path)} | {"path": str(path)}:
             return key_of("fs", posixpath.normpath(path))
         case {"key": str(key)}:
             return key_of(name, key)
@@ -120,10 +128,15 @@ def _target(name: str, payload: Any, facts: Facts | None) -> str | None:
     return key_of(facts.action, [facts.address and facts.address.path, pinned])
 
 
-def _may_have_changed(write: Record) -> bool:
-    # A 307 changes nothing and is no error, but the hop that it leads to may be another each time.
-    is_plain_failure = write.outcome in ("failed", "refused") and write.is_error
-    return not (is_plain_failure or write.meta.dry_run)
+def _writes_not_to_repeat(records: Records) -> Iterator[Record]:
+    """An ancestor's writes that took effect or may have, whether it sent them or was served."""
+    for entry in ledger.entries(records.store, records.run_no):
+        write = records.row(entry.seq) if entry.route != "skipped" else None
+        if write is None or write.meta.dry_run or entry.outcome in ("refused", "queued"):
+            continue
+        # A 307 changes nothing and is no error, but it may lead to another address each time.
+        if entry.outcome != "failed" or not write.is_error:
+            yield write
 
 
 def _uncertain(seq: int) -> str:

@@ -1,7 +1,9 @@
 """One rule of a policy: how it is written, and which calls it matches."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,15 +16,19 @@ from anyruntime.gate.readings import (
     StrictReading,
     UrlPathReading,
     WideReading,
+    could_begin,
+    fold,
+    texts,
 )
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import Address, Facts, Flag, Ruling
+from anyruntime.model.facts import COMMAND_FLAGS, Address, Facts, Flag, Ruling
 from anyruntime.model.values import Object, canonical, dumps
 
 ADDRESS_FLAGS = frozenset({"method", "host", "path"})
 
 _ACTION = re.compile(r"\*|[^*\s]+\.\*|[^*\s]+")
 _ABSENT = Flag(None, False)
+_UNKNOWN_WORD = "\0"
 _Scalar = str | int | float | bool
 
 
@@ -53,6 +59,26 @@ class Condition(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, 
             tests.append((reading.begins, [self.prefix]))
         return all(reading.passes(flag.value, test, options) for test, options in tests)
 
+    @property
+    def is_exact(self) -> bool:
+        return self.eq is not None or self.one_of is not None
+
+    def spells(self, name: str) -> bool:
+        """Whether `name` stands whole between the slashes of a path that it tests for."""
+        paths = [
+            path for it in (self.eq, self.one_of, self.glob, self.prefix) for path in texts(it)
+        ]
+        return any(fold(name) in fold(path).split("/") for path in paths)
+
+    @property
+    def leading_words(self) -> list[Any]:
+        """The words that a command must begin with. Empty if it may look at any word."""
+        for words in (self.prefix, self.eq):
+            if isinstance(words, list):
+                return list(words)
+        text = re.split(r"[*?[]", self.glob or str(self.eq or ""))[0]
+        return list(text.rpartition(" ")[0].split())
+
 
 class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
     """A decision, and the calls that it is for."""
@@ -62,6 +88,8 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
     when: dict[str, Condition] = {}
     source: str = ""
     """Where it is written, such as `policy.toml #2`."""
+    workspace: str = ""
+    """The folder of the runs that it is for. Empty for all."""
 
     def __str__(self) -> str:
         conditions = " and ".join(
@@ -69,7 +97,17 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
             for name, condition in self.when.items()
             for test, operand in msgspec.to_builtins(condition).items()
         )
-        return f"{self.decision} {self.action}" + (f" when {conditions}" if conditions else "")
+        text = f"{self.decision} {self.action}" + (f" when {conditions}" if conditions else "")
+        return f"{text} in {self.workspace}" if self.workspace else text
+
+    def holds_in(self, workspace: str) -> bool:
+        """An allow holds in its own folder alone. An ask or a deny also holds in those below it."""
+        if not self.workspace:
+            return True
+        named, here = (
+            Path(os.path.realpath(path)) for path in (os.path.expanduser(self.workspace), workspace)
+        )
+        return here == named if self.decision == "allow" else here.is_relative_to(named)
 
     @property
     def label(self) -> str:
@@ -100,10 +138,57 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
             return False
         if not facts.parsed and not self._reaches_unparsed(facts):
             return False
-        return all(
-            any(condition.holds(*view) for view in self._views(facts, name))
-            for name, condition in self.when.items()
+        if self.decision == "allow" and not self._names_what_is_protected(facts):
+            return False
+        return all(self._passes(facts, name) for name in self.when)
+
+    def _passes(self, facts: Facts, name: str) -> bool:
+        return any(self.when[name].holds(*view) for view in self._views(facts, name))
+
+    def _names_what_is_protected(self, facts: Facts) -> bool:
+        if facts.sensitive and facts.address:
+            return "host" in self.when
+        if facts.command and facts.command.unsandboxed:
+            return "unsandboxed" in self.when
+        return not facts.protected or (
+            "path" in self.when and self.when["path"].spells(facts.protected)
         )
+
+    def may_match(self, facts: Facts) -> bool:
+        """Whether it could match a command once the shell has worked out its unknown words."""
+        count = facts.command.known_words if facts.command else None
+        if count is None or "argv" not in self.when or not self._covers(facts.action):
+            return False
+        known = texts(facts.flags.get("argv", _ABSENT).value)[:count]
+        others = (name for name in self.when if name != "argv")
+        return could_begin(known, self.when["argv"].leading_words) and all(
+            self._passes(facts, name) for name in others
+        )
+
+    def spells_word(self, index: int) -> bool:
+        """Whether the commands that it matches have that word because the rule says so."""
+        return "argv" in self.when and len(self.when["argv"].leading_words) > index
+
+    def singles_out(self, facts: Facts) -> bool:
+        """Whether an allow that matches names this very thing, and not a kind that it is of."""
+        if facts.command and (self.pins_line or facts.command.unsandboxed):
+            return True
+        if facts.parts:
+            return False
+        if facts.command or facts.file:
+            subject = self.when.get("argv" if facts.command else "path")
+            return bool(facts.protected or (subject and subject.is_exact))
+        if facts.address:
+            return bool(self.when)
+        return self.action == facts.action or self.action.count(".") >= 2
+
+    @property
+    def is_for_one_command(self) -> bool:
+        return self.pins_line or ("argv" in self.when and isinstance(self.when["argv"].eq, list))
+
+    @property
+    def pins_line(self) -> bool:
+        return "line" in self.when and self.when["line"].is_exact
 
     def _covers(self, action: str) -> bool:
         if self.decision != "allow" and action.startswith("mcp.") and "." in self.action:
@@ -117,7 +202,11 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
     def _views(self, facts: Facts, name: str) -> Iterator[tuple[Flag, Reading]]:
         """Each thing that `name` may mean in this call, and how to compare it."""
         flag = facts.flags.get(name, _ABSENT)
+        if facts.command and name in COMMAND_FLAGS:
+            flag = facts.command.flag(name)
         if self.decision == "allow":
+            if facts.command and name == "argv" and facts.command.known_words is not None:
+                flag = Flag([*texts(flag.value)[: facts.command.known_words], _UNKNOWN_WORD])
             yield flag, StrictReading(facts, name)
             return
         # `path` under `github.contents_put` is the file's, and not the URL's.
@@ -130,8 +219,10 @@ class Rule(msgspec.Struct, omit_defaults=True, frozen=True):
 
     def _reaches_unparsed(self, facts: Facts) -> bool:
         if self.decision == "allow":
-            return self.waives_shell_parsing
+            return self.waives_shell_parsing or bool(facts.command and self.pins_line)
         # What could be read of an odd request still restricts it; nothing else is guessed.
+        if facts.command and self.when:
+            return True
         if facts.flags or (facts.address and not ADDRESS_FLAGS.isdisjoint(self.when)):
             return True
         return not self.when and (self.decision == "deny" or facts.mutates)
@@ -177,6 +268,7 @@ class _Written(msgspec.Struct, forbid_unknown_fields=True):
     action: str
     decision: Ruling
     when: dict[str, Any] = {}
+    workspace: str | None = None
 
 
 def parse_rule(table: Any, source: str, where: str) -> Rule:
@@ -186,10 +278,15 @@ def parse_rule(table: Any, source: str, where: str) -> Rule:
     except msgspec.ValidationError as error:
         raise UsageError(
             f"{where}: {error}. A rule has `action`, `decision` (allow, ask or deny) "
-            "and optionally `when`."
+            "and optionally `when` and `workspace`."
         ) from error
     if not is_pattern(written.action):
         raise UsageError(f'{where}: action {written.action!r} must be exact, "prefix.*" or "*".')
+    folder = written.workspace
+    if folder is not None and not re.fullmatch(r"(~|~?/[^\0]*)", folder):
+        raise UsageError(f'{where}: `workspace` is a whole path, such as "~/code/app".')
+    if written.decision != "allow" and "*" in (folder or ""):
+        raise UsageError(f"{where}: `workspace` takes no *. This rule covers subfolders anyway.")
     when = {}
     for name, tests in written.when.items():
         try:
@@ -200,7 +297,14 @@ def parse_rule(table: Any, source: str, where: str) -> Rule:
                 f"{where}, condition on `{name}`: {error}. Write it as {name} = {{ eq = … }}, "
                 "with eq, in, glob, prefix or set."
             ) from error
-    return Rule(written.action, written.decision, when, source)
+    rule = Rule(written.action, written.decision, when, source, folder or "")
+    may_be_a_command = covers(rule.action, "sh.run") or rule.action == "sh.spawn"
+    if may_be_a_command and rule.decision == "allow" and "line" in when and not rule.pins_line:
+        raise UsageError(
+            f"{where}: an allow takes `line` whole, with eq or in, since anything could follow a "
+            'part of it. To allow a program, write argv = { prefix = ["git", "status"] }.'
+        )
+    return rule
 
 
 def _check_condition(name: str, condition: Condition) -> None:

@@ -65,7 +65,7 @@ class Judge:
         if decision == "deny" and rule:
             message = f"{facts.action} is denied by {rule.label}"
             return Verdict("deny", rule, refusal=EffectError("policy_denied", message))
-        if call and not facts.housekeeping:
+        if call and not (facts.housekeeping or facts.exempt):
             for safeguard in self._safeguards:
                 if concern := safeguard.concern(call, writes_ahead):
                     return Verdict("ask", rule, concern, is_safeguarded=True)

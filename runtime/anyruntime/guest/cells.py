@@ -9,7 +9,7 @@ from typing import Any
 
 from anyruntime.guest import failures, modules, output
 from anyruntime.guest.describing import infer_schema
-from anyruntime.guest.text import clip
+from anyruntime.guest.door import clip, lost_write
 
 MAX_REPR_BYTES = 2**20
 
@@ -53,6 +53,9 @@ def subcell(code: str, cell_id: str) -> dict[str, Any]:
             output.flush()
         finally:
             output.captures.pop()
+    # It ends the cell and not the chat, so that the model hears of it.
+    if lost := lost_write.take():
+        error = failures.report(lost)
     _kept[cell_id] = kept
     return {
         "ok": error is None,

@@ -7,8 +7,8 @@ from typing import Any
 import annotationlib
 
 from anyruntime.guest import output
+from anyruntime.guest.door import stable_repr
 from anyruntime.guest.launch import launch
-from anyruntime.guest.text import stable_repr
 
 SCHEMA_KEYS = 8
 SCHEMA_LEVELS = 2

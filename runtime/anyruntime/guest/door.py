@@ -1,5 +1,6 @@
 """The one crossing to the host, and the JSON that travels through it."""
 
+import re
 from _json import encode_basestring, make_encoder
 from json import JSONDecoder
 from typing import Any
@@ -17,6 +18,8 @@ class EffectError(Exception):
     type = "EffectError"
     message = ""
     seq: int | None = None
+    cause: str | None = None
+    """Where a request that got no response failed, such as "connect" or "timeout"."""
 
     def __init__(self, *args: object) -> None:
         # Programs also raise it themselves, with the text alone.
@@ -28,7 +31,41 @@ class EffectError(Exception):
 def effect_error(error: dict[str, Any]) -> EffectError:
     failure = EffectError(f"{error['type']}: {error['message']}")
     failure.type, failure.message, failure.seq = error["type"], error["message"], error.get("seq")
+    if "cause" in error:
+        failure.cause = error["cause"]
     return failure
+
+
+class WriteWasLost(BaseException):
+    """Ends the program. It is no Exception, which a loop over files would catch."""
+
+    __module__ = "builtins"
+
+
+class _LostWrite:
+    """A file that could not be written, at a moment when the script could not be told.
+
+    Nothing more is done after that, since the script may go on to remove the only other copy.
+    """
+
+    error: BaseException | None = None
+
+    def note(self, error: BaseException, *, is_heard: bool) -> None:
+        vars(error)["_is_of_a_save"] = True
+        if not is_heard:
+            self.note_unheard(error)
+
+    def note_unheard(self, error: BaseException) -> None:
+        if self.error is None and vars(error).get("_is_of_a_save"):
+            error.add_note("The script took this file to be written, so nothing more was done.")
+            self.error = error
+
+    def take(self) -> BaseException | None:
+        error, self.error = self.error, None
+        return error
+
+
+lost_write = _LostWrite()
 
 
 class Referenced:
@@ -83,6 +120,8 @@ def effect(name: str, payload: Any = None) -> Any:
     """Perform the effect `name` and return its output, or raise EffectError."""
     if not (isinstance(name, str) and name.isprintable()):
         raise TypeError(f"an effect's name is a string such as 'http.get', not {name!r}")
+    if lost_write.error and name not in ("print", "span.end"):
+        raise WriteWasLost(str(lost_write.error))
     body = "{}" if payload is None else to_json(payload, f"the payload of {name}")
     reply = cross(f"{name}\n{body}")
     if reply[0] == "*":
@@ -97,3 +136,25 @@ def effect(name: str, payload: Any = None) -> Any:
 def given(**options: Any) -> dict[str, Any]:
     """The options that are set: an absent field and a null one have different keys."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=[>,;])")
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` bytes of UTF-8, with lone surrogates spelled out and any cut marked."""
+    if len(text) <= limit and text.isascii():
+        return text
+    encoded = text[: limit + 1].encode(errors="backslashreplace")
+    if len(encoded) <= limit:
+        return encoded.decode()
+    marker = f"… [clipped: {len(text):,} characters in all]"
+    return encoded[: limit - len(marker.encode())].decode(errors="ignore") + marker
+
+
+def stable_repr(value: object) -> str:
+    """A repr that cannot fail, without the addresses that another build would change."""
+    try:
+        return _ADDRESS.sub("", repr(value))
+    except Exception:
+        return f"<{type(value).__name__}>"

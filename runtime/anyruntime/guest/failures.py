@@ -3,15 +3,20 @@
 import io
 import linecache
 import re
+import sys
 import traceback
 from typing import Any
 
+from anyruntime.guest.door import clip
 from anyruntime.guest.launch import launch
 from anyruntime.guest.library import KERNEL
-from anyruntime.guest.text import clip
+from anyruntime.guest.package_files import SITE
 
 MAX_MESSAGE_BYTES = 16384
 MAX_TRACEBACK_BYTES = 60000
+
+compiled_packages: dict[str, str] = {}
+"""By top-level module, each package whose compiled code could not be imported, latest last."""
 
 _HEADING_WITHOUT_FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?! )", re.MULTILINE)
 _room_to_report = bytearray(2**20)
@@ -45,6 +50,35 @@ def report(error: BaseException) -> dict[str, str]:
         return summary(error)
     text = _HEADING_WITHOUT_FRAMES.sub("", text)
     return summary(error) | {"traceback": clip(text, MAX_TRACEBACK_BYTES)}
+
+
+def lack_behind(error: BaseException) -> dict[str, str] | None:
+    """What the cage lacks, if that is why the program failed: `{cause, subject?}`."""
+    chain = [error]
+    for each in chain:
+        behind = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
+        chain += [
+            e for e in behind if isinstance(e, BaseException) and not any(e is c for c in chain)
+        ]
+    for each in chain:
+        if lack := vars(each).get("_cage_lacks"):
+            return {"cause": lack}
+        if isinstance(each, ModuleNotFoundError) and each.name in compiled_packages:
+            return {"cause": "compiled_code", "subject": compiled_packages[each.name]}
+        if isinstance(each, ModuleNotFoundError) and each.name in sys.stdlib_module_names:
+            return {"cause": "compiled_code", "subject": each.name}
+    # A module that no package provides is for the user to declare.
+    is_undeclared = any(type(each) is ModuleNotFoundError and each.name for each in chain)
+    if compiled_packages and not is_undeclared and any(map(_may_come_of_compiled_code, chain)):
+        return {"cause": "compiled_code", "subject": [*compiled_packages.values()][-1]}
+    return None
+
+
+def _may_come_of_compiled_code(error: BaseException) -> bool:
+    """A package that went on without its compiled part fails later, in words of its own."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    in_packages = [code.co_name for code in codes if code.co_filename.startswith(f"{SITE}/")]
+    return "<module>" in in_packages or (isinstance(error, ImportError) and bool(in_packages))
 
 
 def make_room() -> None:

@@ -10,7 +10,7 @@ from importlib.util import resolve_name
 from types import CodeType, ModuleType
 from typing import Any
 
-from anyruntime.guest import failures, library, package_files, undeclared
+from anyruntime.guest import failures, library, package_files
 from anyruntime.guest.door import EffectError, effect
 from anyruntime.guest.launch import launch
 
@@ -29,13 +29,16 @@ REPLACED = {
 surface: dict[str, Any] = {}
 """What program code finds without importing it, over and above Python's builtins."""
 
+made: list[ModuleType] = []
+"""The modules of the program's own code, oldest first."""
+
 _used: dict[tuple[str, Any], ModuleType] = {}
 _loading: dict[tuple[str, Any], str] = {}
 _siblings: dict[tuple[str, str], ModuleType] = {}
 
 
 @dataclass(frozen=True)
-class Source:
+class ModuleSource:
     """A module's text, as `module.resolve` gave it."""
 
     object_id: str
@@ -44,7 +47,7 @@ class Source:
     text: str
 
     @classmethod
-    def resolve(cls, spec: str, frm: str | None) -> "Source":
+    def resolve(cls, spec: str, frm: str | None) -> "ModuleSource":
         found = effect("module.resolve", {"spec": spec, "frm": frm})
         path = found.get("path") or found["objectId"]
         text = found["source"].removeprefix("\ufeff")
@@ -70,12 +73,13 @@ class Importer:
         self._modules: dict[str, ModuleType] = {}
         self._folder: str | None = None
 
-    def new_module(self, name: str, source: Source | None = None) -> ModuleType:
+    def new_module(self, name: str, source: ModuleSource | None = None) -> ModuleType:
         def use(spec: str) -> ModuleType:
             """Load the program `[alias:]name@vN` as a module. Its body runs once in a run."""
             return _use(spec, source.object_id if source else None)
 
         module = ModuleType(name)
+        made.append(module)
         scope = vars(builtins) | surface | {"use": use, "__import__": self._import}
         vars(module)["__builtins__"] = scope
         if source:
@@ -99,7 +103,7 @@ class Importer:
                 break
             if wanted in REPLACED and top not in package_files.top_level_names:
                 if launch.is_like_python and top not in sys.stdlib_module_names:
-                    raise undeclared.error(top, instead=REPLACED[wanted])
+                    raise _undeclared(top, instead=REPLACED[wanted])
                 message = f"{wanted} is not available in the cage: {REPLACED[wanted]}"
                 raise ModuleNotFoundError(message, name=wanted)
         # C code, such as pickle's, also comes through here, and passes a list.
@@ -149,19 +153,19 @@ class Importer:
             setattr(parent, child, module)
         return module
 
-    def _find(self, name: str) -> Source:
+    def _find(self, name: str) -> ModuleSource:
         added = self._added_to_path()
         outside = [folder for folder in added if folder.partition("/")[0] == ".."]
         for folder in ("", *(f"{each}/" for each in added if each not in outside)):
             try:
-                return Source.resolve(f"./{folder}{name.replace('.', '/')}", self._object_id)
+                return ModuleSource.resolve(f"./{folder}{name.replace('.', '/')}", self._object_id)
             except EffectError as error:
                 if error.type != "KeyError":
                     raise
         if outside:
-            raise undeclared.out_of_reach(name, outside[0])
+            raise _out_of_reach(name, outside[0])
         if launch.is_like_python:
-            raise undeclared.error(name)
+            raise _undeclared(name)
         raise ModuleNotFoundError(
             f"No module named {name!r}: a program can import the standard library, bs4, "
             "markdownify and the files beside it",
@@ -177,7 +181,7 @@ class Importer:
         folders = dict.fromkeys(posixpath.relpath(each or ".", self._folder) for each in added)
         return [folder for folder in folders if folder != "."]
 
-    def _load(self, name: str, source: Source) -> ModuleType:
+    def _load(self, name: str, source: ModuleSource) -> ModuleType:
         # Two programs in one folder share their siblings.
         key = (source.object_id, source.text)
         if key in _siblings:
@@ -197,7 +201,7 @@ class Importer:
 Watch = Callable[[CodeType], None]
 
 
-def execute(source: Source, module: ModuleType, watch: Watch | None = None) -> None:
+def execute(source: ModuleSource, module: ModuleType, watch: Watch | None = None) -> None:
     path = module.__file__ or source.path
     failures.remember_source(path, source.text)
     code = compile(source.text, path, "exec")
@@ -206,7 +210,7 @@ def execute(source: Source, module: ModuleType, watch: Watch | None = None) -> N
     exec(code, vars(module))
 
 
-def load(spec: str, source: Source, name: str, watch: Watch | None = None) -> ModuleType:
+def load(spec: str, source: ModuleSource, name: str, watch: Watch | None = None) -> ModuleType:
     key = (source.object_id, source.marker)
     if key in _loading:
         chain = [*_loading.values()][[*_loading].index(key) :]
@@ -223,5 +227,50 @@ def load(spec: str, source: Source, name: str, watch: Watch | None = None) -> Mo
 
 
 def _use(spec: str, frm: str | None) -> ModuleType:
-    source = Source.resolve(spec, frm)
+    source = ModuleSource.resolve(spec, frm)
     return load(spec, source, name_of(spec))
+
+
+# Where a package goes by another name than its module, the module's name is often a stranger's.
+_PACKAGES = {
+    "Crypto": "pycryptodome",
+    "PIL": "pillow",
+    "agents": "openai-agents",
+    "attr": "attrs",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "discord": "discord.py",
+    "docx": "python-docx",
+    "dotenv": "python-dotenv",
+    "git": "GitPython",
+    "github": "PyGithub",
+    "gitlab": "python-gitlab",
+    "googleapiclient": "google-api-python-client",
+    "jwt": "PyJWT",
+    "pptx": "python-pptx",
+    "sklearn": "scikit-learn",
+    "slugify": "python-slugify",
+    "telegram": "python-telegram-bot",
+    "yaml": "PyYAML",
+}
+
+
+def _undeclared(module: str, instead: str = "") -> ModuleNotFoundError:
+    if "." in module:
+        return ModuleNotFoundError(f"No module named {module!r}", name=module)
+    package = _PACKAGES.get(module, module.replace("_", "-"))
+    return ModuleNotFoundError(
+        f"No module named {module!r}: it is not in the standard library, nor beside the program. "
+        f"If it comes from the package {package}, run with --with {package}, "
+        "or declare it at the top of the script:\n"
+        f'# /// script\n# dependencies = ["{package}"]\n# ///' + (instead and f"\nOr {instead}."),
+        name=module,
+    )
+
+
+def _out_of_reach(module: str, folder: str) -> ModuleNotFoundError:
+    return ModuleNotFoundError(
+        f"No module named {module!r}. sys.path has {folder}, but a program imports only from its "
+        "own folder and those below it: move the program up, or declare the package with --with.",
+        name=module,
+    )

@@ -6,9 +6,8 @@ import io
 import sys
 from typing import Any
 
-from anyruntime.guest.door import effect
+from anyruntime.guest.door import clip, effect, stable_repr
 from anyruntime.guest.launch import launch
-from anyruntime.guest.text import clip, stable_repr
 
 MAX_PRINT_BYTES = 65536
 
@@ -21,7 +20,7 @@ _python_print = builtins.print
 class _Bytes(io.BufferedIOBase):
     """`sys.stdout.buffer`. A record holds text, so bytes that are not UTF-8 are spelled out."""
 
-    def __init__(self, stream: "_Stream") -> None:
+    def __init__(self, stream: "_StandardStream") -> None:
         self._stream, self.name = stream, stream.name
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
@@ -39,7 +38,7 @@ class _Bytes(io.BufferedIOBase):
         """It outlives a wrapper that the program puts around it."""
 
 
-class _Stream(io.TextIOBase):
+class _StandardStream(io.TextIOBase):
     """`sys.stdout` or `sys.stderr`: a line at a time, and never a terminal."""
 
     encoding = "utf-8"
@@ -99,7 +98,7 @@ class _Stream(io.TextIOBase):
         effect("print", {"text": clip(text, MAX_PRINT_BYTES)})
 
 
-_stdout, _stderr = _Stream(1, "<stdout>"), _Stream(2, "<stderr>")
+_stdout, _stderr = _StandardStream(1, "<stdout>"), _StandardStream(2, "<stderr>")
 
 
 def print(
@@ -112,7 +111,7 @@ def print(
 ) -> None:
     """Python's print. In a cell the value is also kept, for `values.get`."""
     stream = sys.stdout if file is None else file
-    if not isinstance(stream, _Stream):
+    if not isinstance(stream, _StandardStream):
         _python_print(*values, sep=sep, end=end, file=stream, flush=flush)
         return
     text = (" " if sep is None else sep).join(map(str, values))

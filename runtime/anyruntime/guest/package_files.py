@@ -82,7 +82,7 @@ def _access(path: Any, mode: int, **ignored: Any) -> bool:
     return os.path.exists(path) and not mode & os.W_OK
 
 
-class _Entry(os.PathLike[str]):
+class _PackageEntry(os.PathLike[str]):
     """What os.scandir yields."""
 
     def __init__(self, folder: Any, name: str) -> None:
@@ -106,13 +106,13 @@ class _Entry(os.PathLike[str]):
         return stat(self.path)
 
 
-class _Scan(Iterator[_Entry]):
+class _Scan(Iterator[_PackageEntry]):
     """What os.scandir returns."""
 
     def __init__(self, path: Any) -> None:
-        self._entries = iter([_Entry(path, name) for name in listdir(path)])
+        self._entries = iter([_PackageEntry(path, name) for name in listdir(path)])
 
-    def __next__(self) -> _Entry:
+    def __next__(self) -> _PackageEntry:
         return next(self._entries)
 
     def __enter__(self) -> Self:

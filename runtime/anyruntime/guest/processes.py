@@ -7,19 +7,23 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from subprocess import PIPE, STDOUT
 from typing import Any, NoReturn, Self
 
 from anyruntime.guest import output, shell
 from anyruntime.guest.door import EffectError, effect, given
-from anyruntime.guest.files import disk, places, scratch
-from anyruntime.guest.files.errors import failure, from_effect, tell
+from anyruntime.guest.files import disk, places
+from anyruntime.guest.files.places import failure, from_effect, tell
+from anyruntime.guest.launch import for_lack_of, launch
+from anyruntime.guest.shims import environ
 
 LONGEST_SECONDS = 3600
 _KILLED = -9
 _COMMANDS_ARE_OFF = "commands are off in this run; pass --shell to turn them on"
 
 _unstarted: list["Popen"] = []
+_never_ran: list["Popen"] = []
 
 
 class _Input(io.BytesIO):
@@ -31,7 +35,7 @@ class _Input(io.BytesIO):
     def write(self, data: Any) -> int:
         if self.sent is not None:
             why = "a command takes all its input before it gives output; use communicate()"
-            raise BrokenPipeError(why)
+            raise for_lack_of("subprocess", BrokenPipeError, why)
         return super().write(data)
 
     def take(self) -> bytes:
@@ -85,7 +89,9 @@ class Popen:
             self._program = "python3"
         self._command = words[0] if self._program is None else _joined(self._program, words[1:])
         _require_shell(words[0])
-        self._cwd = places.absolute(os.fsdecode(cwd or "."))
+        if places.umask.mask != launch.umask:
+            self._command = f"umask {places.umask.mask:03o}; {self._command}"
+        self._cwd = places.resolved(os.fsdecode(cwd or "."))
         self._variables = _variables(env)
         self._sinks = (stdout, stderr)
         encoding, errors = options.get("encoding"), options.get("errors")
@@ -135,6 +141,7 @@ class Popen:
             self.returncode = _KILLED
             why = "nothing waited for it, so it never ran; sh.spawn() runs one in the background"
             tell(f"{self._command!r}: {why}")
+            _never_ran.append(self)
 
     kill = terminate = send_signal
 
@@ -195,11 +202,23 @@ class Popen:
 
 def _lay_out_files(command: str) -> None:
     """Put on disk what the command may look for. An open log would be a question for each one."""
-    for draft in list(disk.drafts):
-        is_named = os.path.basename(draft.place.path) in command
-        if (is_named or not draft.access.appends) and draft.has_changes():
-            draft.save()
-    scratch.publish_named_in(command)
+    for file in list(disk.open_files):
+        is_named = os.path.basename(file.place.path) in command
+        if (is_named or not file.only_appends) and file.has_changes():
+            file.save()
+    disk.publish_named_in(command)
+    for file in disk.open_files if launch.is_strict else ():
+        # Reading a file again after each command must cost little, and ask nobody.
+        is_cheap = file.place.is_in_workspace and file.size <= disk.INLINE_TEXT_BYTES
+        is_named = os.path.basename(file.place.path) in command
+        file.is_outdated |= is_named or (is_cheap and not (file.writers and file.is_log))
+
+
+def _run_those_that_name(path: str) -> None:
+    """In Python they would have started by now, and found the file."""
+    for process in list(_unstarted):
+        if process.stdin is None and os.path.basename(path) in str(process.args):
+            process.wait()
 
 
 def _joined(program: str, arguments: list[str]) -> str:
@@ -214,13 +233,19 @@ def _require_shell(program: str) -> None:
         raise failure("ENOENT", program)
     if not shell.wiring:
         tell(f"{program!r}: {_COMMANDS_ARE_OFF}")
-        raise failure("EACCES", program, why=_COMMANDS_ARE_OFF)
+        refusal = partial(_failure, "EACCES", program)
+        raise for_lack_of("subprocess", refusal, _COMMANDS_ARE_OFF)
+
+
+def _failure(code: str, name: Any, why: str) -> OSError:
+    return failure(code, name, why=why)
 
 
 def _variables(env: Any) -> dict[str, str]:
     """They are added to those that every command gets."""
     pairs = dict(os.environ if env is None else env).items()
-    return {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
+    variables = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
+    return {name: it for name, it in variables.items() if not environ.is_inherited(name, it)}
 
 
 def _is_bashs_own(complaint: bytes, program: str) -> bool:
@@ -263,15 +288,22 @@ def which(cmd: Any, mode: int = 0, path: Any = None) -> str | None:
 
 
 def _no_other_process(*arguments: Any) -> NoReturn:
-    raise failure("ENOTSUP", why="a program is one process; subprocess.run() runs a command")
+    why = "a program is one process; subprocess.run() runs a command"
+    raise for_lack_of("subprocess", partial(_failure, "ENOTSUP", None), why)
 
 
 def boot() -> None:
     shell.before_commands.append(_lay_out_files)
+    disk.before_moving.append(_run_those_that_name)
     vars(subprocess)["Popen"], vars(shutil)["which"] = Popen, which
     vars(os).update(system=system, waitstatus_to_exitcode=lambda s: -(s & 127) or s >> 8)
     vars(os).update(WEXITSTATUS=lambda status: status >> 8, WIFEXITED=lambda s: not s & 127)
     vars(os).update(dict.fromkeys(("fork", "execv", "execve", "kill", "pipe"), _no_other_process))
+
+
+def was_one_to_run_beside_the_script() -> bool:
+    """Whether the script started a command and never waited for it, as one does with a server."""
+    return bool(_unstarted or _never_ran)
 
 
 def finish() -> None:

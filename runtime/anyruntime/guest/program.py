@@ -21,7 +21,7 @@ _WATCHER = 4
 def run(spec: str, args: Any, argv: list[str]) -> Any:
     """`args` is None when none were given."""
     sys.argv = [spec, *argv]
-    source = modules.Source.resolve(spec, None)
+    source = modules.ModuleSource.resolve(spec, None)
     tree = modules.parse(source.text, source.path)
     awaits_a_call = _awaits_a_call(tree)
     if launch.is_like_python and args is None and any(map(_is_main_block, _top_level(tree))):
@@ -47,13 +47,13 @@ def _call(main: Any, args: Any) -> Any:
         takes_args = True
     value = main(args) if takes_args else main()
     if inspect.iscoroutine(value) and launch.is_like_python:
-        import asyncio  # Not at the top: the seams must be in place first.
+        import asyncio  # Not at the top: the patches must be in place first.
 
         return asyncio.run(value)
     return value
 
 
-def _run_for_main(spec: str, source: modules.Source) -> Any:
+def _run_for_main(spec: str, source: modules.ModuleSource) -> Any:
     """Run the file as `__main__`. Its value is what `main` returned last."""
     watcher = _MainWatcher()
     try:

@@ -14,7 +14,7 @@ wiring: dict[str, str] = {}
 """The run's cwd, home, shell and os; empty without --shell."""
 
 before_commands: list[Callable[[str], None]] = []
-"""Each is given the words of a command that is about to start."""
+"""Each is given the words of a command, or of a call of `fs`, that is about to start."""
 
 
 def _require_shell() -> None:
@@ -37,7 +37,8 @@ def _unavailable(message: str) -> EffectError:
 def _call(name: str, **fields: Any) -> Any:
     (_require_files if name.startswith("fs.") else _require_shell)()
     paths = {key: os.fspath(v) for key, v in fields.items() if isinstance(v, os.PathLike)}
-    for prepare in before_commands if "cmd" in fields else ():
+    is_about_a_file = launch.is_strict and "path" in fields
+    for prepare in before_commands if "cmd" in fields or is_about_a_file else ():
         prepare(str(fields))
     return effect(name, given(**fields | paths))
 

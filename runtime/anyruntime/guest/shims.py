@@ -17,10 +17,11 @@ from typing import Any, NoReturn
 from anyruntime.guest import library, package_files, web
 from anyruntime.guest.blobs import OCTET_STREAM, blob
 from anyruntime.guest.door import effect
+from anyruntime.guest.launch import launch
 
 
-class Environment(MutableMapping[str, str]):
-    """Looks names up with `env.get`. It can list only what the program itself has set."""
+class Environ(MutableMapping[str, str]):
+    """Looks names up with `env.get`. It lists what the user has allowed, and the program set."""
 
     def __init__(self) -> None:
         self._changed: dict[str, str | None] = {}
@@ -38,7 +39,8 @@ class Environment(MutableMapping[str, str]):
         self._changed[name] = None
 
     def __iter__(self) -> Iterator[str]:
-        return iter([name for name, value in self._changed.items() if value is not None])
+        values = dict.fromkeys(launch.variables, "") | self._changed
+        return iter([name for name, value in values.items() if value is not None])
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -46,13 +48,21 @@ class Environment(MutableMapping[str, str]):
     def copy(self) -> dict[str, str]:
         return dict(self)
 
+    def is_inherited(self, name: str, value: str) -> bool:
+        """Whether every command gets this variable, with this value, from the host."""
+        return name in launch.variables and _look_up_once(name) == value
+
     def __repr__(self) -> str:
         return f"environ({self.copy()})"
 
 
+environ = Environ()
+
+
 def _variable(name: str) -> str | None:
     """A package may ask once for each class or file that it has, and each asking is a record."""
-    return (_look_up_once if package_files.top_level_names else _look_up)(name)
+    is_asked_often = package_files.top_level_names or name in launch.variables
+    return (_look_up_once if is_asked_often else _look_up)(name)
 
 
 def _look_up(name: str) -> str | None:
@@ -78,6 +88,12 @@ def _temporary_file(mode: str = "w+b", mime: str = OCTET_STREAM, **ignored: Any)
     return blob.open(mime, text="b" not in mode)
 
 
+def _spooled_file(*arguments: Any, **options: Any) -> Any:
+    """Python's own takes a size first, which means nothing to a file that stays in memory."""
+    has_size = arguments and not isinstance(arguments[0], str)
+    return _temporary_file(*(arguments[1:2] if has_size else arguments), **options)
+
+
 def _zone_file(key: str) -> io.BytesIO:
     try:
         return io.BytesIO(library.read(f"tzdata/zoneinfo/{key}"))
@@ -98,12 +114,12 @@ def _http_member(name: str) -> Any:
 
 def install() -> None:
     os.environ.clear()
-    vars(os).update(environ=Environment(), times=lambda: os.times_result((0.0,) * 5))
+    vars(os).update(environ=environ, times=lambda: os.times_result((0.0,) * 5))
     vars(builtins).update(open=_open, input=_input, exit=sys.exit, quit=sys.exit)
     vars(io).update(open=_open)
     vars(sys).update(stdin=io.StringIO(), __stdin__=None)
-    for name in ("TemporaryFile", "NamedTemporaryFile", "SpooledTemporaryFile"):
-        setattr(tempfile, name, _temporary_file)
+    vars(tempfile).update(TemporaryFile=_temporary_file, NamedTemporaryFile=_temporary_file)
+    vars(tempfile).update(SpooledTemporaryFile=_spooled_file)
     zoneinfo.reset_tzpath([])
     vars(sys.modules["zoneinfo._common"]).update(load_tzdata=_zone_file)
     vars(zoneinfo).update(available_timezones=_zone_names)

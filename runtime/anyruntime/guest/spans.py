@@ -7,9 +7,8 @@ from typing import Any, Self
 
 from anyruntime.guest import failures
 from anyruntime.guest.describing import signature_of
-from anyruntime.guest.door import Referenced, effect, effect_error, given
+from anyruntime.guest.door import Referenced, clip, effect, effect_error, given, stable_repr
 from anyruntime.guest.launch import launch
-from anyruntime.guest.text import clip, stable_repr
 
 MAX_DEPTH = 64
 MAX_VALUES = 100_000

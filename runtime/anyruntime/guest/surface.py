@@ -9,7 +9,6 @@ from anyruntime.guest import (
     blobs,
     cells,
     clock,
-    dates,
     describing,
     door,
     facades,
@@ -30,17 +29,17 @@ RESERVED: dict[str, Any] = {
     "effect": door.effect,
     "effects": facades.Effects(),
     "env": facades.env,
-    "fmt_ts": dates.fmt_ts,
+    "fmt_ts": clock.fmt_ts,
     "help": describing.help,
     "http": web.http,
     "inferSchema": describing.infer_schema,
-    "instant": dates.instant,
+    "instant": clock.instant,
     "now": clock.now,
     "print": output.print,
     "rand": random.random,
     "span": spans.span,
     "subcell": cells.subcell,
-    "ts_s": dates.ts_s,
+    "ts_s": clock.ts_s,
     "tz_offset": clock.tz_offset,
     "uuid4": facades.uuid4,
     "values": cells.Values(),
@@ -78,7 +77,10 @@ def boot() -> None:
     if files := answer.get("files") or answer["value"]:
         launch.has_files, launch.cwd, launch.home = True, files["cwd"], files["home"]
         launch.program_file = files.get("program")
+        launch.umask = files.get("umask", 0o022) if launch.is_strict else 0
         cells.reserved.add("fs")
+    if launch.is_strict:
+        launch.variables = answer.get("variables", [])
     if wiring := answer["value"]:
         shell.wiring.update(wiring)
         cells.reserved.update(RESERVED_WITH_SHELL)

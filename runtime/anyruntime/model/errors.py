@@ -3,6 +3,10 @@
 from typing import Any, Literal
 
 Status = Literal["ok", "error", "parked", "diverged", "interrupted"]
+NetworkCause = Literal[
+    "name", "connect", "connect_timeout", "certificate", "tls", "timeout", "deadline", "broken"
+]
+"""Why a request got no response. `timeout` is a long silence, and `deadline` the total time."""
 
 
 class UsageError(Exception):
@@ -28,10 +32,13 @@ class StoreLost(StoreFault):
 class EffectError(Exception):
     """A failed effect: recorded, then raised in the program, which may catch it."""
 
-    def __init__(self, type: str, message: str, *, uncertain: bool = False) -> None:
+    def __init__(
+        self, type: str, message: str, *, uncertain: bool = False, cause: NetworkCause | None = None
+    ) -> None:
         super().__init__(f"{type}: {message}")
         self.type = type
         self.message = message
+        self.cause = cause
         self.uncertain = uncertain
         """The write may have taken effect all the same."""
 

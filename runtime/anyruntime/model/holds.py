@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from anyruntime.model.facts import Facts
+from anyruntime.model.clues import Clues
+from anyruntime.model.facts import Binding, Facts
 from anyruntime.model.record import Approval, Title, Via
 from anyruntime.model.values import Object
 
@@ -28,6 +29,9 @@ class Question(msgspec.Struct, frozen=True):
     """Why it asks, when that is not just because it writes."""
     spans: list[str] = []
     batch: str | None = None
+    behind_masks: Object = {}
+    """The fields of `input` in which a mask hides a stand-in, with the stand-in in its place.
+    They tell another process as which account an edit would be sent."""
 
 
 class Decision(msgspec.Struct, frozen=True):
@@ -36,7 +40,7 @@ class Decision(msgspec.Struct, frozen=True):
     decision: Literal["approve", "deny", "done"]
     reason: str | None = None
     edited: Object | None = None
-    edited_binding: Object | None = None
+    edited_binding: Binding | None = None
     rule: str | None = None
     """Set when a rule or an option answered, not a person."""
     at: float = msgspec.field(default_factory=time.time)
@@ -53,14 +57,16 @@ class Hold(msgspec.Struct, frozen=True):
     created_at: float
     question: Question
     answer: Decision | None = None
-    twin_key: str | None = None
+    duplicate_key: str | None = None
     """Equal for the same write in any run."""
-    twins: str = ""
+    duplicates: str = ""
     """In words, the other runs that have sent this write or hold it."""
+    clues: Clues | None = None
+    """None until a front end has looked them up."""
 
     @property
     def note(self) -> str:
-        return f"{self.question.note} {self.twins}".strip()
+        return f"{self.question.note} {self.duplicates}".strip()
 
     def as_json(self) -> Object:
         question = self.question
@@ -73,6 +79,7 @@ class Hold(msgspec.Struct, frozen=True):
             "reason": question.reason,
             "note": self.note,
             "createdAt": self.created_at,
+            "sources": [source.as_json() for source in (self.clues or Clues()).sources],
         }
 
 

@@ -1,4 +1,4 @@
-"""The stated limits. docs/effects.md lists them for users."""
+"""The stated limits. docs/reference/effects.md lists them for users."""
 
 MIB = 1024 * 1024
 
@@ -31,6 +31,14 @@ MCP_OPEN_REQUESTS = 10_000
 MCP_HELD_CALLS = 256
 MCP_CONNECTIONS = 256
 MCP_PAGES = 100
+
+SHORT_BODY_BYTES = MIB
+"""In the sandbox, a longer response is streamed, and a read's record leaves it out."""
+SANDBOX_BODY_BYTES = 512 * MIB
+SANDBOX_HEAD_BYTES = 128 * 1024
+SANDBOX_CONNECTIONS = 1_000
+SANDBOX_HELD_CALLS = 256
+SANDBOX_NAMES = 100_000
 
 DEFAULT_FUEL = 250_000_000_000
 DEFAULT_MEMORY_MIB = 1024

@@ -32,6 +32,12 @@ class Notification(msgspec.Struct, frozen=True):
         return cls("hold", run.id, run.program, first.id, action, text)
 
     @classmethod
+    def of_queue(cls, run: RunSummary, count: int) -> Self:
+        writes = "1 queued write" if count == 1 else f"{count:,} queued writes"
+        text = f"{run.program} has {writes} for you to review ({run.id})"
+        return cls("hold", run.id, run.program, None, None, text)
+
+    @classmethod
     def of_ending(cls, run: RunSummary, result: Result) -> Self | None:
         """None for a run that someone stopped, or that waits."""
         if result.status == "ok":

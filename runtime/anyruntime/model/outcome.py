@@ -11,6 +11,8 @@ def outcome_without_output(error: Failure | None, meta: Meta) -> Outcome | None:
         return "unknown"
     if error and error.type in REFUSALS:
         return "refused"
+    if meta.outcome == "queued":
+        return "queued"
     if meta.assumed or (meta.mocked and meta.mock is not None):
         return "assumed"
     return "failed" if error else None
@@ -42,7 +44,7 @@ def is_bad_news(output: Any) -> bool:
     match output:
         case {"status": int(status)}:
             return 400 <= status < 600
-        case {"pid": int(), "exit": code}:
+        case {"pid": int(), "exit": code} | {"exit": int(code), "stdout": _}:
             return bool(code != 0)
         case {"isError": True}:
             return True

@@ -1,15 +1,21 @@
-"""A dry run's writes as a plan, and what a person chose to apply of it."""
+"""A plan, which is a dry run's writes or a run's queue, and what a person chose to apply of it."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
+from anyruntime.model.facts import Binding, Facts
 from anyruntime.model.holds import Question
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import Object
 
 Footprint = dict[str, str | None]
 """By absolute path, a mark that changes when the entry does. None where there is no entry."""
+QueueState = Literal["waiting", "left out", "sent"]
+
+STEPS_NOT_SENT = "StepsNotSent"
+"""The error of an apply that ended with approved steps unsent."""
+_MOST_NAMED = 20
 
 
 class Terms(msgspec.Struct, frozen=True):
@@ -17,16 +23,23 @@ class Terms(msgspec.Struct, frozen=True):
 
     digest: str
     action: str
-    binding: Object
+    binding: Binding
     """Less the state of its files, which earlier steps may change."""
     footprint: Footprint
 
 
+class StepEdit(msgspec.Struct, frozen=True):
+    """What a person wrote in place of a step's payload, and the facts that its card then showed."""
+
+    payload: Object
+    facts: Facts
+
+
 class Step(msgspec.Struct, frozen=True):
-    """A write that a dry run skipped, as a review shows it."""
+    """A write that a dry run skipped or a run queued, as a review shows it."""
 
     seq: int
-    """Of its record in the dry run."""
+    """Of its record in the run that planned it."""
     question: Question
     after_assumed: bool = False
     """The answer to an earlier step was made up, and this one may rest on it."""
@@ -36,26 +49,74 @@ class Step(msgspec.Struct, frozen=True):
     """The latest earlier step that changes one of this one's files."""
     replaces: bool = False
     """It has a destination, and something is there."""
+    same_as: int | None = None
+    """An earlier step of the queue with the very same payload."""
+    can_edit: bool = False
+    edit: StepEdit | None = None
+    state: QueueState | None = None
+    """None for a dry run's step."""
+    is_left_out: bool = False
+    """An earlier review left it out."""
     spent_by: str | None = None
     """The run that has sent it, or may have."""
-    twins: str = ""
+    duplicates: str = ""
     """In words, any other runs that have sent the same write or hold it."""
+
+    @property
+    def shown(self) -> Question:
+        """Its question, with any edit."""
+        if self.edit is None:
+            return self.question
+        edited = {"input": self.edit.payload, "facts": self.edit.facts}
+        return msgspec.structs.replace(self.question, **edited)
 
 
 class Plan(NamedTuple):
-    """A dry run and its steps."""
+    """A run and its steps. Of a queue, those that were sent are not among them."""
 
     run: RunSummary
     steps: list[Step]
     applies: list[RunSummary]
     """The runs that have applied it, as far as they are stored."""
+    is_queue: bool = False
+    sent: int = 0
+    """How many steps of a queue were sent already."""
+
+    @property
+    def left_out_before(self) -> list[int]:
+        return [step.seq for step in self.steps if step.is_left_out]
+
+
+class WaitingQueue(NamedTuple):
+    """A run whose queued writes wait for a review."""
+
+    run: RunSummary
+    waiting: int
 
 
 class PlanApproval(msgspec.Struct, frozen=True):
     """A person's one approval of a plan. It belongs to the run that applies it."""
 
     run: str
-    """The dry run."""
+    """The run that made the plan."""
     left_out: list[int]
     who: str
     at: float
+    edits: dict[int, StepEdit] = {}
+    last_seq: int | None = None
+    """Of the last step that was reviewed, since a live run may go on adding to its queue."""
+
+    @property
+    def noun(self) -> str:
+        """What a person calls the list that was approved."""
+        return "plan" if self.last_seq is None else "queue"
+
+    def keeps(self, seq: int) -> bool:
+        return seq not in self.left_out and (self.last_seq is None or seq <= self.last_seq)
+
+
+def writes_in_words(seqs: list[int]) -> str:
+    """Such as "2 writes (#4, #7)"."""
+    listed = ", ".join(f"#{seq}" for seq in seqs[:_MOST_NAMED])
+    more = ", …" if len(seqs) > _MOST_NAMED else ""
+    return f"{len(seqs):,} write{'' if len(seqs) == 1 else 's'} ({listed}{more})"

@@ -1,26 +1,43 @@
-"""A record: one step of a run. docs/traces.md gives its JSON, which only the edges speak."""
+"""A record: one step of a run. docs/reference/traces.md gives its JSON."""
 
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from anyruntime.model.errors import Status
+from anyruntime.model.file_changes import ChangedFile
 from anyruntime.model.values import Object, loads
 
 Kind = Literal["effect", "begin", "end", "print", "cell"]
-Outcome = Literal["changed", "failed", "unknown", "refused", "assumed"]
-"""What became of a write. `assumed`: it was not sent, and its answer was made up."""
+Outcome = Literal["changed", "failed", "unknown", "refused", "assumed", "queued"]
+"""What became of a write. The answer to an `assumed` or a `queued` one was made up."""
 
 Via = Literal["console", "cli", "api", "plan"]
 """Where a person's decision was made."""
+
+SandboxCause = Literal["compiled_code", "socket", "subprocess", "files", "threads", "resolution"]
+MockTally = dict[str, int | list[int]]
+"""How many calls a span's mock admitted by `only` and removed by `except`, and under `records`,
+the indexes of its inline records that were never served."""
 
 CELL = "main"
 OUTPUT_FIELD = {"print": "text", "cell": "value"}
 """What a record's JSON calls its output, where that is not `output`."""
 REFUSALS = frozenset({"approval_denied", "capability_denied", "policy_denied", "withdrawn"})
-UPKEEP_MUTATES = frozenset({"bao.status", "oauth.refresh", "sh.poll"})
-"""Mutates by class that no person would call a write."""
+SANDBOX_RULE = "of the sandbox"
 UNCLOSED_SPAN = "unclosed_span"
+
+
+class SandboxAdvice(msgspec.Struct, frozen=True):
+    """Why a script failed in the cage, where it would not in the sandbox."""
+
+    cause: SandboxCause
+    needs: str
+    """The cause in words, such as "a socket"."""
+    command: str
+
+    def __str__(self) -> str:
+        return f"It needs {self.needs}. Run it in the sandbox: {self.command}"
 
 
 class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,6 +49,9 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     seq: int | None = None
     differences: list[Object] | None = None
     """Where a replay parted from its record."""
+    cause: str | None = None
+    """A NetworkCause, for a request that got no response."""
+    sandbox: SandboxAdvice | None = None
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}"
@@ -54,6 +74,11 @@ class Approval(msgspec.Struct, omit_defaults=True, rename="camel"):
     at: int | float | None = None
     """Seconds since the epoch."""
 
+    @property
+    def is_by_sandbox(self) -> bool:
+        """It passed only because it stays inside the sandbox, as most calls there do."""
+        return (self.rule or "").startswith(SANDBOX_RULE)
+
 
 class Title(NamedTuple):
     """What a write does, as a person would say it."""
@@ -75,6 +100,8 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
     model: str | None = None
     cost_usd: float | None = None
     stop: str | None = None
+    unpriced: str | msgspec.UnsetType = msgspec.UNSET
+    """Why the cost is unknown."""
 
 
 class BatchPlace(msgspec.Struct, frozen=True):
@@ -137,13 +164,15 @@ class Meta(msgspec.Struct, kw_only=True, omit_defaults=True, rename="camel"):
     credential: CredentialUse | None = None
     usage: Usage | None = None
     diff: str | None = None
+    files: list[ChangedFile] | None = None
+    """The first of the files that the call changed. None if the file history did not look."""
+    more_files: int = 0
 
     # Of spans alone.
     kind: str | None = None
     label: str | None = None
     """Text for display, with its `{name}`s unfilled."""
-    mock_filter: dict[str, int] | None = None
-    """How many calls the span's mock admitted by `only`, and removed by `except`."""
+    mock_filter: MockTally | None = None
     effects: int | None = None
     mutations: int | None = None
     answer: SpanAnswer | None = None
@@ -201,6 +230,8 @@ class Record(Envelope, kw_only=True):
     """Of a write."""
     is_error: bool = False
     """It has an error, or its output is bad news, such as a 503."""
+    is_upkeep: bool = False
+    """It only keeps the run going, and tells a reader nothing of what the run did."""
 
     # The journal fills these in.
     seq: int = 0
@@ -217,16 +248,22 @@ class Record(Envelope, kw_only=True):
 
     @property
     def is_write(self) -> bool:
-        return (
-            self.meta.effect_class == "mutate"
-            and self.kind == "effect"
-            and self.name not in UPKEEP_MUTATES
-        )
+        return self.outcome is not None
 
     @property
     def is_closing(self) -> bool:
         """anyrt's early traces also have a `cell` record after each of a model's cells."""
         return self.kind == "cell" and self.cell in (CELL, None)
+
+    @property
+    def is_boot(self) -> bool:
+        """It notes which interpreter ran the program. The host wrote it, and no call did."""
+        return self.kind == "effect" and self.name == "kernel.boot"
+
+    @property
+    def is_source(self) -> bool:
+        """It loaded a module's source, which a replay of new code reads afresh."""
+        return self.kind == "effect" and self.name == "module.resolve"
 
     @property
     def is_refused(self) -> bool:

@@ -17,6 +17,8 @@ class Result:
     value: Any
     error: dict[str, Any] | None
     """`{type, message, traceback?}`"""
+    queued: int | None = None
+    """How many writes it has queued. None unless it was told to queue."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -26,4 +28,5 @@ class Result:
             "fuelUsed": self.fuel_used,
             "value": self.value,
             "error": self.error,
+            **({} if self.queued is None else {"queued": self.queued}),
         }

@@ -1,13 +1,18 @@
-"""What an undo is asked to do, and what is kept of a file so that it can be put back."""
+"""What an undo is asked to do, and what taking back one write comes to."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from anyruntime.model.holds import PROMPTS, Question
+from anyruntime.model.values import Object
 
 UNDO_PROGRAM = "anyconsole:undo@v1"
 NO_WAY_BACK = "This cannot be undone."
+COMMAND_CAVEAT = "Only what it changes in the workspace can be undone; the rest cannot."
+CHANGED = "it has changed since"
+AS_IT_WAS = "it is as it was before already"
 
 
 class UndoArgs(msgspec.Struct, frozen=True):
@@ -18,29 +23,22 @@ class UndoArgs(msgspec.Struct, frozen=True):
     """Empty for all of the run's writes."""
 
 
-class FileState(msgspec.Struct, frozen=True):
-    """What stands at a path."""
+class Send(NamedTuple):
+    """One call that an undo makes."""
 
-    kind: Literal["file", "dir", "symlink", "other"]
-    mode: int
-    digest: str | None = None
+    effect: str
+    payload: Object
 
 
-class FileChange(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What one write did at one path. A state is None where there was nothing."""
+class WayBack(NamedTuple):
+    """The writes that take another back, and why any of it is left as it is."""
 
-    path: str
-    before: FileState | None
-    after: FileState | None = None
-    image: str | None = None
-    """The blob that holds what the file held, with a stand-in in place of each key."""
-    appended_at: int | None = None
-    """In place of an image: the file held this many of the bytes that it starts with."""
-    moved_from: str | None = None
-    times: tuple[int, int] | None = None
-    """When it was last changed, in nanoseconds, before and after a touch."""
-    obstacle: str | None = None
-    """Why it cannot be put back."""
+    writes: Sequence[Send] = ()
+    why: str = ""
+
+
+class Skip(Exception):
+    """The write cannot be taken back without guessing. The message says why."""
 
 
 def undo_caveat(question: Question) -> str:
@@ -48,7 +46,4 @@ def undo_caveat(question: Question) -> str:
     facts = question.facts
     if not facts.mutates or facts.housekeeping or question.reason in PROMPTS:
         return ""
-    # A wrapped agent changes the file itself, out of our sight.
-    return (
-        NO_WAY_BACK if question.effect == "agent.call" else facts.preview.get("undo", NO_WAY_BACK)
-    )
+    return NO_WAY_BACK if facts.undo is None else facts.undo

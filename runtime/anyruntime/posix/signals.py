@@ -27,15 +27,19 @@ def passing_signals_on(send: Callable[[int], None]) -> Iterator[None]:
     """For a child in our process group, which hears the terminal's Ctrl-C by itself."""
 
     def handle(name: str) -> None:
-        if name != "SIGINT" or not _is_in_foreground():
+        if name not in ("SIGINT", "SIGQUIT") or not _is_in_foreground():
             send(signal.Signals[name])
 
-    earlier = signal.signal(signal.SIGQUIT, lambda *_: None)
+    earlier = {
+        number: signal.signal(number, lambda number, _: handle(signal.Signals(number).name))
+        for number in (signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+    }
     try:
         with on_termination(handle):
             yield
     finally:
-        signal.signal(signal.SIGQUIT, earlier)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 def _is_in_foreground() -> bool:

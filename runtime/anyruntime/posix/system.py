@@ -17,6 +17,12 @@ def system_zone() -> str | None:
     return name if found else None
 
 
+def umask() -> int:
+    """It can only be read by setting it, so for that moment it is the strictest."""
+    os.umask(mask := os.umask(0o077))
+    return mask
+
+
 def user_id() -> int:
     return os.getuid()
 

@@ -19,7 +19,7 @@ HASH = re.compile(r"sha256:([0-9a-f]{64})")
 _TICK_NANOSECONDS = 20_000_000
 
 
-class Blobs:
+class BlobStore:
     """The folder of blobs. Safe to use from several threads."""
 
     def __init__(self, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -9,10 +10,11 @@ from typing import Any, Self
 from anyruntime.model.errors import StoreLost, UsageError
 from anyruntime.model.values import dumps, loads
 from anyruntime.places import Places, private_folder
+from anyruntime.posix.files import sync_file
 from anyruntime.posix.locks import FileLock
 from anyruntime.store import schema
-from anyruntime.store.blobs import Blobs
-from anyruntime.store.faults import explaining
+from anyruntime.store.blobs import BlobStore
+from anyruntime.store.faults import explained, explaining
 from anyruntime.suspension import new_guard
 
 BUSY_SECONDS = 20.0
@@ -23,9 +25,11 @@ class Store:
 
     def __init__(self, places: Places) -> None:
         self.places = places
-        self.blobs = Blobs(places.blobs)
+        self.blobs = BlobStore(places.blobs)
         self._guard = new_guard()
-        self._files = (str(places.store), f"{places.store}-wal")
+        self._log_name = f"{places.store}-wal"
+        self._log: int | None = None
+        self._files = (str(places.store), self._log_name)
         if sqlite3.sqlite_version_info < (3, 35):
             raise UsageError(
                 f"anyconsole needs SQLite 3.35 or later, and this Python has "
@@ -34,12 +38,14 @@ class Store:
         private_folder(places.data)
         with explaining(places.data), self._guard:
             self.connection = sqlite3.connect(
-                places.store, timeout=BUSY_SECONDS, isolation_level=None
+                places.store, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._upgrade()
             self.execute("PRAGMA synchronous = NORMAL")
             # On macOS a plain sync stops at the drive's own cache.
             self.execute("PRAGMA fullfsync = ON")
+            # The first read makes the log, which an upgrade may just have switched on.
+            self.data_version()
             self._opened = self._identities()
 
     def execute(self, sql: str, parameters: Any = ()) -> sqlite3.Cursor:
@@ -88,8 +94,6 @@ class Store:
             yield
             return
         with self._guard:
-            if durable:
-                self.execute("PRAGMA synchronous = FULL")
             try:
                 # IMMEDIATE waits for the write lock; a deferred upgrade would fail at once.
                 self.execute("BEGIN IMMEDIATE")
@@ -97,10 +101,21 @@ class Store:
                 self.execute("COMMIT")
             finally:
                 self.connection.rollback()
-                if durable:
-                    self.execute("PRAGMA synchronous = NORMAL")
         if durable:
             self.check_in_place()
+            self._sync_log()
+
+    def _sync_log(self) -> None:
+        """Do what `synchronous = FULL` adds to a commit, but with the write lock released.
+
+        SQLite holds no lock on its log, so closing a descriptor of it releases none.
+        """
+        if self._log_name not in self._opened:
+            return  # Without a log, SQLite syncs every commit itself.
+        with explaining(self.places.data):
+            if self._log is None:
+                self._log = os.open(self._log_name, os.O_RDWR)
+            sync_file(self._log, data_only=True)
 
     def wait_at_most(self, seconds: float) -> None:
         """For another connection's lock."""
@@ -129,9 +144,35 @@ class Store:
     def close(self) -> None:
         with self._guard:
             self.connection.close()
+        if self._log is not None:
+            os.close(self._log)
+            self._log = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def check_health(places: Places) -> int:
+    """The number of runs in a sound store. Raises UsageError for any other."""
+    try:
+        with Store(places) as store:
+            with store.transaction():
+                runs: int = store.execute("SELECT count(*) FROM runs").fetchone()[0]
+                # Taking the lock proves nothing: a read-only store grants it too.
+                store.execute(f"PRAGMA user_version = {schema.VERSION}")
+            (verdict,) = store.execute("PRAGMA quick_check(1)").fetchone()
+        for folder in (places.blobs, places.locks):
+            tempfile.TemporaryFile(dir=private_folder(folder)).close()
+    except (sqlite3.OperationalError, OSError) as error:
+        raise explained(error, places.data) from error
+    except sqlite3.DatabaseError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise UsageError(
+            f"{places.store} is damaged ({' '.join(verdict.split())}). Restore a copy, or save "
+            "what `trace export` can still read and move it aside."
+        )
+    return runs

@@ -16,20 +16,20 @@ from anyruntime.store.database import Store
 
 
 def place(
-    store: Store, run_id: str, position: str, question: Question, twin_key: str | None = None
+    store: Store, run_id: str, position: str, question: Question, duplicate_key: str | None = None
 ) -> Hold:
     hold_id = f"hold_{secrets.token_hex(5)}"
-    hold = Hold(hold_id, run_id, position, time.time(), question, twin_key=twin_key)
+    hold = Hold(hold_id, run_id, position, time.time(), question, duplicate_key=duplicate_key)
     store.execute(
         "INSERT INTO holds VALUES (?, ?, ?, 'pending', ?, NULL, ?, ?)",
-        (hold.id, run_id, position, hold.created_at, dumps(question), twin_key),
+        (hold.id, run_id, position, hold.created_at, dumps(question), duplicate_key),
     )
     return hold
 
 
 def _select(store: Store, where: str, *parameters: Any) -> list[Hold]:
     rows = store.execute(
-        "SELECT id, run, position, created_at, question, decision, twin_key FROM holds "
+        "SELECT id, run, position, created_at, question, decision, duplicate_key FROM holds "
         f"WHERE {where} ORDER BY rowid",
         parameters,
     )
@@ -41,9 +41,9 @@ def _select(store: Store, where: str, *parameters: Any) -> list[Hold]:
             created_at,
             msgspec.json.decode(question, type=Question),
             answer and msgspec.json.decode(answer, type=Decision),
-            twin_key,
+            duplicate_key,
         )
-        for hold_id, run_id, position, created_at, question, answer, twin_key in rows
+        for hold_id, run_id, position, created_at, question, answer, duplicate_key in rows
     ]
 
 
@@ -114,7 +114,8 @@ def answer_to(store: Store, hold_id: str) -> Decision | None:
 
 
 _CLOSE = (
-    "UPDATE holds SET state = 'closed', question = NULL, decision = NULL, twin_key = NULL WHERE "
+    "UPDATE holds SET state = 'closed', question = NULL, decision = NULL, duplicate_key = NULL "
+    "WHERE "
 )
 
 
@@ -135,3 +136,30 @@ def run_rules(store: Store, run_id: str) -> list[Object]:
 
 def add_run_rule(store: Store, run_id: str, rule: object) -> None:
     store.execute("INSERT INTO run_rules VALUES (?, ?)", (run_id, dumps(rule)))
+
+
+def holders(store: Store, duplicate_key: str, but_run: str, most: int) -> list[tuple[str, bool]]:
+    """Each other run that holds this very write, and whether it is approved there."""
+    rows = store.execute(
+        "SELECT run, max(state = 'decided') FROM holds INDEXED BY duplicate_holds "
+        "WHERE duplicate_key = ? AND run != ? "
+        "AND (state = 'pending' OR json_extract(decision, '$.decision') = 'approve') "
+        "GROUP BY run LIMIT ?",
+        (duplicate_key, but_run, most),
+    )
+    return [(run_id, bool(is_approved)) for run_id, is_approved in rows]
+
+
+def keep_edit(store: Store, run_no: int, position: str, edit: Object) -> None:
+    """Keep an edit as it was typed. Its record masks a secret that its redirects still need."""
+    store.execute("INSERT OR REPLACE INTO edits VALUES (?, ?, ?)", (run_no, position, dumps(edit)))
+
+
+def kept_edit(store: Store, run_no: int, position: str) -> Object | None:
+    query = "SELECT edit FROM edits WHERE run = ? AND position = ?"
+    row = store.execute(query, (run_no, position)).fetchone()
+    return loads(row[0]) if row else None
+
+
+def forget_edits(store: Store, run_no: int) -> None:
+    store.execute("DELETE FROM edits WHERE run = ?", (run_no,))

@@ -1,21 +1,22 @@
 """Appending a run's records, with the tree position and running totals of each."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from anyruntime.model.facts import Facts
 from anyruntime.model.outcome import derived_outcome, is_bad_news
 from anyruntime.model.record import OUTPUT_FIELD, Envelope, Record, Totals
-from anyruntime.model.upkeep import UPKEEP
 from anyruntime.model.values import Object, blob_refs, dumps, loads
 from anyruntime.store import chunks
 from anyruntime.store.blobs import HASH
 from anyruntime.store.database import Store
-from anyruntime.store.records import COLUMNS, Records
+from anyruntime.store.ledger import Ledger
+from anyruntime.store.records import COLUMNS, Records, beyond_meta, is_upkeep_by_name
+from anyruntime.store.schema import NO_WRITE_NAMES
 
-_INSERT = f"INSERT INTO records (run, {COLUMNS}, facts) VALUES ({', '.join('?' * 23)})"
+_INSERT = f"INSERT INTO records (run, {COLUMNS}, facts) VALUES ({', '.join('?' * 24)})"
 _DEFERRED_RECORDS = 512
 
 T = TypeVar("T")
@@ -31,8 +32,17 @@ class Scrubs(Protocol):
     def json(self, text: str) -> str: ...
 
 
+class _Uncommitted(NamedTuple):
+    """A record that has its place, and what is stored with it."""
+
+    record: Record
+    facts: str | None
+    blobs: Sequence[str]
+    intent_at: str | None
+
+
 class Journal:
-    """The one writer of a run's records."""
+    """The one writer of a run's records, and of its rows in the ledger."""
 
     def __init__(self, store: Store, run_no: int, scrubber: Scrubs | None = None) -> None:
         self._scrubber = scrubber
@@ -42,16 +52,17 @@ class Journal:
         self.totals = Totals()
         self.open_spans: list[Record] = []
         self._chunks = chunks.ChunkWriter(store, run_no)
-        self._deferred: list[tuple[Record, str | None, Sequence[str]]] = []
+        self.ledger = Ledger(store, run_no)
+        self._deferred: list[_Uncommitted] = []
 
     def continue_after(self, record: Record | None) -> None:
         """Go on from `record`, dropping the closing records that followed it."""
         self.open_spans = Records(self.store, self.run_no).open_spans_after(record)
         self.seq, self.totals = (record.seq, record.totals) if record else (0, Totals())
         with self.store.transaction():
-            self.store.execute(
-                "DELETE FROM records WHERE run = ? AND seq > ?", (self.run_no, self.seq)
-            )
+            for table in ("records", "non_upkeep"):
+                query = f"DELETE FROM {table} WHERE run = ? AND seq > ?"
+                self.store.execute(query, (self.run_no, self.seq))
             for span in self.open_spans:
                 self._pair(span.seq, None)
 
@@ -62,16 +73,19 @@ class Journal:
         alongside: Alongside = (),
         *,
         defer: bool = False,
+        intent_at: str | None = None,
     ) -> None:
-        """Commit a new record. One that is safe elsewhere may `defer` that until the next."""
+        """Commit a new record, and close the intent at the position `intent_at` with it.
+
+        A record that is safe elsewhere may `defer` its commit until the next.
+        """
         if self._scrubber:
             facts = _scrub(record, facts, self._scrubber)
         around = self.open_spans[-1].span if self.open_spans else None
         if record.kind in ("effect", "print", "end"):
             record.span = around
-        self._add(
-            record, _envelope(record, around), dumps(facts) if facts else None, alongside, defer
-        )
+        facts_json = dumps(beyond_meta(facts, record.meta)) if facts else None
+        self._add(record, _envelope(record, around), facts_json, alongside, defer, intent_at)
 
     def append_copy(self, record: Record, now_ms: int) -> None:
         """Another run's record, with its input and output whole, as served to this one."""
@@ -96,12 +110,20 @@ class Journal:
             output_json=output_json,
             is_error=kind == "effect" and is_bad_news(line.get("output")),
         )
-        if record.is_write:
+        record.is_upkeep = is_upkeep_by_name(record)
+        mutates = kind == "effect" and record.meta.effect_class == "mutate"
+        if mutates and record.name not in NO_WRITE_NAMES:
             record.outcome = derived_outcome(record, line.get("output"))
         self._add(record, envelope, None, (), False)
 
     def _add(
-        self, record: Record, envelope: Object, facts: str | None, alongside: Alongside, defer: bool
+        self,
+        record: Record,
+        envelope: Object,
+        facts: str | None,
+        alongside: Alongside,
+        defer: bool,
+        intent_at: str | None = None,
     ) -> None:
         texts = (record.input_json or "", record.output_json or "")
         blobs = _blobs_in(texts) if '"__blob"' in texts[0] or '"__blob"' in texts[1] else ()
@@ -111,11 +133,11 @@ class Journal:
         envelope["seq"] = record.seq
         record.envelope_json = dumps(envelope)
         is_small = max(len(texts[0]), len(texts[1]), len(facts or "")) <= chunks.INLINE_CHARACTERS
-        is_alone = not (alongside or blobs or record.pair or _is_unsent(record))
+        is_alone = _is_hidden(record) and not (alongside or blobs or intent_at or record.outcome)
         if is_small and is_alone and not (defer or self._deferred):
             self._insert(record, facts)
             return
-        self._deferred.append((record, facts, blobs))
+        self._deferred.append(_Uncommitted(record, facts, blobs, intent_at))
         if not (defer and is_small) or len(self._deferred) >= _DEFERRED_RECORDS:
             self.flush(alongside)
 
@@ -123,7 +145,7 @@ class Journal:
         if not self._deferred:
             return
         with self.store.transaction():
-            for record, facts, blobs in self._deferred:
+            for record, facts, blobs, intent_at in self._deferred:
                 record.input_json, record.input_chunks = self._stow(record.input_json)
                 record.output_json, record.output_chunks = self._stow(record.output_json)
                 is_large = facts is not None and len(facts) > chunks.INLINE_CHARACTERS
@@ -131,13 +153,19 @@ class Journal:
                 if record.pair:
                     self._pair(record.pair, record.seq)
                 self.keep_blobs(blobs)
-            if unsent := sum(_is_unsent(record) for record, _, _ in self._deferred):
-                self.store.execute(
-                    "UPDATE runs SET unsent = unsent + ? WHERE no = ?", (unsent, self.run_no)
-                )
+                self._list(record, intent_at)
             for write in alongside:
                 write()
         self._deferred.clear()
+
+    def _list(self, record: Record, intent_at: str | None) -> None:
+        """Put a write in the ledger, and any other record that a reader wants in `non_upkeep`."""
+        if intent_at:
+            self.ledger.complete(intent_at, record)
+        elif record.outcome:
+            self.ledger.add(record)
+        if not (record.outcome or _is_hidden(record)):
+            self.store.execute("INSERT INTO non_upkeep VALUES (?, ?)", (self.run_no, record.seq))
 
     def keep_blobs(self, hashes: Sequence[str]) -> None:
         for hash in hashes:
@@ -151,7 +179,8 @@ class Journal:
                 *(record.parent, record.depth, record.pair),
                 *(int(record.is_write), int(record.is_error), *record.totals),
                 *(record.envelope_json, record.input_json, record.output_json),
-                *(record.input_chunks, record.output_chunks, record.outcome, facts),
+                *(record.input_chunks, record.output_chunks, record.outcome),
+                *(int(record.is_upkeep), facts),
             ),
         )
 
@@ -181,7 +210,7 @@ class Journal:
             mutations + (meta.effect_class == "mutate"),
             writes + (record.outcome not in (None, "refused")),
             denied + is_refused,
-            errors + (record.error is not None and not is_refused and record.name not in UPKEEP),
+            errors + (record.error is not None and not is_refused and not record.is_upkeep),
             cost,
             unpriced,
         )
@@ -197,10 +226,11 @@ class Journal:
         )
 
 
-def _is_unsent(record: Record) -> bool:
-    """It counts as a write, for budgets, though a record, a mock or a dry run answered it."""
-    is_write = record.outcome not in (None, "refused")
-    return is_write and bool(record.meta.mocked or record.meta.dry_run)
+def _is_hidden(record: Record) -> bool:
+    """Whether a reader is spared it. Upkeep is shown if a person decided it or it was denied."""
+    approval = record.approval
+    is_notable = approval is not None and (approval.by == "user" or approval.decision == "deny")
+    return record.is_upkeep and not is_notable
 
 
 def _scrub(record: Record, facts: Facts | None, scrubber: Scrubs) -> Facts | None:

@@ -1,21 +1,26 @@
 """The list of runs: its filter language, its orders, and pages that cost the same anywhere."""
 
+import os
 import re
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args
 
 from anyruntime.model.errors import UsageError
 from anyruntime.model.moments import SECONDS_IN
+from anyruntime.model.record import Record
 from anyruntime.model.runs import AWAITING_MESSAGE, Origin, RunSummary
+from anyruntime.store import ledger
 from anyruntime.store.database import Store
-from anyruntime.store.runs import select_runs
+from anyruntime.store.records import Records
+from anyruntime.store.runs import WORKSPACE, select_runs
 
 SORTS = {
     "started": "started_at",
     "status": "status",
     "program": "program",
     "duration": "duration_ms",
-    "effects": "effects",
+    "calls": "effects",
     "writes": "sent",
     "cost": "cost",
 }
@@ -27,7 +32,9 @@ FILTER_CHARACTERS = 500
 _CHOICES = {"status": (*STATUSES, "waiting"), "origin": get_args(Origin)}
 _TEXTS = ("program", "title", "id")
 _SECONDS = {"ms": 0.001, "": 1, **SECONDS_IN}
-_EXAMPLES = {"cost": "0.10", "writes": "0", "effects": "10", "duration": "5s", "age": "2d"}
+_EXAMPLES = {"cost": "0.10", "writes": "0", "calls": "10", "duration": "5s", "age": "2d"}
+
+_SYNONYMS = {"effects": "calls", "workspace": "folder"}
 
 _WORD = re.compile(r'(?:"[^"]*"?|[^\s"])+')
 _TERM = re.compile(r"([A-Za-z]+)(>=|<=|[:=<>])(.*)", re.DOTALL)
@@ -37,7 +44,10 @@ _WAITING = (
     f"status = 'running' AND (status_line = '{AWAITING_MESSAGE}' "
     "OR id IN (SELECT run FROM holds WHERE state = 'pending'))"
 )
+# Trimming every character but the slash from the right leaves the parent.
+_FOLDER_NAME = f"substr({WORKSPACE}, length(rtrim({WORKSPACE}, replace({WORKSPACE}, '/', ''))) + 1)"
 _MATCHED = "origin = 'replay' AND status = 'ok'"
+_ENDED_SINCE = "(status IN ('running', 'crashed') OR coalesce(ended_at, ?1) >= ?1)"
 _NOW = "(julianday('now') - 2440587.5) * 86400"
 # A live run's totals are in its last record until it ends.
 _LIVE = "coalesce((SELECT {} FROM records WHERE run = runs.no ORDER BY seq DESC LIMIT 1), 0)"
@@ -79,14 +89,25 @@ def _term(word: str) -> RunFilter:
     if not match:
         return _containing(_TEXTS, word)
     name, operator, value = match[1].lower(), match[2], match[3]
+    name = _SYNONYMS.get(name, name)
     if name in _EXAMPLES:
         return _comparison(name, operator.replace(":", "="), value.lower())
-    if name not in (*_CHOICES, *_TEXTS):
-        names = ", ".join((*_CHOICES, *_TEXTS, *_EXAMPLES))
+    if name not in (*_CHOICES, *_TEXTS, "folder"):
+        names = ", ".join((*_CHOICES, *_TEXTS, "folder", *_EXAMPLES))
         raise UsageError(f'{name} is none of {names}. To look for the text, quote it: "{word}"')
     if operator not in ":=":
         raise UsageError(f"{name} is not a number; write {name}:{value}")
+    if name == "folder":
+        return _in_folder(value.replace('"', ""))
     return _choice(name, value.lower()) if name in _CHOICES else _containing((name,), value)
+
+
+def _in_folder(text: str) -> RunFilter:
+    """A path means that folder and those below it. A word is looked for in its name."""
+    if not text.startswith((".", "/", "~")) or "\0" in text:
+        return _containing((WORKSPACE if "/" in text else _FOLDER_NAME,), text)
+    folder = os.path.realpath(os.path.expanduser(text)).rstrip("/")
+    return RunFilter(f"instr({WORKSPACE} || '/', ?) = 1", (f"{folder}/",))
 
 
 def _containing(columns: tuple[str, ...], text: str) -> RunFilter:
@@ -129,7 +150,7 @@ def _comparison(name: str, operator: str, value: str) -> RunFilter:
     if name == "age":
         reverse = operator.translate(str.maketrans("<>", "><")) if operator != "=" else ">="
         return RunFilter(f"started_at {reverse} ?", (time.time() - amount,))
-    live = _LIVE.format(name) + (" - unsent" if name == "writes" else "")
+    live = ledger.SENT if name == "writes" else _LIVE.format(SORTS[name])
     if name == "duration":
         live, amount = f"({_NOW} - started_at) * 1000", amount * 1000
     return RunFilter(f"iif(status = 'running', {live}, {SORTS[name]}) {operator} ?", (amount,))
@@ -194,5 +215,20 @@ def with_prefix(store: Store, prefix: str, limit: int) -> list[RunSummary]:
 
 
 def cut_off_while_writing(store: Store) -> list[RunSummary]:
-    where = "status IN ('crashed', 'interrupted') AND no IN (SELECT run FROM intents)"
+    where = f"status IN ('crashed', 'interrupted') AND {ledger.HAS_OPEN_INTENT}"
     return select_runs(store, where)
+
+
+def runs_since(store: Store, since: float | None) -> list[RunSummary]:
+    """Newest first. A replay is left out, since nothing in it was judged."""
+    return select_runs(store, f"origin != 'replay' AND {_ENDED_SINCE}", since or 0)
+
+
+def judged_calls(
+    records: Records, run: RunSummary, since: float | None, *, only_writes: bool = False
+) -> Iterator[Record]:
+    """The calls that the gate judged: not those that a mock or another run's record answered."""
+    for record in records.writes() if only_writes else records.effects():
+        is_recent = since is None or run.started_at + (record.meta.t or 0) / 1000 >= since
+        if is_recent and not record.meta.mocked and not record.is_boot:
+            yield record

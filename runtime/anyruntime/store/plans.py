@@ -1,11 +1,11 @@
-"""The steps of each dry run, and the runs that apply them. A step is spent once, by one call."""
+"""The steps of each plan, and the runs that apply them. A step is spent once, by one call."""
 
 from typing import NamedTuple
 
 import msgspec
 
-from anyruntime.model.plans import Footprint, Step, Terms
-from anyruntime.model.values import dumps, loads
+from anyruntime.model.plans import Footprint, PlanApproval, QueueState, Step, StepEdit, Terms
+from anyruntime.model.values import Object, dumps, loads
 from anyruntime.store.database import Store
 
 
@@ -16,10 +16,11 @@ class Spending(NamedTuple):
     position: str
 
 
-def add_step(store: Store, run_no: int, step: Step, terms: Terms) -> None:
+def add_step(store: Store, run_no: int, step: Step, terms: Terms, payload: Object | None) -> None:
+    """A queued step has its `payload` as it will be sent, with stand-ins and no secret."""
     store.execute(
-        "INSERT INTO plan_steps (run, seq, terms, step) VALUES (?, ?, ?, ?)",
-        (run_no, step.seq, dumps(terms), dumps(step)),
+        "INSERT INTO plan_steps (run, seq, terms, step, payload, state) VALUES (?, ?, ?, ?, ?, ?)",
+        (run_no, step.seq, dumps(terms), dumps(step), payload and dumps(payload), step.state),
     )
 
 
@@ -29,11 +30,61 @@ def has_steps(store: Store, run_no: int) -> bool:
 
 def steps(store: Store, run_no: int, *, unspent: bool = False) -> list[Step]:
     where = "run = ? AND spent_by IS NULL" if unspent else "run = ?"
-    query = f"SELECT step, spent_by FROM plan_steps WHERE {where} ORDER BY seq"
-    return [
-        msgspec.structs.replace(msgspec.json.decode(step, type=Step), spent_by=spent_by)
-        for step, spent_by in store.execute(query, (run_no,))
-    ]
+    query = f"SELECT step, spent_by, state, edit FROM plan_steps WHERE {where} ORDER BY seq"
+    return [_step_from(*row) for row in store.execute(query, (run_no,))]
+
+
+def _step_from(text: str, spent_by: str | None, state: QueueState | None, edit: str | None) -> Step:
+    step = msgspec.json.decode(text, type=Step)
+    return msgspec.structs.replace(
+        step,
+        spent_by=spent_by,
+        state=step.state and state,
+        is_left_out=state == "left out",
+        edit=msgspec.json.decode(edit, type=StepEdit) if edit else None,
+    )
+
+
+def count_steps(store: Store, run_no: int) -> int:
+    query = "SELECT count(*) FROM plan_steps WHERE run = ?"
+    return int(store.execute(query, (run_no,)).fetchone()[0])
+
+
+def count_sent(store: Store, run_no: int) -> int:
+    query = "SELECT count(*) FROM plan_steps WHERE run = ? AND state = 'sent'"
+    return int(store.execute(query, (run_no,)).fetchone()[0])
+
+
+def keep_edit(store: Store, run_no: int, seq: int, edit: StepEdit | None) -> None:
+    query = "UPDATE plan_steps SET edit = ? WHERE run = ? AND seq = ?"
+    store.execute(query, (edit and dumps(edit), run_no, seq))
+
+
+def payload(store: Store, run_no: int, seq: int) -> Object:
+    query = "SELECT payload FROM plan_steps WHERE run = ? AND seq = ?"
+    found: Object = loads(store.execute(query, (run_no, seq)).fetchone()[0])
+    return found
+
+
+def set_state(store: Store, run_no: int, seq: int, state: QueueState | None) -> None:
+    """A dry run's step has no state, unless it is left out."""
+    query = "UPDATE plan_steps SET state = ? WHERE run = ? AND seq = ? AND state IS NOT 'sent'"
+    store.execute(query, (state, run_no, seq))
+
+
+def note_choices(store: Store, run_no: int, approval: PlanApproval) -> None:
+    """Remember which steps of a queue were left out, so that no later apply sends them unasked."""
+    store.execute(
+        "UPDATE plan_steps SET state = iif(seq IN (SELECT value FROM json_each(?)), "
+        "'left out', 'waiting') WHERE run = ? AND seq <= ? AND state != 'sent'",
+        (dumps(approval.left_out), run_no, approval.last_seq),
+    )
+
+
+def waiting(store: Store) -> dict[int, int]:
+    """By run, how many of its queued writes wait. It is cheap enough to poll."""
+    query = "SELECT run, count(*) FROM plan_steps WHERE state = 'waiting' GROUP BY run"
+    return dict(store.execute(query))
 
 
 def terms(store: Store, run_no: int) -> dict[int, Terms]:

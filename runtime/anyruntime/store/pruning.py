@@ -8,7 +8,7 @@ from anyruntime.model.runs import RunSummary
 from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import dumps
 from anyruntime.posix.locks import FileLock
-from anyruntime.store import search_index
+from anyruntime.store import file_history, ledger, search_index
 from anyruntime.store.database import Store
 from anyruntime.store.runs import notice_crashes, run_lock, select_runs
 
@@ -17,16 +17,18 @@ _RUNS_AT_ONCE = 500
 _FILE_TIME_SLACK_SECONDS = 2
 
 # An imported run can never go on, so nothing in it waits for anyone.
-_UNFINISHED = """origin != 'import' AND (
+_UNFINISHED = f"""origin != 'import' AND (
     status IN ('running', 'parked')
     OR id IN (SELECT run FROM holds WHERE state IN ('pending', 'decided'))
-    OR no IN (SELECT run FROM intents))"""
+    OR {ledger.HAS_OPEN_INTENT})"""
 # A plan is live while a run may go on applying it, or until a newer one replaces it unapplied.
+# A queue is live while a write waits in it.
 _LIVE_PLANS = """SELECT json_extract(options, '$.plan.run') FROM runs
     WHERE status IN ('running', 'parked', 'interrupted', 'crashed')
     UNION SELECT id FROM runs WHERE no NOT IN (SELECT run FROM plan_applies) AND no IN (
-        SELECT max(no) FROM runs WHERE no IN (SELECT run FROM plan_steps)
-        GROUP BY program, json_extract(options, '$.workspace'))"""
+        SELECT max(no) FROM runs WHERE no IN (SELECT run FROM plan_steps WHERE state IS NULL)
+        GROUP BY program, json_extract(options, '$.workspace'))
+    UNION SELECT id FROM runs WHERE no IN (SELECT run FROM plan_steps WHERE state = 'waiting')"""
 # A fork checks its writes against its ancestors', and a mocked run reads its source on resume.
 _NEEDED = f"""WITH RECURSIVE needed(id) AS (
     SELECT id FROM runs WHERE {_UNFINISHED}
@@ -36,6 +38,9 @@ _NEEDED = f"""WITH RECURSIVE needed(id) AS (
     UNION SELECT json_extract(options, '$.args.run') FROM runs JOIN needed USING (id)
         WHERE program = '{UNDO_PROGRAM}'
 ) SELECT id FROM needed WHERE id IS NOT NULL"""
+_UNDOS = f"""SELECT id, json_extract(options, '$.args.run') AS undone FROM runs
+    WHERE program = '{UNDO_PROGRAM}' AND {ledger.MADE_HERE} AND undone IN (SELECT id FROM runs)
+    ORDER BY no"""
 _KEPT_BLOBS = "SELECT hash FROM run_blobs UNION SELECT image FROM file_changes WHERE image NOT NULL"
 _OLDEST_LIVE_START = "SELECT min(started_at) FROM runs WHERE status = 'running'"
 
@@ -58,11 +63,21 @@ def prunable(
     """The runs that ended over `older_than` seconds ago and are not among the newest `keep`."""
     notice_crashes(store)
     needed, now = _needed(store), time.time()
-    return [
+    old = [
         run
         for run in select_runs(store)[keep or 0 :]
         if run.id not in needed and (older_than is None or now - _last_active(run) > older_than)
     ]
+    return _less_needed_undos(store, old)
+
+
+def _less_needed_undos(store: Store, runs: list[RunSummary]) -> list[RunSummary]:
+    """An undo stays as long as the run that it undid, or a second one would send all again."""
+    going = {run.id for run in runs}
+    for undo, undone in store.execute(_UNDOS):
+        if undone not in going:
+            going.discard(undo)
+    return [run for run in runs if run.id in going]
 
 
 def _needed(store: Store) -> set[str]:
@@ -77,6 +92,8 @@ def prune(store: Store, runs: list[RunSummary]) -> Pruned:
     with upkeep_lock(store):
         before, gone = _bytes_used(store), []
         store.execute("PRAGMA secure_delete = ON")
+        needed = _needed(store)
+        runs = _less_needed_undos(store, [run for run in runs if run.id not in needed])
         for start in range(0, len(runs), _RUNS_AT_ONCE):
             gone += _unlist(store, runs[start : start + _RUNS_AT_ONCE])
         sweep(store)
@@ -110,22 +127,26 @@ def sweep(store: Store) -> None:
     while run_no := store.execute(next_run, (run_no,)).fetchone()[0]:
         if not store.execute("SELECT 1 FROM runs WHERE no = ?", (run_no,)).fetchone():
             _delete_records(store, run_no)
-    plan_tables = ("plan_steps", "plan_applies", "sent_writes")
+    plan_tables = ("plan_steps", "plan_applies")
     for table in (
         "run_chunks",
         "run_blobs",
-        "intents",
+        "issued_tokens",
         "edits",
-        "glimpses",
-        "untold_runs",
+        "partial_outputs",
+        "unlisted_runs",
+        "non_upkeep",
         "mail",
-        "real_writes",
+        "ledger",
         "file_changes",
+        "changed_files",
+        "file_histories",
         *plan_tables,
     ):
         store.execute(f"DELETE FROM {table} WHERE run NOT IN (SELECT no FROM runs)")
     store.execute("DELETE FROM chunks WHERE id NOT IN (SELECT chunk FROM run_chunks)")
     _sweep_blobs(store)
+    file_history.sweep_contents(store)
 
 
 def _delete_records(store: Store, run_no: int) -> None:

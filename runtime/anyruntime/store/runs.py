@@ -1,23 +1,26 @@
-"""The table of runs, and the lock that tells a live run from a crashed one."""
+"""Runs: their table, mail and partial output, and the lock that tells a live one from a crash."""
 
 import secrets
 import time
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from anyruntime.model.errors import UsageError
 from anyruntime.model.options import Options
 from anyruntime.model.record import Record, Totals
-from anyruntime.model.runs import Header, Origin, RunSummary
+from anyruntime.model.runs import NEW_CHAT, Header, Origin, PartialOutput, RunSummary
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.posix.locks import FileLock
-from anyruntime.store import holds
+from anyruntime.store import holds, ledger
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
 _DRIVER = "coalesce(json_extract(header, '$.run.driver'), 'program')"
-_COLUMNS = ", ".join((*Totals._fields, *RunSummary.__struct_fields__[1:-1], _DRIVER))
+WORKSPACE = "json_extract(options, '$.workspace')"
+_LONGEST_TITLE = 200
+_LAST_SEQ = "SELECT coalesce(max(seq), 0) FROM records WHERE run = ?1"
+_COLUMNS = ", ".join((*Totals._fields, *RunSummary.__struct_fields__[1:-2], _DRIVER, WORKSPACE))
 
 
 def new_run_id() -> str:
@@ -71,8 +74,10 @@ def select_runs(
     runs = [RunSummary(Totals._make(row[:7]), *row[7:]) for row in rows]
     for run in runs:
         # A live run writes its totals here only when it ends; its last record has them.
-        if run.is_live and (last := Records(store, run.no).last()):
-            run.totals = last.totals
+        if run.is_live:
+            last = Records(store, run.no).last()
+            run.totals = last.totals if last else run.totals
+            run.sent = ledger.count_sent(store, run.no)
     return runs
 
 
@@ -136,7 +141,7 @@ def reopen(store: Store, run_no: int, options: Options) -> None:
 
 
 def set_status(store: Store, run_no: int, status: str, error_type: str | None) -> None:
-    update_run(store, run_no, status=status, error_type=error_type)
+    update_run(store, run_no, status=status, error_type=error_type, **ledger.tally(store, run_no))
 
 
 def end(store: Store, run_no: int, closing: Record) -> None:
@@ -147,6 +152,7 @@ def end(store: Store, run_no: int, closing: Record) -> None:
         error_type=closing.error and closing.error.type,
         ended_at=time.time(),
         duration_ms=closing.meta.t,
+        **ledger.tally(store, run_no),
         **closing.totals._asdict(),
     )
 
@@ -160,13 +166,25 @@ def set_status_line(store: Store, run_no: int, line: str, at: float) -> None:
     )
 
 
-def request_stop(store: Store, run_no: int) -> None:
-    update_run(store, run_no, stop_requested=1)
+def name_after(store: Store, run_no: int, text: str) -> None:
+    """Give a run that has no title the first line of `text`, which must be scrubbed."""
+    title = text.strip()[:_LONGEST_TITLE].partition("\n")[0].strip()
+    store.execute(
+        "UPDATE runs SET title = ?1 WHERE no = ?2 AND ?1 <> '' AND coalesce(title, ?3) = ?3",
+        (title.encode(errors="replace").decode(), run_no, NEW_CHAT),
+    )
 
 
-def is_stop_requested(store: Store, run_no: int) -> bool:
-    query = "SELECT 1 FROM runs WHERE no = ? AND stop_requested"
-    return store.execute(query, (run_no,)).fetchone() is not None
+def request_stop(store: Store, run_no: int, *, gently: bool) -> None:
+    """A second gentle request counts as one to stop now."""
+    query = "UPDATE runs SET stop_requested = stop_requested + ? WHERE no = ?"
+    store.execute(query, (1 if gently else 2, run_no))
+
+
+def requested_stop(store: Store, run_no: int) -> Literal["gently", "now"] | None:
+    query = "SELECT stop_requested FROM runs WHERE no = ? AND stop_requested"
+    row = store.execute(query, (run_no,)).fetchone()
+    return None if row is None else "gently" if row[0] == 1 else "now"
 
 
 def options_of(store: Store, run: RunSummary) -> Options | None:
@@ -187,11 +205,55 @@ def notice_crashes(store: Store) -> None:
     # Looked at again under the write lock: a resume takes its run's lock before it writes.
     with store.transaction():
         for run in abandoned():
-            if not run.is_program:
+            if not run.abilities.can_resume:
                 # Nothing will resume it, so nothing would act on a decision.
                 holds.close_all(store, run.id)
             last = Records(store, run.no).last()
             duration_ms = int(last.meta.t or 0) if last else 0
-            update_run(
-                store, run.no, status="crashed", duration_ms=duration_ms, **run.totals._asdict()
-            )
+            counts = ledger.tally(store, run.no) | run.totals._asdict()
+            update_run(store, run.no, status="crashed", duration_ms=duration_ms, **counts)
+
+
+def keep_token(store: Store, run_no: int, stand_in: str, spelling: str) -> None:
+    """Keep a token that a run was issued, for as long as the run. Nothing shows or exports it."""
+    row = (stand_in, run_no, spelling)
+    store.execute("INSERT OR IGNORE INTO issued_tokens VALUES (?, ?, ?)", row)
+
+
+def kept_token(store: Store, stand_in: str) -> str | None:
+    query = "SELECT spelling FROM issued_tokens WHERE stand_in = ?"
+    return str(row[0]) if (row := store.execute(query, (stand_in,)).fetchone()) else None
+
+
+def post_mail(store: Store, run_no: int, item: Object) -> None:
+    store.execute("INSERT INTO mail (run, item) VALUES (?, ?)", (run_no, dumps(item)))
+
+
+def unread_mail(store: Store, run_no: int) -> dict[int, Object]:
+    rows = store.execute("SELECT id, item FROM mail WHERE run = ? ORDER BY id", (run_no,))
+    return {mail_id: loads(item) for mail_id, item in rows}
+
+
+def consume_mail(store: Store, run_no: int, up_to: int) -> None:
+    store.execute("DELETE FROM mail WHERE run = ? AND id <= ?", (run_no, up_to))
+
+
+def last_seq(store: Store, run_no: int) -> int:
+    seq: int = store.execute(_LAST_SEQ, (run_no,)).fetchone()[0]
+    return seq
+
+
+def put_partial_output(store: Store, run_no: int, output: PartialOutput | None) -> None:
+    if output:
+        store.execute("REPLACE INTO partial_outputs VALUES (?, ?, ?, ?)", (run_no, *output))
+    else:
+        store.execute("DELETE FROM partial_outputs WHERE run = ?", (run_no,))
+
+
+def partial_output_of(store: Store, run_no: int) -> PartialOutput | None:
+    row = store.execute(
+        "SELECT kind, text, after FROM partial_outputs JOIN runs ON no = run "
+        f"WHERE run = ?1 AND status = 'running' AND after = ({_LAST_SEQ})",
+        (run_no,),
+    ).fetchone()
+    return PartialOutput._make(row) if row else None

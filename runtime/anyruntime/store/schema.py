@@ -2,14 +2,21 @@
 
 import secrets
 import sqlite3
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from anyruntime.model.upkeep import UPKEEP
+import msgspec
+
+from anyruntime.model.earlier_facts import with_typed_facts
+from anyruntime.model.outcome import derived_outcome
+from anyruntime.model.record import Envelope
+from anyruntime.model.values import dumps, loads
+from anyruntime.model.writes import route_of, was_sent
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-VERSION = 2
+VERSION = 3
 
 _FIRST_TABLES = """
 CREATE TABLE runs (
@@ -155,16 +162,26 @@ _ACCOUNTING = (
     ) WITHOUT ROWID""",
 )
 
-IN_THE_STORY = f"""(
-    {{record}}.kind <> 'effect' OR NOT instr(' {" ".join(UPKEEP)} ', ' ' || {{record}}.name || ' ')
+# An effect says what it is. These names judge only imports, and the records of earlier releases.
+UPKEEP_NAMES = (
+    *("kernel.boot", "runtime.get", "module.resolve", "bao.status", "mailbox.drain"),
+    *("time.now", "uuid4", "fuel.state", "env.get", "fs.stat", "sh.which", "oauth.refresh"),
+    *("tool.list", "mcp.tools", "blob.put", "blob.read", "blob.join", "trace.effects_of"),
+    *("trace.effect_get", "undo.list", "undo.step", "undo.outcome"),
+)
+NO_WRITE_NAMES = ("bao.status", "oauth.refresh", "sh.poll")
+NOT_UPKEEP_BY_NAME = f"""(
+    {{record}}.kind <> 'effect'
+    OR NOT instr(' {" ".join(UPKEEP_NAMES)} ', ' ' || {{record}}.name || ' ')
     OR instr({{record}}.envelope, '"by":"user"') OR instr({{record}}.envelope, '"decision":"deny"')
     OR ({{record}}.name = 'mailbox.drain' AND instr({{record}}.output, '"kind"'))
 )"""
-"""Any record but upkeep. Upkeep counts too if a person decided it, it was denied or it has mail."""
+"""Picks the rows of `non_upkeep` among the records of earlier releases, which have no mark."""
 
 _READING = (
     "CREATE TABLE story (run INTEGER, seq INTEGER, PRIMARY KEY (run, seq)) WITHOUT ROWID",
-    f"CREATE TRIGGER tell AFTER INSERT ON records WHEN {IN_THE_STORY.format(record='new')} "
+    "CREATE TRIGGER tell AFTER INSERT ON records "
+    f"WHEN {NOT_UPKEEP_BY_NAME.format(record='new')} "
     "BEGIN INSERT OR IGNORE INTO story VALUES (new.run, new.seq); END",
     "CREATE TRIGGER untell AFTER DELETE ON records "
     "BEGIN DELETE FROM story WHERE run = old.run AND seq = old.seq; END",
@@ -183,6 +200,77 @@ _READING = (
     "DROP INDEX runs_by_writes",
     "CREATE INDEX runs_by_sent ON runs (sent)",
     "CREATE INDEX replays ON runs (parent, status) WHERE origin = 'replay'",
+)
+
+# A row with an `intent` is open, and has a seq from 2**62. The indexes leave such rows out, so
+# the commit that is synced to disk writes one page.
+_LEDGER = """CREATE TABLE ledger (
+    run INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    at REAL NOT NULL,
+    is_real INTEGER NOT NULL,
+    action TEXT NOT NULL,
+    title_kind TEXT,
+    outcome TEXT NOT NULL,
+    route TEXT NOT NULL,
+    is_sent INTEGER NOT NULL,
+    duplicate_key TEXT,
+    position TEXT,
+    intent TEXT,
+    PRIMARY KEY (run, seq)
+) WITHOUT ROWID"""
+_MADE_HERE = "origin IN ('live', 'fork') AND NOT coalesce(json_extract(options, '$.dry_run'), 0)"
+# These run once the ledger has the recorded writes.
+_ONE_LEDGER = (
+    f"""INSERT INTO ledger SELECT run, (1 << 62) + row_number() OVER (),
+        coalesce(json_extract(intent, '$.at'), started_at + duration_ms / 1000.0), {_MADE_HERE},
+        json_extract(intent, '$.action'), NULL, 'unknown', 'live', 1,
+        (SELECT twin_key FROM sent_writes WHERE run = no AND position = intents.position),
+        position, intent
+    FROM intents JOIN runs ON no = run""",
+    """UPDATE ledger SET duplicate_key = twin_key FROM sent_writes AS sent
+    WHERE ledger.run = sent.run AND ledger.seq = sent.seq""",
+    "CREATE INDEX ledger_by_time ON ledger (at) WHERE is_real AND intent IS NULL",
+    """CREATE INDEX ledger_duplicates ON ledger (duplicate_key)
+    WHERE duplicate_key NOT NULL AND intent IS NULL""",
+    *(f"DROP TRIGGER {name}" for name in ("note_real_write", "tell", "untell")),
+    *(f"DROP TABLE {name}" for name in ("intents", "sent_writes", "real_writes")),
+    *(f"DROP INDEX {name}" for name in ("writes", "runs_by_sent", "twin_holds")),
+    "ALTER TABLE runs DROP COLUMN sent",
+    "ALTER TABLE runs RENAME COLUMN unsent TO sent",
+    "ALTER TABLE runs ADD COLUMN open_intents INTEGER NOT NULL DEFAULT 0",
+    """UPDATE runs SET (sent, open_intents) = (
+        SELECT count(*), count(intent) FROM ledger WHERE run = runs.no AND is_sent
+    )""",
+    "CREATE INDEX runs_with_open_intents ON runs (open_intents) WHERE open_intents > 0",
+    "CREATE INDEX runs_by_sent ON runs (sent)",
+    "ALTER TABLE holds RENAME COLUMN twin_key TO duplicate_key",
+    "CREATE INDEX duplicate_holds ON holds (duplicate_key, run) WHERE duplicate_key NOT NULL",
+    # Null in the records of earlier releases, which are told by their names.
+    "ALTER TABLE records ADD COLUMN is_upkeep INTEGER",
+    "ALTER TABLE glimpses RENAME TO partial_outputs",
+    "ALTER TABLE story RENAME TO non_upkeep",
+    "ALTER TABLE untold_runs RENAME TO unlisted_runs",
+)
+
+# The other statements of version 3, in the order that they run.
+_VERSION_3: tuple[str, ...] = (
+    # Only a queued step has a payload, and a state other than 'left out'.
+    *(f"ALTER TABLE plan_steps ADD COLUMN {name} TEXT" for name in ("payload", "state", "edit")),
+    "CREATE INDEX waiting_steps ON plan_steps (run) WHERE state = 'waiting'",
+    """CREATE TABLE changed_files (
+        run INTEGER NOT NULL, seq INTEGER NOT NULL, section TEXT NOT NULL,
+        is_doubtful INTEGER NOT NULL, workspace TEXT NOT NULL, changes TEXT NOT NULL,
+        PRIMARY KEY (run, seq)
+    )""",
+    """CREATE TABLE file_histories (
+        run INTEGER PRIMARY KEY, workspace TEXT NOT NULL, snapshot TEXT, unfinished TEXT
+    )""",
+    """CREATE TABLE issued_tokens (
+        stand_in TEXT NOT NULL, run INTEGER NOT NULL, spelling TEXT NOT NULL,
+        PRIMARY KEY (stand_in, run)
+    )""",
+    "ALTER TABLE runs ADD COLUMN hidden_variables TEXT NOT NULL DEFAULT ''",
 )
 
 
@@ -207,7 +295,46 @@ def outcomes_and_facts(db: "Database") -> None:
     db.execute("PRAGMA user_version = 2")
 
 
-_STEPS = (first_tables, outcomes_and_facts)
+def _recorded_writes(db: "Database") -> Iterator[tuple[object, ...]]:
+    """The ledger's row for each write on record, by the rules that a new record follows."""
+    decode = msgspec.json.Decoder(Envelope).decode
+    for run, seq, name, envelope, output, outcome, started_at, is_made_here in db.execute(
+        f"SELECT run, seq, name, envelope, output, outcome, started_at, {_MADE_HERE} "
+        "FROM records INDEXED BY writes CROSS JOIN runs ON no = run WHERE is_write"
+    ):
+        write = decode(envelope)
+        outcome = outcome or derived_outcome(write, loads(output or "null"))
+        meta, route = write.meta, route_of(write)
+        yield (
+            *(run, seq, started_at + (meta.t or 0) / 1000, is_made_here and route == "live"),
+            *(meta.action or name, meta.title_kind or name, outcome, route),
+            was_sent(write, outcome),
+        )
+
+
+def _give_facts_types(db: "Database") -> None:
+    """Rewrite the questions of open holds and of plans' steps. A record keeps no `preview`."""
+    open_holds = "SELECT id, question FROM holds WHERE question IS NOT NULL"
+    for id, question in db.execute(open_holds).fetchall():
+        typed = dumps(with_typed_facts(loads(question)))
+        db.execute("UPDATE holds SET question = ? WHERE id = ?", (typed, id))
+    for run, seq, text in db.execute("SELECT run, seq, step FROM plan_steps").fetchall():
+        step = loads(text)
+        typed = dumps(step | {"question": with_typed_facts(step["question"])})
+        db.execute("UPDATE plan_steps SET step = ? WHERE run = ? AND seq = ?", (typed, run, seq))
+
+
+def ledger_and_history(db: "Database") -> None:
+    _give_facts_types(db)
+    db.execute(_LEDGER)
+    insert = f"INSERT INTO ledger VALUES ({'?, ' * 9}NULL, NULL, NULL)"
+    db.conn.executemany(insert, _recorded_writes(db))
+    for statement in (*_ONE_LEDGER, *_VERSION_3):
+        db.execute(statement)
+    db.execute("PRAGMA user_version = 3")
+
+
+_STEPS = (first_tables, outcomes_and_facts, ledger_and_history)
 
 
 def migrate(connection: sqlite3.Connection) -> None:
@@ -219,4 +346,7 @@ def migrate(connection: sqlite3.Connection) -> None:
         migrations()(step)
     database = Database(connection, execute_plugins=False)
     database.enable_wal()
-    migrations.apply(database)
+    # IMMEDIATE waits for other writers, where a read that turns into a write would fail at once.
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        migrations.apply(database)

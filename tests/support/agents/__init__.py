@@ -71,7 +71,9 @@ class Model:
             {"type": "message", "role": "assistant", "content": [done]}
         ]
         events = [("response.output_item.done", {"item": item}) for item in items]
-        return _stream([*events, ("response.completed", {"response": {"id": "resp"}})])
+        usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+        response = {"id": "resp", "model": hit.json()["model"], "usage": usage}
+        return _stream([*events, ("response.completed", {"response": response})])
 
 
 _STOP = ("message_stop", {})

@@ -1,22 +1,95 @@
-"""The functions that a compiled statement calls, on one connection."""
+"""The functions that a compiled statement calls, on one connection.
+
+`$regex` is matched in a child process. A pattern can take for ever, and `re` holds the
+interpreter's lock while it does, so no thread could stop it. A process can be killed.
+"""
 
 import itertools
+import json
+import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from anyruntime.analysis import stats
-from anyruntime.analysis.query import documents, operators
-from anyruntime.analysis.query.documents import ABSENT, is_number, order_key
-from anyruntime.analysis.query.filters import make_test
-from anyruntime.analysis.query.regexes import Matcher
-from anyruntime.analysis.query.statement import VALUE_BYTES, QueryError
+from anyruntime.analysis.query import expressions, statement
+from anyruntime.analysis.query.expressions import make_test
+from anyruntime.analysis.query.statement import (
+    ABSENT,
+    VALUE_BYTES,
+    QueryError,
+    is_number,
+    order_key,
+    shown,
+)
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import dumps, loads
 from anyruntime.store import chunks
 from anyruntime.store.database import Store
 from anyruntime.store.runs import select_runs
+
+# faulthandler's timer needs no lock, so the child ends on time even if its parent has died.
+_CHILD = """
+import faulthandler, json, re, sys
+faulthandler.dump_traceback_later(float(sys.argv[1]), exit=True)
+for line in sys.stdin:
+    pattern, flags, texts = json.loads(line)
+    try:
+        compiled = re.compile(pattern, sum({re.RegexFlag[flag.upper()] for flag in flags}))
+        answer = any(map(compiled.search, texts))
+    except Exception as error:
+        answer = str(error)
+    print(json.dumps(answer), flush=True)
+"""
+_REMEMBERED_CHARACTERS = 200
+
+
+class Matcher:
+    """Matches a query's regular expressions, within a time limit."""
+
+    def __init__(self, patterns: list[tuple[str, str]], seconds: float) -> None:
+        self._patterns = patterns
+        self._remembered = lru_cache(4096)(self._ask)
+        self._child = None
+        if patterns:
+            self._child = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _CHILD, str(seconds + 1)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                encoding="ascii",
+            )
+
+    def check_patterns(self) -> None:
+        for pattern, flags in self._patterns:
+            self._ask(pattern, flags, ())
+
+    def search(self, pattern: str, flags: str, texts: list[str]) -> bool:
+        ask = self._remembered if sum(map(len, texts)) <= _REMEMBERED_CHARACTERS else self._ask
+        return bool(texts) and ask(pattern, flags, tuple(texts))
+
+    def _ask(self, pattern: str, flags: str, texts: tuple[str, ...]) -> bool:
+        child = self._child
+        assert child and child.stdin and child.stdout
+        with suppress(BrokenPipeError):
+            print(json.dumps([pattern, flags, texts]), file=child.stdin, flush=True)
+        answer = json.loads(child.stdout.readline() or '"matching it was cut short"')
+        if not isinstance(answer, bool):
+            raise QueryError(f"the $regex {shown(pattern)} failed: {answer}")
+        return answer
+
+    def kill(self) -> None:
+        if self._child:
+            self._child.kill()
+
+    def close(self) -> None:
+        if self._child:
+            with suppress(BrokenPipeError), self._child:
+                self._child.kill()
+
 
 ACCUMULATORS = ("$sum", "$avg", "$min", "$max", "$count", "$first", "$last", "$push", "$addToSet")
 GATHERED_BYTES = 32 * limits.MIB
@@ -95,14 +168,14 @@ class Functions:
 
     def _register(self) -> None:
         functions: dict[str, Callable[..., Any]] = {
-            "apply": lambda name, *texts: dumps(operators.apply(name, list(map(_value, texts)))),
+            "apply": lambda name, *texts: dumps(expressions.apply(name, list(map(_value, texts)))),
             "arrival": itertools.count().__next__,
             "assign": self._assign,
             "blob_bytes": self._blob_bytes,
             "field": self._field,
             "inflated": self._inflated,
             "is_true": lambda text: _value(text) not in (None, False),
-            "keep": lambda doc, paths: dumps(documents.kept(self._doc(doc), self._constant(paths))),
+            "keep": lambda doc, paths: dumps(statement.kept(self._doc(doc), self._constant(paths))),
             "list_of": lambda *texts: f"[{','.join(text or 'null' for text in texts)}]",
             "members": self._members,
             "metered": self._metered,
@@ -129,11 +202,11 @@ class Functions:
         return call
 
     def _field(self, doc: str, path: str) -> str | None:
-        found = documents.read(self._doc(doc), self._constant(path))
+        found = statement.read(self._doc(doc), self._constant(path))
         return None if found is ABSENT else dumps(found)
 
     def _passes(self, doc: str, path: str, test: str) -> bool:
-        return self._test(test)(list(documents.reached(self._doc(doc), self._constant(path))))
+        return self._test(test)(list(statement.reached(self._doc(doc), self._constant(path))))
 
     def _assign(self, doc: str, paths: str, *texts: str | None) -> str:
         value, size = self._doc(doc), 0
@@ -141,12 +214,12 @@ class Functions:
             size += len(text or "") * _weight(value, path)
             if size > VALUE_BYTES:
                 raise OverflowError
-            value = documents.assigned(value, path, ABSENT if text is None else loads(text))
+            value = statement.assigned(value, path, ABSENT if text is None else loads(text))
         return dumps(value)
 
     def _members(self, doc: str, path: str, keeps_empty: int) -> str:
         """For json_each, a string for each row: `[index, member]`, or `[null]` for no member."""
-        found = documents.read(self._doc(doc), self._constant(path), spread=False)
+        found = statement.read(self._doc(doc), self._constant(path), spread=False)
         if isinstance(found, list) and found:
             return dumps([dumps(pair) for pair in enumerate(found)])
         return '["[null]"]' if keeps_empty or found not in (ABSENT, None, []) else "[]"
@@ -154,10 +227,10 @@ class Functions:
     def _unwound(self, doc: str, path: str, pair: str, index_path: str) -> str:
         value, parts = self._doc(doc), self._constant(path)
         index, member = [*loads(pair), ABSENT][:2]
-        if index is not None or documents.read(value, parts, spread=False) == []:
-            value = documents.assigned(value, parts, member)
+        if index is not None or statement.read(value, parts, spread=False) == []:
+            value = statement.assigned(value, parts, member)
         if numbered := self._constant(index_path):
-            value = documents.assigned(value, numbered, index)
+            value = statement.assigned(value, numbered, index)
         return dumps(value)
 
     def _inflated(self, doc: str, name: str, packed: bytes) -> str:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,17 +12,17 @@ from msgspec import UNSET
 from anyruntime.broker.pipeline import Pipeline
 from anyruntime.broker.spans import Spans
 from anyruntime.call import Call
-from anyruntime.drivers.hooks.agent import Agent
-from anyruntime.drivers.hooks.events import Event, read_event
+from anyruntime.drivers.call_loop import Caller, CallLoop
+from anyruntime.drivers.hooks.agent import CodingAgent
+from anyruntime.drivers.hooks.events import AgentSpans, Event, Strand, read_event
 from anyruntime.drivers.hooks.listener import Hook
-from anyruntime.drivers.hooks.outline import Outline, Strand
-from anyruntime.drivers.switchboard import Caller, Switchboard
 from anyruntime.effects import find_effect
-from anyruntime.effects.agent import facts_of_tool
-from anyruntime.effects.agent.use import ToolUse
-from anyruntime.effects.fs.writing import record_diff
-from anyruntime.environment import Environment
+from anyruntime.effects.agent import AgentCall, facts_of_tool
+from anyruntime.effects.agent.tools import ToolUse
+from anyruntime.effects.fs.changes import record_diff
+from anyruntime.effects.fs.entries import fingerprint
 from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.facts import ShellCommand
 from anyruntime.model.values import Object, dumps
 
 UNANSWERED_CALLS = 1000
@@ -45,7 +46,9 @@ class _Use(Caller):
         output: Object = {}
         if call.edit is not None:
             self.input = output["updatedInput"] = call.sent["input"]
-        if output or (self._calls.agent.takes_allow and self.event.tool_name not in _QUESTIONS):
+        # A read that merely passed here is left to the agent's own permissions.
+        was_allowed = call.meta.approval and self.event.tool_name not in _QUESTIONS
+        if output or (self._calls.agent.takes_allow and was_allowed):
             output["permissionDecision"] = "allow"
         self.is_let_through = self._hook.answer(output and _about(self.event, output))
         if not self.is_let_through:
@@ -64,16 +67,16 @@ def _about(event: Event, output: Object) -> Object:
     return {"hookSpecificOutput": {"hookEventName": event.hook_event_name, **output}}
 
 
-class Calls(Switchboard):
+class Calls(CallLoop):
     """The tool calls of one agent. No event approves anything: only the gate's word does."""
 
-    def __init__(self, pipeline: Pipeline, spans: Spans, agent: Agent, greeting: str) -> None:
+    def __init__(self, pipeline: Pipeline, spans: Spans, agent: CodingAgent, greeting: str) -> None:
         super().__init__(pipeline)
         self.agent = agent
-        self.outline = Outline(spans)
+        self.outline = AgentSpans(spans)
         self.has_heard = False
         self._spans, self._greeting = spans, greeting
-        self._environment = pipeline.parts.get(Environment)
+        self._environment = pipeline.context.environment
         self._uses: dict[Call[Any], _Use] = {}
         self._by_id: dict[str, Call[Any]] = {}
         self._settled: dict[str, bool] = {}
@@ -119,7 +122,7 @@ class Calls(Switchboard):
         use = ToolUse(self.agent.name, event.tool_name, input, event.cwd)
         use.by = strand.title if strand and event.agent_id else None
         use.masked, use.remote = input != event.tool_input, bool(event.tool_target_is_remote)
-        call = self.new_call(find_effect("agent.call"), msgspec.to_builtins(use))
+        call = self.new_call(find_effect(AgentCall.name), msgspec.to_builtins(use))
         call.facts = facts_of_tool(use)
         return call
 
@@ -149,15 +152,26 @@ class Calls(Switchboard):
             self.withdraw(call, f"{self.agent.title} stopped waiting for it")
 
     def _was_approved(self, event: Event) -> bool:
-        """The agent's own question carries no id, so it is matched by tool and input. About a read
-        that merely passed, it is the first question and not a second."""
+        """Whether we may answer the agent's own question, which is matched by tool and input."""
         return event.tool_name not in _QUESTIONS and any(
             use.is_let_through
-            and call.meta.approval
             and use.event.tool_name == event.tool_name
             and _is_same(use.input, event.tool_input)
+            and self._was_meant(call)
             for call, use in self._uses.items()
         )
+
+    def _was_meant(self, call: Call[Any]) -> bool:
+        """An agent that asks in spite of our allow is guarding something: a protected file, its
+        sandbox, plan mode or an `ask` rule of its own. A rule on a kind of call does not lift that.
+        """
+        if call.meta.approval is None:
+            return False
+        # Out of Codex's own sandbox, a call is still in ours.
+        if call.meta.approval.by == "user" or (call.facts.contained and self.agent.name == "codex"):
+            return True
+        rule = self._pipeline.gate.verdict_on(call.facts).rule
+        return bool(rule and rule.decision == "allow" and rule.singles_out(call.facts))
 
     def _after(self, event: Event) -> None:
         call = self._by_id.get(event.tool_use_id)
@@ -168,7 +182,7 @@ class Calls(Switchboard):
                 message = f"another hook changed this call after the gate, and what ran was {ran}"
                 result = EffectError("input_changed", message, uncertain=True)
                 self._pipeline.front_end.notice(f"Another hook changed a {event.tool_name} call.")
-            elif "diff" in call.facts.preview and not isinstance(result, EffectError):
+            elif call.facts.diff is not None and not isinstance(result, EffectError):
                 record_diff(call, self._pipeline.scrubber)
             self.finish(call, result)
             # Codex runs a patch in place of the command that holds it, and reports only the patch.
@@ -196,7 +210,7 @@ class Calls(Switchboard):
             del self._by_id[use.event.tool_use_id]
             self._settled[use.event.tool_use_id] = use.is_let_through
             self.outline.enter(use.strand)
-            super().finish(call, result)
+        super().finish(call, result)
 
 
 def _is_same(allowed: Object, reported: Object) -> bool:
@@ -205,9 +219,20 @@ def _is_same(allowed: Object, reported: Object) -> bool:
 
 
 def _result_of(event: Event, call: Call[Any]) -> Any:
+    is_command = isinstance(call.facts.subject, ShellCommand)
     if event.hook_event_name == "PostToolUse":
+        if is_command and call.payload.agent == "codex":
+            return {"exit": event.exit_code, "stdout": event.tool_response}
         return event.tool_response
-    error, is_command = event.error or "the tool failed", call.facts.action == "sh.run"
+    error = event.error or "the tool failed"
     if is_command and not event.is_interrupt and (found := _EXIT_CODE.match(error)):
         return {"exit": int(found[1]), "stdout": error[found.end() :]}
-    return EffectError("tool_failed", error, uncertain=is_command or bool(event.is_interrupt))
+    return EffectError("tool_failed", error, uncertain=call.is_write and not _is_as_it_was(call))
+
+
+def _is_as_it_was(call: Call[Any]) -> bool:
+    """Only a file can show that a tool which failed did nothing."""
+    binding = call.facts.binding
+    with suppress(EffectError):
+        return bool(binding.path) and fingerprint(Path(binding.path)) == binding.prior
+    return False

@@ -1,7 +1,7 @@
 """What the agent runs as its hook: `python -I -S hook.py SOCKET PID CODE`.
 
 It passes the event on stdin to process PID, and prints the answer. On any error it exits with CODE.
-It starts for every event, so it imports only what is built in, and parses nothing.
+It starts for every event, so it imports only what is built in, and parses nearly none of them.
 """
 
 import _socket
@@ -9,10 +9,36 @@ import sys
 
 _LOCAL_PEERPID = (0, 2)
 """macOS's level and option, which Python has no names for."""
+_TRANSCRIPT_BYTES, _TRANSCRIPT_LOOKS = 4 << 20, 10
+
+
+def with_exit_code(event: bytes) -> bytes:
+    """Codex tells a hook no exit code, but writes it at the end of its transcript. That is read
+    here, since a sandboxed agent's files are not where the run would look for them."""
+    if b'"turn_id"' not in event or b'"PostToolUse"' not in event or b'"Bash"' not in event:
+        return event
+    import json
+    import time
+
+    try:
+        fields = json.loads(event)
+        for _ in range(_TRANSCRIPT_LOOKS if fields["tool_name"] == "Bash" else 0):
+            with open(fields["transcript_path"], "rb") as file:
+                file.seek(max(0, file.seek(0, 2) - _TRANSCRIPT_BYTES))
+                lines = file.read().split(b"\n")[1:-1]
+            for line in reversed(lines):
+                if b'"exit_code"' in line and fields["tool_use_id"].encode() in line:
+                    item = json.loads(line)["payload"].get("item", {})
+                    if item.get("id") == fields["tool_use_id"]:
+                        return json.dumps({**fields, "exit_code": int(item["exit_code"])}).encode()
+            time.sleep(0.05)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        pass
+    return event
 
 
 def ask(path: str, pid: int) -> bytes:
-    event = sys.stdin.buffer.read()
+    event = with_exit_code(sys.stdin.buffer.read())
     line = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     line.connect(path)
     option = (_socket.SOL_SOCKET, _socket.SO_PEERCRED) if sys.platform == "linux" else None

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from anyruntime.drivers.switchboard import Work
+from anyruntime.drivers.call_loop import Work
 from anyruntime.files import replace_file
 from anyruntime.model import limits
 from anyruntime.model.values import Object, dumps

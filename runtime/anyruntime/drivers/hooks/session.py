@@ -7,12 +7,10 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
-from anyruntime.broker.performer import Performer
+from anyruntime.broker.call_runner import CallRunner
 from anyruntime.broker.spans import Spans
-from anyruntime.drivers.hooks.agent import START_SECONDS, Agent, end
+from anyruntime.drivers.hooks.agent import START_SECONDS, Claude, Codex, CodingAgent, end
 from anyruntime.drivers.hooks.calls import Calls
-from anyruntime.drivers.hooks.claude import Claude
-from anyruntime.drivers.hooks.codex import Codex
 from anyruntime.drivers.hooks.listener import Listener
 from anyruntime.drivers.session import Session
 from anyruntime.drivers.starts import Start
@@ -22,7 +20,7 @@ from anyruntime.model.result import Result
 from anyruntime.places import Places
 from anyruntime.posix.processes import ending_with_us
 
-AGENTS: dict[str, type[Agent]] = {"claude": Claude, "codex": Codex}
+AGENTS: dict[str, type[CodingAgent]] = {"claude": Claude, "codex": Codex}
 _LAST_WORDS = 300
 
 
@@ -54,11 +52,10 @@ class Wrapper(Session):
 
     @property
     def greeting(self) -> str:
-        where = "are denied" if self.front_end.on_ask == "deny" else _WHERE_HOLDS_WAIT
-        return f"anyconsole records this as {self.run.id}. Calls that need approval {where}."
+        return f"{greeting_for(self)} With `wrap --sandbox`, only what leaves needs it."
 
-    def drive(self, performer: Performer, spans: Spans) -> Result:
-        calls = Calls(performer.pipeline, spans, self.agent, self.greeting)
+    def drive(self, runner: CallRunner, spans: Spans) -> Result:
+        calls = Calls(runner.pipeline, spans, self.agent, self.greeting)
         self._listener.serve(calls.post, calls.hear)
         process = self._process = self.agent.start(self.agent.command)
         try:
@@ -105,7 +102,10 @@ class Wrapper(Session):
             self._listener.close()
 
 
-_WHERE_HOLDS_WAIT = "wait in the console: run `anyconsole` in another terminal"
+def greeting_for(session: Session) -> str:
+    where = "wait in the console: run `anyconsole` in another terminal"
+    where = "are denied" if session.front_end.on_ask == "deny" else where
+    return f"anyconsole records this as {session.run.id}. Calls that need approval {where}."
 
 
 def _may_wait_for_input() -> bool:

@@ -12,17 +12,14 @@ import msgspec
 from msgspec.structs import replace
 
 from anyruntime.broker.batch import Batch
-from anyruntime.broker.performer import Performer
+from anyruntime.broker.call_runner import CallRunner
 from anyruntime.broker.spans import Spans
-from anyruntime.call import Call, Effect, checked
+from anyruntime.call import Call, checked
 from anyruntime.drivers.faults import fault
-from anyruntime.effects import find_effect
-from anyruntime.effects.registry import REGISTRY
-from anyruntime.environment import Environment
+from anyruntime.effects import Unknown, effect_as_written
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, Halt
 from anyruntime.model.record import Failure
-from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import dumps, parse
 
 
@@ -43,14 +40,9 @@ class _BatchRequest(msgspec.Struct):
 class Door:
     """Turns each message from the cage into calls, and their results into its reply."""
 
-    def __init__(self, performer: Performer, spans: Spans) -> None:
-        self._performer = performer
-        self._pipeline = performer.pipeline
-        self._find_effect: Callable[[str], Effect[Any]] = find_effect
-        if self._pipeline.parts.get(Environment).options.program == UNDO_PROGRAM:
-            from anyruntime.effects.undo import checked_again
-
-            self._find_effect = checked_again(find_effect)
+    def __init__(self, runner: CallRunner, spans: Spans) -> None:
+        self._runner = runner
+        self._pipeline = runner.pipeline
         self._declarations: dict[str, Callable[[Any], object]] = {
             "span.begin": spans.begin,
             "span.end": spans.end,
@@ -73,7 +65,7 @@ class Door:
             stop.request(halt)
         except Exception as error:
             stop.is_fault = True
-            stop.request(fault(error, self._pipeline.parts.get(Environment)))
+            stop.request(fault(error, self._pipeline.context.environment))
         return "!"
 
     def _answer(self, request: str) -> str:
@@ -91,22 +83,22 @@ class Door:
             # No mask has been applied, so only the size may be recorded.
             flaw, payload = error, {"refusedCharacters": len(text)}
         self._calls += 1
-        call = Call(self._find_effect(name[: limits.NAME_CHARACTERS]), payload, str(self._calls))
+        call = Call(effect_as_written(name[: limits.NAME_CHARACTERS]), payload, str(self._calls))
         call.flaw = flaw
-        output, failure = self._received(self._performer.perform(call))
+        output, failure = self._received(self._runner.perform(call))
         return "-" + dumps(failure) if failure else "+" + output
 
     def _batch(self, payload: Any) -> Batch:
         self._calls += 1
         request = checked("batch", payload, _BatchRequest)
         names = [request.name] if isinstance(request.name, str) else request.name
-        effects = [self._find_effect(name) for name in names]
-        for name in names:
-            if name not in REGISTRY:
-                raise EffectError("unknown_effect", f"a batch cannot hold {name[:80]!r}")
+        effects = [effect_as_written(name) for name in names]
+        for effect in effects:
+            if isinstance(effect, Unknown):
+                raise EffectError("unknown_effect", f"a batch cannot hold {effect.name[:80]!r}")
         items = enumerate(zip(cycle(effects), request.payloads))
         calls = [Call(effect, item, f"{self._calls}.{index}") for index, (effect, item) in items]
-        return Batch(self._performer, calls, f"b{self._calls}")
+        return Batch(self._runner, calls, f"b{self._calls}")
 
     def _results(self, calls: list[Call[Any]]) -> str:
         if sum(len(call.output_json) for call in calls) <= limits.MIB:
@@ -123,10 +115,8 @@ class Door:
     def _received(self, call: Call[Any]) -> tuple[str, Failure | None]:
         if call.error:
             return "", replace(call.error, seq=call.seq)
-        if not call.effect.deliver:
-            return call.output_json, None
         try:
-            return dumps(self._pipeline.parts.bind(call.effect.deliver)(call)), None
+            return call.effect.delivered(call, self._pipeline.context), None
         except EffectError as error:
             return "", Failure(error.type, error.message, seq=call.seq)
 

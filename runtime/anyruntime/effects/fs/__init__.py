@@ -1,5 +1,5 @@
 """Files on the user's machine: the `fs.*` effects."""
 
-from anyruntime.effects.fs import moving, reading, status, upkeep, writing
+from anyruntime.effects.fs import arranging, reading, writing
 
-__all__ = ["moving", "reading", "status", "upkeep", "writing"]
+__all__ = ["arranging", "reading", "writing"]

@@ -5,17 +5,31 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from msgspec.structs import replace
 
+from anyruntime.call import Call, Effect
 from anyruntime.effects.workspace import OUTSIDE, Location, os_errors
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
-from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.facts import Binding, Facts, FileAccess, Flag
+from anyruntime.model.record import Record
 from anyruntime.posix.files import open_unlinked
 
+P = TypeVar("P")
+
 FILE_BYTES = 2048 * limits.MIB
+
+
+class OnFiles(Effect[P]):
+    """An effect on the user's files."""
+
+    flags = ("path",)
+
+    def private_read(self, call: Call[P], record: Record, run_id: str) -> str | None:
+        """A write tells nothing, but an edit that fails tells what its file does not hold."""
+        return "a file" if record.error or not self.mutates else None
 
 
 def facts_at(location: Location, facts: Facts) -> Facts:
@@ -24,8 +38,9 @@ def facts_at(location: Location, facts: Facts) -> Facts:
         flags={"path": Flag(location.name)},
         target=("path",),
         sensitive=not facts.mutates and not location.is_inside,
-        binding={"path": str(location.path), "prior": None},
-        preview={} if location.is_inside else {"warning": OUTSIDE},
+        binding=Binding(path=str(location.path)),
+        subject=FileAccess((location.name,)),
+        warnings=() if location.is_inside else (OUTSIDE,),
         file=location.names,
     )
 

@@ -1,23 +1,36 @@
-"""What the effects that change a folder's entries share. Card and act come from one plan."""
+"""What every effect that changes files shares. Its card and its act come from one plan."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from anyruntime.call import Call
-from anyruntime.effects.fs import images
-from anyruntime.effects.fs.access import facts_at
-from anyruntime.effects.fs.entries import Tree, below
-from anyruntime.effects.fs.lookalikes import about_lookalike, naming_lookalike
-from anyruntime.effects.fs.writing import record_diff
-from anyruntime.effects.registry import REGISTRY, effect
+from anyruntime.auth.scrub import Scrubber
+from anyruntime.call import Call, Context
+from anyruntime.effects import find_effect
+from anyruntime.effects.fs.access import OnFiles, facts_at
+from anyruntime.effects.fs.entries import (
+    Tree,
+    about_lookalike,
+    below,
+    naming_lookalike,
+    status_of,
+)
 from anyruntime.effects.workspace import OUTSIDE, Location, os_errors
 from anyruntime.environment import Environment
+from anyruntime.history.looking import gap_at
+from anyruntime.history.restoring import CANNOT_RETURN, KEYS_ARE_NOT_KEPT
 from anyruntime.model.errors import EffectError
-from anyruntime.model.facts import Facts, Flag
+from anyruntime.model.facts import Binding, Facts, FileAccess, Flag
+from anyruntime.model.file_changes import Scope, spelled
 from anyruntime.model.values import Object
+from anyruntime.posix.files import PartlyWritten
 
+P = TypeVar("P")
+
+RECORDED_DIFF_CHARACTERS = 4096
 _SHOWN_ENTRIES = 100
 
 
@@ -25,97 +38,145 @@ class Touched(NamedTuple):
     """A path of a call, and the other actions that the call amounts to there."""
 
     location: Location
-    actions: tuple[str, ...]
+    actions: tuple[str, ...] = ()
 
 
-class Plan(NamedTuple):
+class ChangePlan(NamedTuple):
     """A change that can be made as things stand."""
 
-    diff: str
+    diff: Callable[[], str]
     act: Callable[[], object]
-    binding: Object
+    state: Binding
+    """What is at its paths now."""
     tree: Tree = {}  # noqa: RUF012
     """The entries that go along, below each of the call's paths."""
+    output: Object = {}  # noqa: RUF012
+    """What the call returns besides its paths."""
+    loses_keys: Callable[[], bool] = lambda: False
+    replaced: Sequence[Path] = ()
+    """The entries that are gone afterwards."""
+    appended: int | None = None
+    """How many bytes an append adds. With keys in them, that is not how many it was given."""
 
 
-Locate = Callable[[Environment, Any], list[Touched]]
-MakePlan = Callable[..., Plan]
+class ChangesFiles(OnFiles[P]):
+    """An effect that changes files. A subclass says where, and makes the plan."""
 
+    mutates = True
 
-def declare(name: str, payload: type, locate: Locate, make_plan: MakePlan, **traits: Any) -> None:
-    """`locate` gives `path`, then `to` if there is one. `make_plan` takes their Paths last."""
+    def touched(self, environment: Environment, payload: P) -> list[Touched]:
+        """Its `path`, then its `to` if it has one."""
+        raise NotImplementedError
 
-    def plan_for(environment: Environment, sent: Any, touched: list[Touched]) -> Plan:
+    def plan(self, environment: Environment, payload: P, paths: list[Path]) -> ChangePlan:
+        """Raises EffectError if the change cannot be made."""
+        raise NotImplementedError
+
+    def _plan_for(self, environment: Environment, payload: P, touched: list[Touched]) -> ChangePlan:
         paths = [each.location.path for each in touched]
         with naming_lookalike(paths[0]):
-            return make_plan(environment, sent, *paths)
+            return self.plan(environment, payload, paths)
 
-    def describe(environment: Environment, sent: Any, declared: Facts) -> Facts:
-        touched = locate(environment, sent)
+    def describe(self, environment: Environment, payload: P) -> Facts:
+        touched = self.touched(environment, payload)
         try:
-            plan = plan_for(environment, sent, touched)
-            facts = _facts(declared, touched, plan)
-            lost = images.lost_by(name, [each.location.path for each in touched], plan.tree)
-            undo = images.caveat(environment, lost, removes=name == "fs.remove")
-            return replace(facts, preview={**facts.preview, "undo": undo})
+            plan = self._plan_for(environment, payload, touched)
+            undo = _undo_caveat(environment, plan)
+            return replace(_facts(self.facts, touched, plan), undo=undo)
         except EffectError as error:
             # An earlier write that a dry run skipped may be all that is missing.
             will = "would fail as things stand" if environment.options.dry_run else "will fail"
-            facts = _facts(declared, touched, Plan(f"\\ This {will}: {error.message}\n", str, {}))
+            diff = f"\\ This {will}: {spelled(error.message)}\n"
+            facts = _facts(self.facts, touched, ChangePlan(lambda: diff, str, Binding()))
+            # In the workspace, nobody is asked about a change that cannot happen.
             return replace(facts, futile=all(each.location.is_inside for each in touched))
 
-    def apply(call: Call[Any], environment: Environment, kept: images.Images) -> Object:
-        touched, shown = locate(environment, call.payload), call.facts.binding
-        plan = plan_for(environment, call.payload, touched)
-        if call.facts.futile or _paths(touched) | plan.binding != shown:
-            message = f"{shown['path']} changed just now; nothing was done"
-            raise EffectError("approval_stale", message)
-        paths = [each.location.path for each in touched]
-        with kept.around(call, paths, plan.tree), os_errors(shown["path"]):
-            plan.act()
-        record_diff(call, environment.scrubber)
-        return _paths(touched)
+    def may_change(self, call: Call[P]) -> Scope | None:
+        return Scope(call.facts.binding.paths[-1:])
 
-    traits |= {"describe": describe, "assumed": _assumed}
-    effect(name, payload, mutates=True, leaves_process=True, **traits)(apply)
+    def run(self, call: Call[P], context: Context) -> Object:
+        touched, shown = self.touched(context.environment, call.payload), call.facts.binding
+        plan = self._plan_for(context.environment, call.payload, touched)
+        now, then = (self.bound_part(call, each) for each in (_binding(touched, plan), shown))
+        if call.facts.futile or now != then:
+            raise EffectError("approval_stale", f"{shown.path} changed just now; nothing was done")
+        if plan.appended is not None:
+            context.history.appends(call.position, shown.path, plan.appended)
+        with os_errors(shown.path):
+            try:
+                plan.act()
+            except PartlyWritten as error:
+                message = f"{shown.paths[-1]} was written in part: {error.strerror}"
+                raise EffectError("OSError", message, uncertain=True) from error
+        record_diff(call, context.scrubber)
+        return _paths(shown) | plan.output
+
+    def assumed(self, call: Call[P]) -> Object:
+        return _paths(call.facts.binding) | ({"skipped": True} if call.meta.dry_run else {})
 
 
-def _paths(touched: list[Touched]) -> Object:
-    return dict(zip(("path", "to"), (str(each.location.path) for each in touched), strict=False))
+def _undo_caveat(environment: Environment, plan: ChangePlan) -> str:
+    whys = (CANNOT_RETURN[gap] for gap in map(gap_at, plan.replaced) if gap)
+    if environment.options.no_snapshot:
+        return "This cannot be undone: the run has --no-snapshot."
+    why = KEYS_ARE_NOT_KEPT if plan.loses_keys() else next(whys, None)
+    return f"This cannot be undone: {why}." if why else ""
 
 
-def _facts(declared: Facts, touched: list[Touched], plan: Plan) -> Facts:
+def _paths(binding: Binding) -> Object:
+    return dict(zip(("path", "to"), binding.paths, strict=False))
+
+
+def _binding(touched: list[Touched], plan: ChangePlan) -> Binding:
+    path, *to = (str(each.location.path) for each in touched)
+    return replace(plan.state, path=path, to=to[0] if to else "")
+
+
+def _facts(plain: Facts, touched: list[Touched], plan: ChangePlan) -> Facts:
     locations = [each.location for each in touched]
     names = [location.name for location in locations]
-    remarks = [] if all(location.is_inside for location in locations) else [OUTSIDE]
-    remarks += filter(None, [about_lookalike(locations[-1].path)])
+    is_inside = all(location.is_inside for location in locations)
     return replace(
-        facts_at(locations[0], declared),
+        facts_at(locations[0], plain),
         # An allow must cover every value of a flag, and a deny needs only one.
         flags={"path": Flag(names if len(names) > 1 else names[0])},
-        also=tuple(_amounts_to(declared, touched, plan.tree)),
-        binding=_paths(touched) | plan.binding,
-        preview={"diff": plan.diff, **({"warning": "; ".join(remarks)} if remarks else {})},
-    )
+        also=tuple(_amounts_to(plain, touched, plan.tree)),
+        binding=_binding(touched, plan),
+        subject=FileAccess(tuple(names), plan.diff(), is_diffed_from_disk=len(names) > 1),
+    ).warning_of(None if is_inside else OUTSIDE, about_lookalike(locations[-1].path))
 
 
-def _amounts_to(declared: Facts, touched: list[Touched], tree: Tree) -> Iterator[Facts]:
+def _amounts_to(plain: Facts, touched: list[Touched], tree: Tree) -> Iterator[Facts]:
     for top, actions in touched:
-        yield facts_at(top, declared)
+        if actions:
+            yield facts_at(top, plain).as_judged()
         for location in (top, *(below(top, name) for name in tree)):
-            for action in actions:
-                flags = {"path": Flag(location.name)}
-                yield replace(REGISTRY[action].facts, flags=flags, file=location.names)
+            yield from (action_at(location, action) for action in actions)
 
 
-def _assumed(call: Call[Any]) -> Object:
-    paths = {key: value for key, value in call.facts.binding.items() if key in ("path", "to")}
-    return paths | ({"skipped": True} if call.meta.dry_run else {})
+def action_at(location: Location, action: str) -> Facts:
+    """The facts by which the rules on another action reach a call at one of its files."""
+    flags = {"path": Flag(location.name)}
+    return replace(find_effect(action).facts, flags=flags, file=location.names).as_judged()
 
 
-def listed(tree: Tree, mark: str) -> str:
+def record_diff(call: Call[Any], scrubber: Scrubber) -> None:
+    diff = scrubber.text(call.facts.diff or "")
+    if len(diff) > RECORDED_DIFF_CHARACTERS:
+        left_out = len(diff) - RECORDED_DIFF_CHARACTERS
+        diff = f"{diff[:RECORDED_DIFF_CHARACTERS]}\n\\ {left_out:,} more characters\n"
+    call.meta.diff = diff
+
+
+def entry_lines(tree: Tree, mark: str) -> str:
     """The start of a tree, as lines of a diff."""
-    names = [name.encode(errors="replace").decode().replace("\n", "\\n") for name in tree]
+    names = [spelled(name).replace("\n", "\\n") for name in tree]
     more = len(names) - _SHOWN_ENTRIES
     lines = "".join(f"{mark}{name}\n" for name in names[:_SHOWN_ENTRIES])
     return lines + (f"\\ and {more:,} more\n" if more > 0 else "")
+
+
+def require_writable(path: Path) -> None:
+    """Replacing a file needs no right to write it, which would pass over its being read-only."""
+    if status_of(path) and not os.access(path, os.W_OK):
+        raise EffectError("PermissionError", f"{path} is read-only")

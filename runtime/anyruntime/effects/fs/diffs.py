@@ -1,9 +1,17 @@
-"""A unified diff that shows the whole change, in time that stays near linear."""
+"""Unified diffs that show the whole change, in time that stays near linear."""
 
+import stat
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from anyruntime.history.looking import DIFFED_BYTES
+from anyruntime.model.errors import EffectError
+from anyruntime.model.file_changes import ChangedFile, FileChange, FileState
+from anyruntime.store.contents import Contents
 
 _CONTEXT = 3
 _MIXED = "a mix of LF and CRLF"
@@ -31,6 +39,76 @@ def hunks(before: bytes, after: bytes) -> str | None:
     except UnicodeDecodeError:
         return None
     return (remarks or "\\ No change\n") if old == new else remarks + "".join(_hunks(old, new))
+
+
+class FileDiff(NamedTuple):
+    """The change to one file."""
+
+    name: str
+    heading: str
+    """As git writes it, so that `git apply` takes `heading + hunks`."""
+    hunks: str = ""
+    """Empty unless its text changed."""
+
+    @property
+    def under_its_name(self) -> str:
+        """For a card or a receipt."""
+        return self.hunks and "\\ " + self.name.replace("\n", "\\n") + "\n" + self.hunks
+
+
+def file_diffs(files: Mapping[ChangedFile, FileChange], contents: Contents) -> Iterator[FileDiff]:
+    """A repository's own files are left out, but for those that run later."""
+    for file, (_, before, after, _) in files.items():
+        if file.repository and not file.runs_later:
+            continue
+        old, new = (side if side and not side.is_folder else None for side in (before, after))
+        if old and new and old.is_link != new.is_link:
+            yield _file_diff(file.path, old, None, contents)
+            yield _file_diff(file.path, None, new, contents)
+        elif old or new:
+            yield _file_diff(file.path, old, new, contents)
+
+
+def _file_diff(
+    name: str, old: FileState | None, new: FileState | None, contents: Contents
+) -> FileDiff:
+    a, b = (_quoted(f"{side}/{name.lstrip('/')}") for side in "ab")
+    heading = f"diff --git {a} {b}\n"
+    if old and new:
+        heading += f"old mode {_mode(old)}\nnew mode {_mode(new)}\n" if old.mode != new.mode else ""
+    elif side := old or new:
+        heading += f"{'deleted' if old else 'new'} file mode {_mode(side)}\n"
+    if old and old.holds_the_same_as(new):
+        return FileDiff(name, heading)
+    a, b = a if old else "/dev/null", b if new else "/dev/null"
+    were, are = _text_lines(old, contents), _text_lines(new, contents)
+    if were is None or are is None:
+        return FileDiff(name, f"{heading}Binary files {a} and {b} differ\n")
+    if were == are:
+        return FileDiff(name, heading)
+    # `patch` takes a space for the end of a name, unless a tab follows.
+    tab = "\t" if " " in name else ""
+    return FileDiff(name, f"{heading}--- {a}{tab}\n+++ {b}{tab}\n", "".join(_hunks(were, are)))
+
+
+def _mode(state: FileState) -> str:
+    return f"{stat.S_IFLNK if state.is_link else state.mode:06o}"
+
+
+def _quoted(name: str) -> str:
+    escapes = {code: f"\\{code:03o}" for code in (*range(32), 127, *b'"\\')}
+    return name if name.translate(escapes) == name else f'"{name.translate(escapes)}"'
+
+
+def _text_lines(state: FileState | None, contents: Contents) -> list[str] | None:
+    """None for what is not text, or was not kept."""
+    with suppress(EffectError, UnicodeError):
+        if state is None or state.is_link:
+            return [line.decode() for line in _lines(state.digest.encode() if state else b"")]
+        if state.is_file and state.digest and state.size <= DIFFED_BYTES:
+            content = contents.read(state.digest)
+            return None if b"\0" in content else [line.decode() for line in _lines(content)]
+    return None
 
 
 def _line_endings(content: bytes) -> str | None:

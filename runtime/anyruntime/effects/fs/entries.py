@@ -2,8 +2,11 @@
 
 import hashlib
 import os
+import secrets
 import stat
+import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -13,12 +16,15 @@ from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import FileNames
+from anyruntime.model.file_changes import spelled
 from anyruntime.posix.files import folder_entries
 
 TREE_ENTRIES = 5000
 HASHED_BYTES = 256 * limits.MIB
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "symlink"}
+_NAMES_COMPARED = 100_000
+_TYPED_AS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013\u2014\u2212", "'''\"\"----")
 
 Tree = dict[str, os.stat_result]
 """What a folder holds at any depth, by relative path."""
@@ -37,9 +43,9 @@ def locate_entry(environment: Environment, written: str) -> Location:
 def below(folder: Location, relative: str) -> Location:
     path, workspace = folder.path / relative, folder.names.workspace
     is_inside = path.is_relative_to(workspace)
-    through = tuple(os.path.join(name, relative) for name in folder.names.through)
-    name = str(path.relative_to(workspace) if is_inside else path)
-    return Location(path, is_inside, name, FileNames(workspace, str(path), through))
+    through = tuple(spelled(os.path.join(name, relative)) for name in folder.names.through)
+    name = spelled(str(path.relative_to(workspace) if is_inside else path))
+    return Location(path, is_inside, name, FileNames(workspace, spelled(str(path)), through))
 
 
 def status_of(path: Path) -> os.stat_result | None:
@@ -69,7 +75,8 @@ def tree_of(path: Path) -> Tree:
             folder = folders.pop()
             for name, status in folder_entries(path / folder):
                 yield folder + name, status
-                folders += [f"{folder}{name}/"] * stat.S_ISDIR(status.st_mode)
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(f"{folder}{name}/")
 
     with os_errors(path):
         tree = dict(islice(walk(), TREE_ENTRIES + 1))
@@ -104,3 +111,44 @@ def fingerprint(path: Path, tree: Tree | None = None) -> str | None:
     members = (tree or {}) if stat.S_ISDIR(status.st_mode) else {"": status}
     marks = [(name, each.st_mode, each.st_size, each.st_mtime_ns) for name, each in members.items()]
     return f"{kind_of(status)}:{hashlib.sha256(ascii(marks).encode()).hexdigest()}"
+
+
+def mark_of(name: str) -> str | None:
+    """Sum up an entry and all below it, for a plan to be bound to. None if it is absent."""
+    path = Path(name)
+    try:
+        status = status_of(path)
+        return status and f"{status.st_mode:o} {fingerprint(path, tree_of(path))}"
+    except EffectError:
+        # Equal to no other mark, so that a step on what cannot be seen asks.
+        return secrets.token_hex()
+
+
+def about_lookalike(path: Path) -> str | None:
+    """Name any entry that a person would take for the first missing part of `path`."""
+    missing = next((p for p in (*reversed(path.parents), path) if not os.path.lexists(p)), None)
+    if missing is None:
+        return None
+    wanted = _as_seen(missing.name)
+    with suppress(OSError), os.scandir(missing.parent) as entries:
+        for entry in islice(entries, _NAMES_COMPARED):
+            if _as_seen(entry.name) == wanted:
+                return f"{entry.name!a} is there, which looks like {missing.name!a} but is not"
+    return None
+
+
+@contextmanager
+def naming_lookalike(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except EffectError as error:
+        if error.type == "FileNotFoundError" and (remark := about_lookalike(path)):
+            raise EffectError(error.type, f"{error.message}; {remark}") from None
+        raise
+
+
+def _as_seen(name: str) -> str:
+    if name.isascii():
+        return name
+    visible = (c for c in unicodedata.normalize("NFKC", name) if unicodedata.category(c) != "Cf")
+    return "".join(visible).translate(_TYPED_AS)

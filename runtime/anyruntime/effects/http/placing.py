@@ -1,6 +1,8 @@
-"""Where a request asks for a secret, and putting it there. A body is never such a place."""
+"""Where a request asks for a secret, and putting it there."""
 
 import base64
+import html
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +12,14 @@ from urllib.parse import quote, unquote
 import httpx
 
 from anyruntime.auth.scrub import Scrubber, masked
-from anyruntime.auth.stand_ins import PATTERN, Found, StandIn, stand_ins_in
+from anyruntime.auth.stand_ins import (
+    PATTERN,
+    PREFIX,
+    WITH_PUBLIC_START,
+    Found,
+    StandIn,
+    stand_ins_in,
+)
 from anyruntime.hosts import origin_of
 
 MARKER = re.compile(r"(?:\{|%7[Bb])credential(?:\}|%7[Dd])")
@@ -30,6 +39,11 @@ def holds_stand_in(header_value: str) -> bool:
     return bool(PATTERN.search(_in_basic(header_value) or header_value))
 
 
+def only_stand_ins(value: str) -> str:
+    """The stand-ins in a header's value or a password, without whatever else it holds."""
+    return "+".join(map(str, stand_ins_in(_in_basic(value) or value)))
+
+
 def has_marker(url: httpx.URL) -> bool:
     return bool(MARKER.search((url.userinfo + url.raw_path).decode()))
 
@@ -40,10 +54,10 @@ def headers_with(headers: httpx.Headers, secret_for: Replacement) -> dict[str, s
     for raw_name, _ in headers.raw:
         value = headers[name := raw_name.decode()]
         if PATTERN.search(pair := _in_basic(value)):
-            encoded = base64.b64encode(PATTERN.sub(secret_for, pair).encode("latin-1"))
+            encoded = base64.b64encode(WITH_PUBLIC_START.sub(secret_for, pair).encode("latin-1"))
             swapped[name] = f"{value[:6]}{encoded.decode()}"
         elif PATTERN.search(value):
-            swapped[name] = PATTERN.sub(secret_for, value)
+            swapped[name] = WITH_PUBLIC_START.sub(secret_for, value)
     return swapped
 
 
@@ -56,6 +70,30 @@ def url_with(url: httpx.URL, places: re.Pattern[str], secret_for: Replacement) -
     path, mark, query = url.raw_path.partition(b"?")
     raw_path = swapped(path, _PATH_PUNCTUATION) + mark + swapped(query)
     return url.copy_with(raw_path=raw_path, userinfo=swapped(url.userinfo))
+
+
+def stand_ins_in_body(body: bytes | None) -> list[StandIn]:
+    if not body or PREFIX.encode() not in body:
+        return []
+    return list(dict.fromkeys(stand_ins_in(body.decode("latin-1"))))
+
+
+def body_with(body: bytes, content_type: str, secret_for: Replacement) -> bytes:
+    """Put secrets in place of their stand-ins, escaped as the body's format needs."""
+
+    def escaped(match: re.Match[str]) -> str:
+        secret = secret_for(match)
+        if secret == match[0]:
+            return secret
+        if "x-www-form-urlencoded" in content_type and not is_json:
+            return quote(secret, safe="")
+        if is_json:
+            return json.dumps(secret)[1:-1]
+        return html.escape(secret) if "xml" in content_type else secret
+
+    # curl calls whatever it posts a form.
+    is_json = "json" in content_type or body.lstrip().startswith((b"{", b"["))
+    return WITH_PUBLIC_START.sub(escaped, body.decode("latin-1")).encode("latin-1")
 
 
 def _in_basic(value: str) -> str:

@@ -11,19 +11,20 @@ import httpx
 import msgspec
 
 from anyruntime.auth.misplaced import PASSWORD_IN_URL, SECRET_HEADERS
-from anyruntime.auth.stand_ins import PREFIX, StandIn
-from anyruntime.effects.http.placing import holds_stand_in, stand_ins_of
+from anyruntime.auth.stand_ins import PREFIX, StandIn, is_placeholder
+from anyruntime.effects.http.placing import holds_stand_in, only_stand_ins, stand_ins_of
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
 from anyruntime.model.masks import MASK
 from anyruntime.model.values import Object, blob_refs, dumps, is_blob_ref
-from anyruntime.store.blobs import Blobs
+from anyruntime.store.blobs import BlobStore
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _BOUNDARY = re.compile(r'multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
 _PART_HEAD = re.compile(r"[^\r\n]+(?:\r\n[^\r\n]+)*")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
+_MOST_PARTS = 200
 _LONGEST_TIMEOUT = 86_400
 _SHOWN_BLOB_BYTES = limits.MIB
 _FROM_REQUESTS = {
@@ -54,10 +55,11 @@ class Credential(msgspec.Struct):
 
 
 class Timeout(msgspec.Struct):
-    """Seconds for the whole request, and for its longest silence."""
+    """Seconds for the whole request, for its longest silence, and for making the connection."""
 
     total: float | None = None
     idle: float | None = None
+    connect: float | None = None
 
 
 class Part(msgspec.Struct):
@@ -90,16 +92,16 @@ class Payload(msgspec.Struct, dict=True):
     auth: Any = None
     cookies: Any = None
 
-    def as_request(self, method: str) -> "Request":
+    def as_request(self, method: str) -> "OutgoingRequest":
         """Made once, for the gate and the sender alike."""
         if "request" not in vars(self):
             # A copy, or the two would keep each other and their body alive.
-            vars(self)["request"] = Request(method, msgspec.structs.replace(self))
-        request: Request = vars(self)["request"]
+            vars(self)["request"] = OutgoingRequest(method, msgspec.structs.replace(self))
+        request: OutgoingRequest = vars(self)["request"]
         return request
 
 
-class Request:
+class OutgoingRequest:
     """A payload that has been checked, with its URL and headers as they will be sent."""
 
     def __init__(self, method: str, payload: Payload) -> None:
@@ -115,7 +117,9 @@ class Request:
         self.header_values = dict(self.headers.items())
         """By lower-case name. Each look in `headers` goes through them all."""
         self._delimiter = _delimiter(payload, self.headers) if payload.parts else b""
-        self.total_seconds, self.idle_seconds = _timeouts(payload)
+        self.total_seconds, self.idle_seconds, self.connect_seconds = _timeouts(payload)
+        self.in_body: dict[StandIn, bool] = {}
+        """Each stand-in in the body, and whether its key takes its place. `classify` finds them."""
 
     @property
     def url_without_user(self) -> httpx.URL:
@@ -129,7 +133,8 @@ class Request:
     def account(self) -> str:
         """The refs whose secrets it is to carry, as a card shows them. Empty if there are none."""
         named = [self.payload.credential] if self.payload.credential else []
-        return ", ".join(sorted({each.ref for each in named} | {s.ref for s in self.stand_ins}))
+        stand_ins = [*self.stand_ins, *filter(self.in_body.get, self.in_body)]
+        return ", ".join(sorted({each.ref for each in named} | {each.ref for each in stand_ins}))
 
     @property
     def secret_headers(self) -> list[str]:
@@ -154,7 +159,7 @@ class Request:
         in_parts = [part.body for part in self.payload.parts or ()]
         return list(blob_refs(self.blob_body or self.payload.json or in_parts))
 
-    def content(self, blobs: Blobs) -> bytes | None:
+    def content(self, blobs: BlobStore) -> bytes | None:
         """The body, with Blobs expanded. None if it is a Blob too large to hold in memory."""
         payload = self.payload
         if payload.json is not None or payload.parts:
@@ -173,7 +178,7 @@ class Request:
             return path.read_bytes() if path.stat().st_size <= limits.TEXT_RESPONSE_BYTES else None
         return str(payload.body or "").encode()
 
-    def blob_texts(self, blobs: Blobs) -> dict[str, str]:
+    def blob_texts(self, blobs: BlobStore) -> dict[str, str]:
         """By hash, the Blobs in the body that a person could read on a card."""
         texts, room = {}, _SHOWN_BLOB_BYTES
         for ref in self._blob_refs:
@@ -183,6 +188,17 @@ class Request:
                 with suppress(UnicodeDecodeError):
                     texts[ref["__blob"]] = path.read_bytes().decode()
         return texts
+
+    def place_of_own_secret(self) -> str | None:
+        """Name a place where the caller wrote a secret itself, and not a stand-in for one."""
+        places = {f"its {name} header": self.header_values.get(name) for name in SECRET_HEADERS}
+        if self.account:
+            # Beside a key, a cookie is no login: libraries send back whatever a server has set.
+            del places["its cookie header"]
+        for place, value in sorted((places | {"its URL": self.url.password}).items()):
+            if value and not (holds_stand_in(value) or is_placeholder(value.split(" ", 1)[-1])):
+                return place
+        return None
 
     def literal_secrets(self) -> list[str]:
         """What the record masks, so that an echo does not bring it back."""
@@ -247,16 +263,18 @@ def _headers(payload: Payload, url: httpx.URL) -> httpx.Headers:
     return headers
 
 
-def _timeouts(payload: Payload) -> tuple[float, float]:
+def _timeouts(payload: Payload) -> tuple[float, float, float]:
     given = payload.timeout if isinstance(payload.timeout, Timeout) else Timeout(payload.timeout)
-    if any(s is not None and not 0 < s <= _LONGEST_TIMEOUT for s in (given.total, given.idle)):
+    if any(s is not None and not 0 < s <= _LONGEST_TIMEOUT for s in msgspec.structs.astuple(given)):
         raise EffectError("ValueError", f"a timeout is over 0 and at most {_LONGEST_TIMEOUT} s")
     if payload.verbatim:
         # A library's timeout is the longest silence, however long the whole may take.
         total = given.total or _LONGEST_TIMEOUT
-        return total, min(total, given.idle or 900)
-    total = given.total or (900 if payload.stream else 180)
-    return total, min(total, given.idle or (60 if payload.stream else total))
+        idle = given.idle or 900
+    else:
+        total = given.total or (900 if payload.stream else 180)
+        idle = given.idle or (60 if payload.stream else total)
+    return total, min(total, idle), min(total, given.connect or idle)
 
 
 def _delimiter(payload: Payload, headers: httpx.Headers) -> bytes:
@@ -267,7 +285,7 @@ def _delimiter(payload: Payload, headers: httpx.Headers) -> bytes:
     return b"--" + boundary[1].encode(headers.encoding)
 
 
-def _multipart(parts: list[Part], delimiter: bytes, blobs: Blobs) -> bytes:
+def _multipart(parts: list[Part], delimiter: bytes, blobs: BlobStore) -> bytes:
     pieces = []
     for part in parts:
         if isinstance(part.body, str):
@@ -285,7 +303,26 @@ def _multipart(parts: list[Part], delimiter: bytes, blobs: Blobs) -> bytes:
     return b"".join([*pieces, delimiter, b"--\r\n"])
 
 
-def _expanded(value: Any, blobs: Blobs) -> Any:
+def parts_in(body: bytes, content_type: str) -> list[tuple[str, bytes]]:
+    """Take a multipart body apart, so that a card can show each field. Empty unless the parts
+    would be put together into the very same bytes."""
+    if not (boundary := _BOUNDARY.match(content_type)):
+        return []
+    delimiter = b"--" + boundary[1].encode("latin-1")
+    opening, closing = delimiter + b"\r\n", b"\r\n" + delimiter + b"--\r\n"
+    if not (body.startswith(opening) and body.endswith(closing)):
+        return []
+    parts = []
+    for part in body[len(opening) : -len(closing)].split(b"\r\n" + opening, _MOST_PARTS):
+        head, gap, content = part.partition(b"\r\n\r\n")
+        text = head.decode(errors="replace")
+        if not gap or delimiter in part or text.encode() != head or not _PART_HEAD.fullmatch(text):
+            return []
+        parts.append((text, content))
+    return parts
+
+
+def _expanded(value: Any, blobs: BlobStore) -> Any:
     if is_blob_ref(value):
         encoded = base64.b64encode(blobs.path(value["__blob"]).read_bytes()).decode()
         is_uri = value.get("encoding") == "data-uri"
@@ -308,3 +345,18 @@ def mask(payload: Object) -> Object:
         masked["url"] = PASSWORD_IN_URL.sub(rf"\1{MASK}@", url)
     masked.update({name: MASK for name in ("auth", "cookies") if payload.get(name)})
     return masked
+
+
+def behind_masks(payload: Object) -> Object:
+    masked, fields = mask(payload), dict[str, Any]()
+    if isinstance(headers := payload.get("headers"), dict):
+        fields["headers"] = {
+            name: only_stand_ins(str(headers[name])) or MASK if value == MASK else value
+            for name, value in masked["headers"].items()
+        }
+    if isinstance(url := payload.get("url"), str):
+        fields["url"] = PASSWORD_IN_URL.sub(
+            lambda found: f"{found[1]}{only_stand_ins(found[0].removeprefix(found[1])) or MASK}@",
+            url,
+        )
+    return {name: value for name, value in fields.items() if value != masked[name]}

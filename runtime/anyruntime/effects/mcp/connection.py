@@ -1,25 +1,166 @@
-"""A program's connections to MCP servers: made at first use, one request at a time."""
+"""Reaching a configured MCP server with its keys, and a program's connections to such servers."""
 
 import itertools
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from anyruntime.auth import refs
 from anyruntime.auth.providers import credential_of
-from anyruntime.broker.performer import Performer
-from anyruntime.broker.stop import Stop
-from anyruntime.call import Call
+from anyruntime.call import Call, Context
+from anyruntime.config import McpServer, UserConfig
 from anyruntime.effects.mcp import messages
-from anyruntime.effects.mcp.access import Access
-from anyruntime.effects.mcp.facts import settings_of
-from anyruntime.effects.mcp.messages import Closed, Event, Lost, Message, Unreadable
+from anyruntime.effects.mcp.messages import (
+    Closed,
+    Event,
+    Hear,
+    Link,
+    Lost,
+    Message,
+    Unreadable,
+    routing_headers,
+)
+from anyruntime.effects.mcp.stdio import ProcessLink
 from anyruntime.environment import Environment
+from anyruntime.hosts import is_within
 from anyruntime.model import limits
-from anyruntime.model.errors import EffectError, Halt
+from anyruntime.model.errors import EffectError, Halt, UsageError
 from anyruntime.model.values import Object
+from anyruntime.stop import Background, Stop
 
+if TYPE_CHECKING:
+    import httpx2
+
+# The first six are what the MCP SDKs pass on.
+_INHERITED = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ")
+_NAMES_A_SECRET = re.compile(r"(?i)auth|cookie|key|password|secret|token")
 _OLD_ERA, _NEW_ERA = "2025-11-25", "2026-07-28"
 _ROUNDS = 10
+
+
+class Access:
+    """A run's way to one server. Its methods belong to the run's thread."""
+
+    def __init__(self, context: Context, name: str, settings: McpServer) -> None:
+        self._context, self._environment = context, context.environment
+        self.name, self.settings = name, settings
+        self._on_rejected: dict[str, Callable[[], None]] = {}
+        """By the header that a credential made."""
+
+    def open(self, hear: Hear, log: Callable[[str], None]) -> Link:
+        if command := self.settings.command:
+            return ProcessLink(command, self._variables(), self._environment.workspace, hear, log)
+        from anyruntime.effects.mcp.http import HttpLink
+
+        return HttpLink(self.settings.url or "", self._own_headers(), hear, self._refused)
+
+    def _own_headers(self) -> dict[str, str]:
+        headers = dict(self.settings.headers)
+        for name, value in headers.items():
+            if value in self.settings.key_refs:
+                headers[name] = self._key(value)
+            if _NAMES_A_SECRET.search(name):
+                self._learn_keys_in(name, headers[name])
+        return headers
+
+    def _learn_keys_in(self, header: str, value: str) -> None:
+        cookies = re.findall(r"=([^;]+)", value) if header.lower() == "cookie" else []
+        for key in cookies or [value.rpartition(" ")[2]]:
+            self._environment.scrubber.add(key)
+
+    def _variables(self) -> dict[str, str]:
+        """A client chose the relay's environment for its server. Nobody chose a program's, or that
+        of the `apply` which sends a relay's queue: that one passes on what the client named."""
+        config, options = self._environment.config, self._environment.options
+        inherited = dict(os.environ)
+        if options.driver != "mcp":
+            names = {*_INHERITED, *config.env.allow, *options.env}
+            names -= refs.secret_variables(config).keys()
+            names.update(options.env if options.is_relayed else ())
+            inherited = {name: value for name, value in inherited.items() if name in names}
+        return inherited | {name: self._key(ref) for name, ref in self.settings.env.items()}
+
+    def _key(self, ref: str) -> str:
+        from anyruntime.auth.vault import Vault
+
+        environment = self._environment
+        value = refs.value_in(refs.variable_set_for(environment.config, ref))
+        try:
+            read = partial(Vault(environment.places).get, ref)
+            key: str | None = value or Background(self._context.stop, read).result()
+        except UsageError as error:
+            raise EffectError("keyring_unavailable", f"{ref}: {error}") from None
+        if not key:
+            fix = f"Run `anyconsole secret set {ref}`."
+            raise EffectError("SecretMissing", f'no secret for credential ref "{ref}". {fix}')
+        environment.scrubber.add(key, ref, is_own=True)
+        return key
+
+    @property
+    def has_credential(self) -> bool:
+        return bool(self.settings.url and credential_of(self._environment.config, self.name))
+
+    def credentials(self, call: Call[Any]) -> dict[str, str]:
+        """The header that signs in to an HTTP server. A token is refreshed on behalf of `call`."""
+        url = self.settings.url
+        if not url or not (ref := credential_of(self._environment.config, self.name)):
+            return {}
+        from anyruntime.effects.http.credentials import Credentials
+        from anyruntime.effects.http.request import Credential, OutgoingRequest, Payload
+
+        if refs.is_oauth(self._environment.config, ref) and not self._has_grant(ref):
+            return {}
+        header = self.settings.header
+        credential = Credential(ref, header, "Bearer " if header.lower() == "authorization" else "")
+        request = OutgoingRequest("POST", Payload(url, credential=credential))
+        attachment = self._context.shared(Credentials).attach(call, request)
+        self._on_rejected[attachment.headers[header]] = attachment.rejected
+        return attachment.headers
+
+    def _has_grant(self, ref: str) -> bool:
+        """Where the table names no credential, the server may well need none."""
+        from anyruntime.effects.accounts import RunAccounts, as_effect_errors
+
+        with as_effect_errors():
+            grant = self._context.shared(RunAccounts).grant(ref)
+        if (
+            grant
+            and grant.client.issuer
+            and not is_within(self.settings.url or "", grant.client.issuer.resource)
+        ):
+            message = f"{ref} is for {grant.client.issuer.resource}, which is not this server. "
+            raise EffectError(
+                "not_connected", f"{message}Run `anyconsole auth connect {self.name}`."
+            )
+        return bool(self.settings.credential or grant)
+
+    def headers(self, message: Message, credentials: dict[str, str]) -> dict[str, str]:
+        if not self.settings.url:
+            return {}
+        name = message.params.get("name") if message.method == "tools/call" else None
+        schema = self._environment.mcp_tools.find(self.name, name).schema if name else {}
+        return routing_headers(message, schema) | credentials
+
+    def _refused(self, reply: "httpx2.Response") -> str:
+        sent = reply.request.headers.get(self.settings.header, "")
+        if reply.status_code == 401 and sent in self._on_rejected:
+            self._on_rejected[sent]()
+        config = self._environment.config
+        if not (ref := credential_of(config, self.name)):
+            return f"Name a `credential` under [mcp.{self.name}] in config.toml."
+        if not refs.is_oauth(config, ref):
+            return f"Check the key, and replace it with `anyconsole secret set {ref}`."
+        provider, _, account = ref.removeprefix(refs.OAUTH_PREFIX).partition(".")
+        words = [provider, *(["--account", account] if account else [])]
+        challenge = reply.headers.get("www-authenticate", "")
+        if "insufficient_scope" in challenge:
+            wanted = re.search(r'\bscope="([\w:./ -]+)"', challenge)
+            words += [f"--scope {scope}" for scope in (wanted[1].split() if wanted else ())]
+        again = "Try again, or run" if sent and reply.status_code == 401 else "Run"
+        return f"{again} `anyconsole auth connect {' '.join(words)}`."
 
 
 class Connection:
@@ -42,34 +183,44 @@ class Connection:
         if self._is_greeted:
             return
         us = {"name": "anyconsole", "version": version("anyconsole")}
+        hello = {"protocolVersion": _OLD_ERA, "capabilities": {}, "clientInfo": us}
         try:
-            hello = {"protocolVersion": _OLD_ERA, "capabilities": {}, "clientInfo": us}
             self._request("initialize", hello)
             self._send(Message.of(method="notifications/initialized"))
-        except EffectError as error:
-            if error.type != "mcp_error":
+        except EffectError as refusal:
+            if refusal.type != "mcp_error" or refusal.uncertain:
                 raise
-            # A server that knows only the new era. Asked in the other order, old ones may crash.
+            # It may know only the new era. Asked in the other order, old servers may crash.
             fields = {"protocolVersion": _NEW_ERA, "clientCapabilities": {}, "clientInfo": us}
             self._meta = {messages.RESERVED_META + name: each for name, each in fields.items()}
+            try:
+                self.tools()
+            except EffectError as error:
+                self._meta = {}
+                message = f"{refusal.message}; asked as of {_NEW_ERA}: {error.message}"
+                raise EffectError(error.type, message) from None
         self._is_greeted = True
 
     def tools(self, *, afresh: bool = False) -> list[Any]:
         tools = self._tools
         if afresh or tools is None:
-            tools = self._tools = self._environment.scrubber.value(list(self._pages()))
+            tools = self._tools = self._environment.scrubber.value(self._list_tools())
             self._environment.mcp_tools.note(self._access.name, tools, is_whole=True)
         return list(tools)
 
-    def _pages(self) -> Iterator[Any]:
-        params: Object = {}
-        for _ in range(limits.MCP_PAGES):
-            page = self._request("tools/list", params)
-            yield from page["tools"] if isinstance(page.get("tools"), list) else ()
-            if not page.get("nextCursor"):
-                return
-            params = {"cursor": page["nextCursor"]}
-        raise EffectError("mcp_error", f"its list of tools is over {limits.MCP_PAGES} pages long")
+    def _list_tools(self) -> list[Any]:
+        pages = messages.ToolPages()
+        while pages.next_params is not None:
+            try:
+                pages.add(self._request("tools/list", pages.next_params))
+            except EffectError as error:
+                if error.type != "mcp_error" or not pages.may_have_ended:
+                    raise
+                break
+        if pages.is_cut_short:
+            message = f"its list of tools is over {limits.MCP_PAGES} pages long"
+            raise EffectError("mcp_error", message)
+        return pages.tools
 
     def call(self, tool: str, arguments: Object) -> Object:
         params = {"name": tool, "arguments": arguments}
@@ -132,30 +283,44 @@ class Connection:
         self._link.close()
 
 
+def settings_of(config: UserConfig, server: str) -> McpServer:
+    """Of a server that a program may start or reach."""
+    settings = config.mcp.get(server)
+    if settings and settings.is_reachable:
+        return settings
+    names = [name for name, each in config.mcp.items() if each.is_reachable]
+    raise EffectError(
+        "not_configured",
+        f"no MCP server is called {server[:80]!r}. Give it a command or a url under [mcp.NAME] "
+        f"in config.toml{'; there are ' + ', '.join(names) if names else ''}.",
+    )
+
+
 class Connections:
     """The servers that one run has started or reached. They end with it."""
 
-    def __init__(self, environment: Environment, stop: Stop, performer: Performer) -> None:
-        self._environment, self._stop, self._parts = environment, stop, performer.pipeline.parts
+    def __init__(self, context: Context) -> None:
+        self._context, self._environment, self._stop = context, context.environment, context.stop
         self._open: dict[str, Connection] = {}
+        context.closing.callback(self.close)
 
     def to(self, server: str, call: Call[Any]) -> Connection:
         """One that has ended is made anew."""
         if server in self._open and self._open[server].closed:
             self._open.pop(server).close()
         if server not in self._open:
-            access = Access(self._parts, server, settings_of(self._environment.config, server))
+            access = Access(self._context, server, settings_of(self._environment.config, server))
             self._open[server] = Connection(access, self._environment, self._stop)
         self._open[server].ready_for(call)
         return self._open[server]
 
     def recall_keys(self, server: str, *, was_sent: bool) -> None:
         config = self._environment.config
-        in_variables = settings_of(config, server).env.values()
-        for ref in filter(None, (*in_variables, credential_of(config, server))):
+        own = settings_of(config, server).key_refs
+        for ref in filter(None, (*own, credential_of(config, server))):
             from anyruntime.effects.http.credentials import Credentials
 
-            self._parts.get(Credentials).recall(ref, was_sent=was_sent)
+            self._context.shared(Credentials).recall(ref, was_sent=was_sent)
 
     def close(self) -> None:
         for connection in self._open.values():

@@ -1,8 +1,9 @@
 """JSON-RPC messages as MCP uses them, read from text that nobody vouches for."""
 
+import base64
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +16,13 @@ Id = str | int | float
 RESERVED_META = "io.modelcontextprotocol/"
 VERSION_META = RESERVED_META + "protocolVersion"
 PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INTERNAL_ERROR = -32700, -32600, -32601, -32603
+INVALID_PARAMS = -32602
+HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION = -32020, -32021, -32022
+NOT_ACCEPTED = (
+    *(PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS),
+    *(HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION),
+)
+"""The errors that show that nothing ran. After any other, a tool may have acted and then failed."""
 TOO_LONG = f"it is over {limits.MCP_MESSAGE_BYTES // limits.MIB} MiB"
 
 _ID = r'"id"\s*:\s*(-?\d{1,20}|"[^"\\]{1,200}")\s*'
@@ -23,6 +31,9 @@ _ID_AT_START = re.compile(rf"\s*\{{(?:{_OTHER_FIELD},)*\s*{_ID},")
 _ID_AT_END = re.compile(rf",\s*{_ID}(?:,{_OTHER_FIELD})*\}}\s*\Z")
 _METHOD = re.compile(rf'\s*\{{(?:(?:{_OTHER_FIELD}|\s*{_ID}),)*?\s*"method"\s*:\s*"([^"\\]*)"')
 _EDGE = 1000
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_PLAIN = re.compile(r"(?!=\?base64\?.*\?=\Z)([!-~]([ -~]*[!-~])?)?")
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FIELDS = frozenset({"id", "method", "params", "name", "arguments"})
 
 
@@ -60,6 +71,10 @@ class Message(NamedTuple):
     @property
     def result(self) -> Object:
         return _object(self.fields.get("result"))
+
+    @property
+    def failure(self) -> Object:
+        return _object(self.fields.get("error"))
 
     @property
     def version(self) -> str | None:
@@ -172,10 +187,65 @@ def answer_of(response: Message) -> Any:
     """The result, or the error as an EffectError."""
     if "result" in response.fields:
         return response.fields["result"]
-    error = _object(response.fields["error"])
+    error = response.failure
     text = f"{error.get('message', 'the server gave no reason')} (code {error.get('code')})"
-    return EffectError("mcp_error", text, uncertain=error.get("code") == INTERNAL_ERROR)
+    return EffectError("mcp_error", text, uncertain=error.get("code") not in NOT_ACCEPTED)
 
 
 def cancellation(id: Id, reason: str) -> Message:
     return Message.of(method="notifications/cancelled", params={"requestId": id, "reason": reason})
+
+
+class ToolPages:
+    """A server's list of tools, gathered page by page."""
+
+    def __init__(self) -> None:
+        self.tools: list[Any] = []
+        self.next_params: Object | None = {}
+        """For the next `tools/list` request. None once there is none to make."""
+        self.is_cut_short = False
+        self._count = 0
+
+    def add(self, page: Object) -> None:
+        cursor = page.get("nextCursor")
+        listed = page["tools"] if isinstance(page.get("tools"), list) else []
+        if self.may_have_ended and (listed[0] in self.tools if listed else cursor == ""):
+            listed, cursor = [], None
+        self.tools += listed
+        self._count += 1
+        self.is_cut_short = cursor is not None and self._count >= limits.MCP_PAGES
+        self.next_params = None if cursor is None or self.is_cut_short else {"cursor": cursor}
+
+    @property
+    def may_have_ended(self) -> bool:
+        """An empty cursor leads to the next page. But some older servers end their list with one,
+        and then answer it with an error or with their first page."""
+        return self.next_params == {"cursor": ""}
+
+
+def routing_headers(message: Message, input_schema: Object) -> dict[str, str]:
+    """The headers in which a request of the 2026 era repeats a part of its body. They are made
+    from the message as it is sent, so that they follow an edit."""
+    if not (message.version and message.method):
+        return {}
+    headers = {"MCP-Protocol-Version": message.version, "Mcp-Method": message.method}
+    field = "taskId" if message.method.startswith("tasks/") else _NAMED_BY.get(message.method, "")
+    if isinstance(name := message.params.get(field), str):
+        headers["Mcp-Name"] = name
+    headers.update(_marked(input_schema, message.params.get("arguments")))
+    return {name: _encoded(value) for name, value in headers.items()}
+
+
+def _marked(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
+    match schema, value:
+        case {"properties": dict(properties)}, dict():
+            for name, inner in properties.items():
+                yield from _marked(inner, value.get(name))
+        case {"x-mcp-header": str(name)}, str() | int() | float() if _TOKEN.fullmatch(name):
+            yield f"Mcp-Param-{name}", value if isinstance(value, str) else dumps(value)
+
+
+def _encoded(value: str) -> str:
+    if _PLAIN.fullmatch(value):
+        return value
+    return f"=?base64?{base64.b64encode(value.encode()).decode()}?="

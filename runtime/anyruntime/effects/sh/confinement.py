@@ -1,11 +1,17 @@
-"""Hiding from a command, with bubblewrap, the ways to approve its own holds or read the keyring."""
+"""Hiding from a command, with bubblewrap, the ways to approve its own holds or read the keyring.
 
+The sandbox builds its own walls from the same parts.
+"""
+
+import glob
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,9 +21,15 @@ from anyruntime.effects.workspace import own_paths
 from anyruntime.places import Places, private_folder
 from anyruntime.posix.system import user_id
 
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+
 _SYSTEM_FOLDERS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL")
 _DEVICES = ("dri", "kfd", "kvm", "nvidia*")
+_SSH_INCLUDE = re.compile(rb"^[ \t]*include[ \t=]+(.+)", re.IGNORECASE | re.MULTILINE)
+
+Word = str | Path | bytes
+"""One of bubblewrap's arguments. Bytes are a file's content, which it gets as a descriptor."""
 
 
 def system_program(name: str) -> str | None:
@@ -27,23 +39,38 @@ def system_program(name: str) -> str | None:
 
 @cache
 def _probe() -> tuple[str | None, str | None]:
-    """The path of a bubblewrap that works, or else what is wrong."""
+    return tried_bubblewrap(*_root([]))
+
+
+def tried_bubblewrap(*options: Word) -> tuple[str | None, str | None]:
+    """The path of a bubblewrap that works with `options`, or else what is wrong."""
     bwrap = system_program("bwrap")
     if bwrap is None:
         if sys.platform != "linux":
             return None, "bubblewrap needs Linux. Run anyconsole in a Linux container or VM."
         return None, "bubblewrap is not installed. Install your system's `bubblewrap` package."
-    trial = [bwrap, *_root([]), "--", system_program("true") or "true"]
+    trial = [bwrap, *options, "--", system_program("true") or "true"]
     try:
         done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
     except (OSError, subprocess.TimeoutExpired) as error:
         return None, f"bubblewrap does not start ({error}). Reinstall it."
     if done.returncode:
-        return None, (
-            f"bubblewrap fails here ({done.stderr.decode(errors='replace').strip()}). "
-            "Let it create user namespaces, in sysctl, AppArmor or the container's settings."
-        )
+        return None, _why_it_fails(bwrap, done.stderr.decode(errors="replace"))
     return bwrap, None
+
+
+def _why_it_fails(bwrap: str, said: str) -> str:
+    """Its own words, and the fix."""
+    fix = "Let it create user namespaces, in sysctl, AppArmor or the container's settings."
+    with suppress(OSError):
+        if APPARMOR_SWITCH.read_text().strip() == "1":
+            profile = f"profile bwrap {os.path.realpath(bwrap)} flags=(unconfined) {{ userns, }}"
+            fix = (
+                "AppArmor forbids user namespaces, as it does on Ubuntu. Allow them for "
+                f"bubblewrap with: echo 'abi <abi/4.0>, {profile}' | sudo tee "
+                "/etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
+            )
+    return f"bubblewrap fails here ({said.strip()}). {fix}"
 
 
 def bubblewrap() -> str | None:
@@ -62,15 +89,75 @@ def confinement_problem() -> str | None:
     return None
 
 
-def options(places: Places, workspace: Path, variables: Mapping[str, str]) -> list[str]:
-    """Bubblewrap's options for one command."""
+@contextmanager
+def spelled_out(words: Sequence[Word]) -> Iterator[tuple[list[str], list[int]]]:
+    """Give `words` as text, and the descriptors that bubblewrap must inherit to read them."""
+    with ExitStack() as stack:
+        texts, descriptors = [], []
+        for word in words:
+            if isinstance(word, bytes):
+                file = stack.enter_context(tempfile.TemporaryFile())
+                file.write(word)
+                file.seek(0)
+                descriptors.append(file.fileno())
+            texts.append(str(descriptors[-1] if isinstance(word, bytes) else word))
+        yield texts, descriptors
+
+
+def hidden_paths(places: Places) -> list[Path]:
+    """What no command may see: our own files, keyrings, and the desktop's sockets."""
     for folder in places.private:
         private_folder(folder)  # Were it missing, a command could create it and fill it.
-    hidden = _existing([*own_paths(places), *_desktop_paths()])
+    return _existing([*own_paths(places), *_desktop_paths()])
+
+
+def own_code() -> list[Path]:
+    """What no command may change, since this process runs it."""
+    folders = [sys.prefix] if sys.prefix != sys.base_prefix else []
+    for spec in map(find_spec, ("anyruntime", "anyconsole")):
+        folders += (spec and spec.submodule_search_locations) or ()
+    return _existing(folders)
+
+
+def devices() -> list[str]:
+    """Bubblewrap's options that lend the machine's graphics cards and its hypervisor."""
+    found = (str(path) for pattern in _DEVICES for path in Path("/dev").glob(pattern))
+    return [word for device in found for word in ("--dev-bind", device, device)]
+
+
+def ssh_settings() -> dict[Path, bytes]:
+    """The files of settings that ssh would refuse in a user namespace, with their content.
+
+    It takes only files of the user's or of root's, and there root's seem to be nobody's. A copy
+    that is mounted over such a file is the user's.
+    """
+    copies: dict[Path, bytes] = {}
+    system, own = Path("/etc/ssh/ssh_config"), Path.home() / ".ssh/config"
+    ahead, seen = [(system, system.parent), (own, own.parent)] if user_id() else [], set()
+    for path, folder in ahead:
+        if (real := Path(os.path.realpath(path))) in seen or not os.path.isfile(real):
+            continue
+        seen.add(real)
+        with suppress(OSError):
+            content, status = real.read_bytes(), real.stat()
+            # One that ssh would refuse outside stays as it is. It never checks the system's own.
+            if status.st_uid == 0 and not status.st_mode & 0o022 and path != system:
+                copies[real] = content
+            for pattern in b" ".join(_SSH_INCLUDE.findall(content)).split():
+                names = os.path.join(folder, os.path.expanduser(os.fsdecode(pattern).strip('"')))
+                ahead += [(Path(name), folder) for name in glob.glob(names)]
+    return copies
+
+
+def options(places: Places, workspace: Path, variables: Mapping[str, str]) -> list[Word]:
+    """Bubblewrap's options for one command."""
+    hidden = hidden_paths(places)
     hidden = [path for path in hidden if path in places.private or not _holds(path, workspace)]
     hidden = [path for path in hidden if not any(other in path.parents for other in hidden)]
-    code = [path for path in _existing(_own_code()) if not _overlaps(path, workspace)]
-    found = _root([*hidden, *code])
+    code = [path for path in own_code() if not _overlaps(path, workspace)]
+    found: list[Word] = [*_root([*hidden, *code])]
+    for path, content in ssh_settings().items():
+        found += ["--ro-bind-data", content, path]
     for path in code:
         found += ["--ro-bind", str(path), str(path)]
     for path in hidden:
@@ -92,10 +179,7 @@ def _root(pinned: list[Path]) -> list[str]:
     found += ["--bind", "/", "/dev"]
     for parent in sorted({parent for path in pinned for parent in path.parents[:-1]}):
         found += ["--bind", str(parent), f"/dev{parent}"]
-    found += ["--dev", "/dev", "--proc", "/proc"]
-    for device in (path for pattern in _DEVICES for path in Path("/dev").glob(pattern)):
-        found += ["--dev-bind", str(device), str(device)]
-    return found
+    return [*found, "--dev", "/dev", "--proc", "/proc", *devices()]
 
 
 def _desktop_paths() -> Iterator[str | Path]:
@@ -112,13 +196,6 @@ def _desktop_paths() -> Iterator[str | Path]:
         yield variables.get(name, "")
     bus = variables.get("DBUS_SESSION_BUS_ADDRESS", "")
     yield from map(unquote, re.findall(r"path=([^,;]+)", bus))
-
-
-def _own_code() -> Iterator[str | Path]:
-    if sys.prefix != sys.base_prefix:
-        yield sys.prefix
-    for spec in map(find_spec, ("anyruntime", "anyconsole")):
-        yield from (spec and spec.submodule_search_locations) or ()
 
 
 def _existing(paths: Iterable[str | Path]) -> list[Path]:

@@ -11,7 +11,7 @@ from anyruntime.model.masks import MASK
 STREAM_BYTES = limits.MIB
 EXACT_STREAM_BYTES = 16 * limits.MIB
 
-_GLIMPSED_BYTES = 65_536
+_PARTIALD_BYTES = 65_536
 # Kept past each cut, to see whether it falls inside a secret.
 _MARGIN = 32_768
 # Less than this of a secret's start is most likely the end of a prompt, which someone waits for.
@@ -47,9 +47,9 @@ class Stream:
         """The latest of it, from the start of a line: a cut may have fallen inside a secret."""
         with self._lock:
             kept = bytes(self._tail if self._dropped else self._head + self._tail)
-        if len(kept) <= _GLIMPSED_BYTES:
+        if len(kept) <= _PARTIALD_BYTES:
             return kept
-        return b"".join(kept[-_GLIMPSED_BYTES:].splitlines(keepends=True)[1:])
+        return b"".join(kept[-_PARTIALD_BYTES:].splitlines(keepends=True)[1:])
 
     def take(self, scrubber: Scrubber, *, final: bool) -> tuple[str, bool]:
         """The new text, in which each secret is whole or absent, and whether it was shortened."""

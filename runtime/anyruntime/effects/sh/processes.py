@@ -7,17 +7,17 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from anyruntime.auth.key_files import learn_keys
+from anyruntime.auth.key_files import is_binary, learn_keys
 from anyruntime.auth.refs import secret_variables
-from anyruntime.auth.scrub import Scrubber
-from anyruntime.broker.stop import Stop
+from anyruntime.auth.scrub import Scrubber, refused
+from anyruntime.call import Context
 from anyruntime.effects.sh import confinement
 from anyruntime.effects.sh.output import Stream
 from anyruntime.effects.workspace import os_errors
-from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
 from anyruntime.model.values import Object
 from anyruntime.posix.processes import ProcessGroup
@@ -26,7 +26,7 @@ BACKGROUND_COMMANDS = 64
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE")
 _DRAIN_SECONDS = 1
-_GLIMPSED_CHARACTERS = 2_000
+_PARTIALD_CHARACTERS = 2_000
 # With no terminal, an editor would wait until the timeout. git takes `true` for one that changed
 # nothing, and says what that means for the command. Its variables win over its config files.
 _NO_EDITOR = {
@@ -47,7 +47,7 @@ class Process:
     """One command, with its process group and its two streams."""
 
     def __init__(self, group: ProcessGroup, on_end: Callable[[], None], exact: bool) -> None:
-        self._group, self._is_exact = group, exact
+        self._group, self.is_exact = group, exact
         self.pid = group.leader.pid
         self.has_ended = False
         self._streams = Stream(group.leader.stdout, exact), Stream(group.leader.stderr, exact)
@@ -75,7 +75,7 @@ class Process:
         has_ended = self.has_ended
         (out, out_cut), (err, err_cut) = (s.take(scrubber, final=has_ended) for s in self._streams)
         taken: Object = {"stdout": out, "stderr": err, "truncated": out_cut or err_cut}
-        if self._is_exact:
+        if self.is_exact:
             taken.update(_as_utf8({"stdout": out, "stderr": err}))
         if has_ended:
             code = self._group.leader.returncode
@@ -94,9 +94,9 @@ def _as_utf8(printed: dict[str, str]) -> dict[str, str]:
 class Processes:
     """The commands that one run has started."""
 
-    def __init__(self, environment: Environment, stop: Stop) -> None:
-        self._environment = environment
-        self._stop = stop
+    def __init__(self, context: Context) -> None:
+        self._environment, self._stop = context.environment, context.stop
+        context.closing.callback(self.close)
         self.background: dict[str, Process] = {}
 
     def take(self, process: Process, command: str = "") -> Object:
@@ -105,7 +105,10 @@ class Processes:
         taken = process.take(scrubber)
         printed = taken["stdout"].encode(errors="replace")
         self._learn_keys(scrubber, printed, command)
-        return scrubber.value(taken, scrubber.stand_in)
+        # A stand-in has another length than its key, which would corrupt an archive.
+        as_printed = taken["stdout"].encode(taken.get("encoding", "utf-8"), "replace")
+        is_corruptible = process.is_exact and is_binary(as_printed)
+        return scrubber.value(taken, refused if is_corruptible else scrubber.stand_in)
 
     def latest(self, process: Process, command: str) -> str:
         """The end of each stream so far, scrubbed. For any thread; the run learns nothing by it."""
@@ -113,7 +116,7 @@ class Processes:
         for printed in process.peek():
             self._learn_keys(scrubber, printed, command)
             text = scrubber.unfinished(printed.decode(errors="ignore"))
-            texts.append(text[-_GLIMPSED_CHARACTERS:].rstrip())
+            texts.append(text[-_PARTIALD_CHARACTERS:].rstrip())
         return "\n".join(filter(None, texts))
 
     def _learn_keys(self, scrubber: Scrubber, printed: bytes, command: str) -> None:
@@ -125,18 +128,22 @@ class Processes:
             raise EffectError("FileNotFoundError", "commands need bash, which is not installed")
         argv = [shutil.which("bash") or bash, "-c", "--", command]
         variables = self._variables() | own_env
-        with os_errors(cwd), tempfile.TemporaryFile() as fed, tempfile.TemporaryFile() as options:
+        with os_errors(cwd), tempfile.TemporaryFile() as fed, ExitStack() as files:
             _fill(fed, streams.stdin)
+            inherited: list[int] = []
             if bwrap := confinement.bubblewrap():
                 # The variables are set inside: out here LD_PRELOAD would act on bubblewrap itself.
                 # They travel in a file, where `ps` does not show them.
                 words = confinement.options(environment.places, environment.workspace, variables)
-                _fill(options, (os.fsencode(f"{word}\0") for word in [*words, "--chdir", cwd]))
+                texts, inherited = files.enter_context(confinement.spelled_out(words))
+                options = files.enter_context(tempfile.TemporaryFile())
+                _fill(options, (os.fsencode(f"{word}\0") for word in [*texts, "--chdir", cwd]))
+                inherited.append(options.fileno())
                 argv, variables = [bwrap, "--args", str(options.fileno()), "--", *argv], {}
             group = ProcessGroup(
                 bash,
                 argv,
-                pass_fds=(options.fileno(),) if bwrap else (),
+                pass_fds=tuple(inherited),
                 cwd=cwd,
                 env=variables,
                 bufsize=0,
@@ -157,7 +164,8 @@ class Processes:
 
     def _variables(self) -> dict[str, str]:
         config = self._environment.config
-        names = {*_INHERITED, *config.env.allow} - secret_variables(config).keys()
+        names = {*_INHERITED, *config.env.allow, *self._environment.options.env}
+        names -= secret_variables(config).keys()
         kept = {k: v for k, v in os.environ.items() if k in names or k.startswith("LC_")}
         return {"TERM": "dumb", **kept, **_NO_EDITOR}
 

@@ -1,48 +1,66 @@
-"""Telling a plain command, whose argv says all that it does, from shell syntax."""
+"""One word of a bash line: its text without quotes, and whether bash expands it."""
 
 import re
+from typing import Literal, NamedTuple
 
+
+class Word(NamedTuple):
+    """One word without its quotes. A `pattern` has a glob or a `~`, so it becomes file names."""
+
+    text: str
+    kind: Literal["literal", "pattern", "unknown"] = "literal"
+
+
+SUBSTITUTED = "\0"
+_VARIABLE = r"\$(?:[A-Za-z_]\w*|[\d?#$!@*]|\{(?:[A-Za-z_]\w*|\d+)\})(?!\[)|\0+"
 _PIECE = re.compile(
-    r"""(?P<gap>[ \t]+)|(?P<bare>[^ \t'"\\|&;<>()$`*?\[\]{}!]+)|\\(?P<escaped>.)"""
-    r"""|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\$`]|\\.)*)"|(?P<syntax>.)"""
+    r"""(?P<bare>[^ \t\n'"\\|&;<>()$`\0]+|\$(?![^\s/]))|\\(?P<escaped>[^\n\0])|(?P<joined>\\\n)"""
+    rf"""|'(?P<single>[^'\0]*)'|"(?P<double>(?:[^"\\]|\\[^\0])*)"|(?P<variable>{_VARIABLE})"""
+    r"""|\$'(?P<ansi>(?:[^'\\\0]|\\[abefnrtv])*)'|(?P<gap>[ \t]+)|(?P<syntax>.)""",
+    re.DOTALL | re.ASCII,
 )
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-# A comment, or a tilde where bash looks for one.
-_EXPANDS = re.compile(r" [#~]|[=:]~")
-_ESCAPE_IN_QUOTES = re.compile(r'\\([\\"$`])')
-
-_KEYWORDS = "case coproc do done elif else esac fi for function if in select then time until while"
-# These built-ins run their arguments as code, if only through a subscript: `let 'a[$(…)]'`.
-_EVALUATORS = (
-    ". builtin command compgen declare enable eval exec export fc getopts jobs let local mapfile "
-    "read readarray readonly source trap typeset unset wait"
+_IN_QUOTES = re.compile(
+    rf"""\\\n|\\(?P<escaped>[\\"$`])|(?P<variable>{_VARIABLE})|(?P<syntax>`|\$(?![\s/|),.]|\Z))""",
+    re.ASCII,
 )
-_NOT_PROGRAMS = frozenset(f"{_KEYWORDS} {_EVALUATORS}".split())
-_EVALUATE_WITH_V = ("printf", "test", "[")
+_BRACES = re.compile(r"\{[^,.]*(?:,|\.\.|\.[^.])")
+_PATTERN = re.compile(r"[*?[]|(?:^|[=:])~")
 
 
-def plain_argv(command: str) -> list[str] | None:
-    """The words that bash would pass to one program, or None if it would do anything else."""
-    if _CONTROL.search(command):
-        return None
-    words: list[list[str]] = [[]]
-    outline = [" "]  # The command with what is quoted blanked out.
-    for piece in _PIECE.finditer(command):
-        kind = piece.lastgroup
-        if kind is None or kind == "syntax":
+def read_word(source: str, masked: str) -> Word | None:
+    """None if it is not one word that we understand. `masked` has its substitutions blanked."""
+    texts, unquoted, is_known = [], [], True
+    for piece in _PIECE.finditer(masked):
+        kind = piece.lastgroup or "syntax"
+        text = source[slice(*piece.span(kind))]
+        if kind in ("syntax", "gap"):
             return None
-        text = _ESCAPE_IN_QUOTES.sub(r"\1", piece[kind]) if kind == "double" else piece[kind]
-        if kind == "gap":
-            words.append([])
-        else:
-            words[-1].append(text)
-        outline.append({"gap": " ", "bare": text}.get(kind, "_"))
-    argv = ["".join(word) for word in words if word]
-    if not argv or "=" in argv[0] or _EXPANDS.search("".join(outline)):
+        if kind == "double":
+            found = {each.lastgroup for each in _IN_QUOTES.finditer(piece[kind])}
+            if "syntax" in found:
+                return None
+            is_known &= "variable" not in found
+            text = _IN_QUOTES.sub(_unescaped, text)
+        is_known &= kind not in ("variable", "ansi")
+        if kind != "joined":
+            texts.append(text)
+            unquoted.append(text if kind == "bare" else "_")
+    outline = "".join(unquoted)
+    if not outline or outline.startswith("#"):
         return None
-    program, *arguments = argv
-    if program in _NOT_PROGRAMS or program.startswith("%"):
-        return None
-    if program in _EVALUATE_WITH_V and any(word.startswith("-v") for word in arguments):
-        return None
-    return argv
+    if not is_known or ("}" in outline and _BRACES.search(outline, outline.find("{"))):
+        return Word("".join(texts), "unknown")
+    return Word("".join(texts), "pattern" if _PATTERN.search(outline) else "literal")
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return found["escaped"] or ("" if found[0] == "\\\n" else found[0])
+
+
+def split_words(text: str) -> list[Word] | None:
+    """The words of a text that has nothing but words."""
+    gaps = (piece.span() for piece in _PIECE.finditer(text) if piece.lastgroup == "gap")
+    edges = [0, *(edge for gap in gaps for edge in gap), len(text)]
+    sources = (text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    words = [read_word(source, source) for source in sources if source]
+    return None if None in words else [word for word in words if word]

@@ -7,12 +7,12 @@ import builtins
 import io
 import tokenize
 
-from anyruntime.guest.files import copies, disk, opening, os_calls, scratch, temporary
+from anyruntime.guest.files import disk, opening, os_calls, temporary
 
 
 def boot() -> None:
     vars(builtins)["open"] = vars(io)["open"] = vars(tokenize)["_builtin_open"] = opening.open
-    for part in (opening, os_calls, copies, temporary):
+    for part in (opening, os_calls, temporary):
         part.boot()
 
 
@@ -21,4 +21,4 @@ def finish() -> None:
     try:
         disk.save_drafts()
     finally:
-        scratch.publish_leftovers()
+        disk.publish_leftovers()

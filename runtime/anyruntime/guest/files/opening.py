@@ -10,15 +10,21 @@ from collections.abc import Callable
 from typing import Any
 
 from anyruntime.guest.files import places
-from anyruntime.guest.files.errors import failure
-from anyruntime.guest.files.handles import Access, Handle, Reader, Writer, collector, open_handle
-from anyruntime.guest.files.memory import Memory
-from anyruntime.guest.files.places import Place
+from anyruntime.guest.files.handles import (
+    FileHandle,
+    OpenMode,
+    collector,
+    open_empty,
+    open_handle,
+    open_to_write,
+)
+from anyruntime.guest.files.places import Memory, Place, failure
+from anyruntime.guest.launch import launch
 
 _STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 _numbers = itertools.count(100)
 
-descriptors: dict[int, Handle] = {}
+descriptors: dict[int, FileHandle] = {}
 
 
 class FileIO(io.RawIOBase):
@@ -36,6 +42,8 @@ class FileIO(io.RawIOBase):
             raise ValueError("Cannot use closefd=False with file name")
         is_new = self._descriptor is None
         self.handle = _open(self.name, access) if is_new else handle_of(self._descriptor)
+        if launch.is_strict and access.appends and not is_new:
+            _seek(self.handle, 0, os.SEEK_END)
         self._access, self.closefd = access, closefd
         letter = "x" if "x" in mode else "a" if "a" in mode else "r" if access.reads else "w"
         self.mode = f"{letter}b{'+' * ('+' in mode)}"
@@ -64,7 +72,7 @@ class FileIO(io.RawIOBase):
 
     def readall(self) -> bytes:
         self._check(self._access.reads, "reading")
-        return self.handle.read(self.handle.size)
+        return self.handle.read(-1)
 
     def write(self, data: Any) -> int:
         self._check(self._access.writes, "writing")
@@ -77,7 +85,7 @@ class FileIO(io.RawIOBase):
     def truncate(self, size: int | None = None) -> int:
         self._check(self._access.writes, "writing")
         size = self.handle.position if size is None else size
-        _writer(self.handle).truncate(size)
+        _writer(self.handle).file.truncate(size)
         return size
 
     def fileno(self) -> int:
@@ -99,7 +107,7 @@ class FileIO(io.RawIOBase):
             self.close()
 
 
-def _access(mode: str) -> Access:
+def _access(mode: str) -> OpenMode:
     if not isinstance(mode, str):
         raise TypeError(f"open() argument 'mode' must be str, not {type(mode).__name__}")
     if set(mode) - set("rwxabt+") or len(set(mode)) < len(mode):
@@ -109,25 +117,25 @@ def _access(mode: str) -> Access:
     if len(set(mode) & set("rwxa")) != 1:
         raise ValueError("must have exactly one of create/read/write/append mode")
     reads, updates = "r" in mode, "+" in mode
-    return Access(
+    return OpenMode(
         reads or updates, not reads or updates, not reads, "x" in mode, "w" in mode, "a" in mode
     )
 
 
 def _flag_bits() -> tuple[int, ...]:
-    """In the order of Access. Under WASI, reading and writing have a bit each."""
+    """In the order of OpenMode. Under WASI, reading and writing have a bit each."""
     return (os.O_RDONLY, os.O_WRONLY, os.O_CREAT, os.O_EXCL, os.O_TRUNC, os.O_APPEND)
 
 
-def _flags(access: Access) -> int:
+def _flags(access: OpenMode) -> int:
     return sum(bit for bit, is_set in zip(_flag_bits(), access, strict=False) if is_set)
 
 
-def _open(name: Any, access: Access) -> Handle:
+def _open(name: Any, access: OpenMode) -> FileHandle:
     if os.fsdecode(name) == os.devnull:
         nowhere = Place(name, os.devnull, Memory(), False)
-        return Writer(nowhere, access, None) if access.writes else Reader(nowhere, b"")
-    purpose: places.Purpose = "change" if access.writes or access.creates else "read"
+        return open_to_write(nowhere, access, None) if access.writes else open_empty(nowhere)
+    purpose: places.Purpose = "change" if access.changes else "read"
     return open_handle(places.locate(name, purpose), access)
 
 
@@ -187,7 +195,7 @@ def open(
     return text
 
 
-def _buffered(raw: Any, access: Access) -> Any:
+def _buffered(raw: Any, access: OpenMode) -> Any:
     if not access.writes:
         return io.BufferedReader(raw)
     buffered = io.BufferedRandom(raw) if access.reads else io.BufferedWriter(raw)
@@ -195,25 +203,25 @@ def _buffered(raw: Any, access: Access) -> Any:
     return buffered
 
 
-def register(handle: Handle) -> int:
+def register(handle: FileHandle) -> int:
     descriptors[number := next(_numbers)] = handle
     return number
 
 
-def handle_of(descriptor: Any) -> Handle:
+def handle_of(descriptor: Any) -> FileHandle:
     if descriptor not in descriptors:
         raise failure("EBADF")
     return descriptors[descriptor]
 
 
-def _writer(handle: Handle) -> Writer:
-    if not isinstance(handle, Writer):
+def _writer(handle: FileHandle) -> FileHandle:
+    if not handle.access.changes:
         raise failure("EBADF")
     return handle
 
 
-def _seek(handle: Handle, offset: int, whence: int) -> int:
-    position = (0, handle.position, handle.size)[whence] + offset
+def _seek(handle: FileHandle, offset: int, whence: int) -> int:
+    position = (handle.size if whence == os.SEEK_END else (0, handle.position)[whence]) + offset
     if position < 0:
         raise failure("EINVAL")
     handle.position = position
@@ -223,10 +231,12 @@ def _seek(handle: Handle, offset: int, whence: int) -> int:
 def os_open(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
     reads, writes, *others = (bool(flags & bit) for bit in _flag_bits())
     creates, is_exclusive, truncates, appends = others
-    access = Access(reads or not writes, writes, creates, is_exclusive, truncates, appends, mode)
+    access = OpenMode(reads or not writes, writes, creates, is_exclusive, truncates, appends, mode)
     path = relative_to(dir_fd, os.fspath(path))
     if not (writes or creates) and os.path.isdir(path):
-        return register(Reader(places.locate(path, "look"), b""))
+        return register(open_empty(places.locate(path, "look")))
+    if launch.is_strict and flags & os.O_NOFOLLOW and os.path.islink(path):
+        raise failure("ELOOP", path)
     return register(_open(path, access._replace(mode=mode & 0o777)))
 
 
@@ -258,7 +268,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "read": lambda descriptor, count: descriptors[descriptor].read(count),
     "write": lambda descriptor, data: _writer(descriptors[descriptor]).write(data),
     "lseek": lambda descriptor, offset, whence: _seek(descriptors[descriptor], offset, whence),
-    "ftruncate": lambda descriptor, size: _writer(descriptors[descriptor]).truncate(size),
+    "ftruncate": lambda descriptor, size: _writer(descriptors[descriptor]).file.truncate(size),
     "close": _close,
     # The write that closing makes is durable.
     "fsync": lambda descriptor: None,

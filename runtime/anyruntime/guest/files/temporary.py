@@ -9,22 +9,23 @@ from contextlib import suppress
 from typing import Any, Self
 
 from anyruntime.guest.blobs import OCTET_STREAM, Blob, blob, store_large
-from anyruntime.guest.files import opening, places, scratch
+from anyruntime.guest.files import disk, opening, places
+from anyruntime.guest.launch import launch
 
 
 def mkdtemp(suffix: Any = None, prefix: Any = None, dir: Any = None) -> str:
-    return scratch.create("dir", dir, prefix, suffix)
+    return disk.create_temporary("dir", dir, prefix, suffix)
 
 
 def mkstemp(
     suffix: Any = None, prefix: Any = None, dir: Any = None, text: bool = False
 ) -> tuple[int, str]:
-    path = scratch.create("file", dir, prefix, suffix)
+    path = disk.create_temporary("file", dir, prefix, suffix)
     return opening.os_open(path, os.O_RDWR, 0o600), path
 
 
 def mktemp(suffix: Any = "", prefix: Any = None, dir: Any = None) -> str:
-    return scratch.create(None, dir, prefix, suffix)
+    return disk.create_temporary(None, dir, prefix, suffix)
 
 
 class NamedTemporaryFile:
@@ -39,19 +40,25 @@ class NamedTemporaryFile:
         self._name: str | None = None
         self._writer: Any = None
         self._blob: Blob | None = None
+        # A file that is to stay in a folder of the script's choice is wanted for more than a Blob.
+        is_to_stay = options.get("dir") is not None and not options.get("delete", True)
+        if launch.is_strict and (is_to_stay or options.get("newline")):
+            self.fileno()
 
     @property
     def name(self) -> str:
         if self._name is None:
             options, was_closed = self._options, self.file.closed
             content, position = self._content_so_far()
-            self._name = scratch.create("file", *map(options.get, ("dir", "prefix", "suffix")))
+            self._name = disk.create_temporary(
+                "file", *map(options.get, ("dir", "prefix", "suffix"))
+            )
             text: dict[str, Any] = {
                 key: options.get(key) for key in ("encoding", "errors", "newline")
             }
             self.file = opening.open(self._name, "w+b" if "b" in self._mode else "w+", **text)
             binary = getattr(self.file, "buffer", self.file)
-            self._writer = binary.raw.handle
+            self._writer = binary.raw.handle.file
             if options.get("delete", True):
                 atexit.register(self._delete)
             binary.write(content)

@@ -1,4 +1,4 @@
-"""The user's index settings: uv's, and pip's where uv has none.
+"""The user's index settings: uv's, and pip's unless uv names the default index itself.
 
 uv is given only these, and never the whole of its own settings: `no-binary` there would have it
 build a package, and so run that package's code on the host.
@@ -44,9 +44,19 @@ def index_settings() -> IndexSettings:
     if not any(name.lower() in ("https_proxy", "http_proxy", "all_proxy") for name in environment):
         from_pip["ALL_PROXY"] = pip.get("proxy", "")
     environment = {name: value for name, value in from_pip.items() if value} | environment
-    choices = (*_LOCATIONS, "no-index")
-    if not any(file.get(name) or environment.get(_variable(name)) for name in choices):
-        file = _index_of_pip(pip) | file
+
+    def names(*settings: str) -> bool:
+        return any(file.get(name) or environment.get(_variable(name)) for name in settings)
+
+    has_default = any(isinstance(it, dict) and it.get("default") for it in file.get("index", ()))
+    # An extra index of uv's leaves the default open, and PyPI must not be asked for private names.
+    if not (has_default or names("default-index", "index-url", "no-index")):
+        if not names(*_LOCATIONS):
+            # These settings were written for a tool that takes the best release of any index.
+            file.setdefault("index-strategy", "unsafe-best-match")
+        for name, value in _index_of_pip(pip).items():
+            is_joined = isinstance(value, list) and isinstance(file.get(name), list)
+            file[name] = file[name] + value if is_joined else file.get(name, value)
     return IndexSettings(file, environment)
 
 
@@ -69,8 +79,6 @@ def _index_of_pip(pip: dict[str, str]) -> dict[str, Any]:
         "find-links": [each for each in links if "://" in each or os.path.exists(each)],
         "no-index": pip.get("no-index", "").lower() in _TRUE,
         "allow-insecure-host": pip.get("trusted-host", "").split(),
-        # These settings were written for a tool that takes the best release of any index.
-        "index-strategy": "unsafe-best-match",
     }
     return {name: value for name, value in settings.items() if value}
 

@@ -1,4 +1,4 @@
-"""The exact packages of a run, as its header records them."""
+"""The exact packages of a run, as its header records them, and the compiled ones that can run."""
 
 from typing import Annotated, Any
 
@@ -16,6 +16,10 @@ _NORMAL_VERSION = (
 )
 Version = Annotated[str, msgspec.Meta(pattern=_NORMAL_VERSION, max_length=64)]
 Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
+class OnlyResolvesForHost(UsageError):
+    """The requirements have releases for this machine's Python, and none for the cage's."""
 
 
 class Pin(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -36,7 +40,7 @@ class Release(Pin, frozen=True, kw_only=True):
     """Of the files that the cage is given, so it is the same from every index and mirror."""
 
 
-class Lock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class PackageLock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What was asked for, and what that came to."""
 
     requested: tuple[str, ...]
@@ -45,9 +49,9 @@ class Lock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Top-level modules of the packages whose names the program's own files take."""
 
 
-def recorded_lock(recorded: Any) -> Lock:
+def recorded_lock(recorded: Any) -> PackageLock:
     try:
-        lock = msgspec.convert(recorded, Lock)
+        lock = msgspec.convert(recorded, PackageLock)
         if len({release.name for release in lock.releases}) < len(lock.releases):
             raise ValueError("a package is in it twice")
     except (msgspec.ValidationError, ValueError) as error:
@@ -56,3 +60,26 @@ def recorded_lock(recorded: Any) -> Lock:
             "Export the run again from where it was recorded."
         ) from error
     return lock
+
+
+WASM_PLATFORM = "wasm32-pyemscripten_2026_0"
+
+# The compiled packages that run in the cage. Resolution is held to these releases. One joins once
+# tests/packages/test_compiled.py passes on it. Its digest covers the native module, so no other
+# machine code can reach the interpreter under one of these names.
+TESTED_COMPILED = {
+    name: Release(name=name, version=version, sha256=sha256)
+    for name, version, sha256 in (
+        ("jiter", "0.21.0", "f4faf90b64d68823f96c0c5d4bf2c6b518464e23d465b8fcda63f1ff7fd02297"),
+        (
+            "pydantic-core",
+            "2.50.5",
+            "aabcfe7fdb4212d989813d7103215a08d84dad7d142b8f5140f47c626f8bec34",
+        ),
+        (
+            "rpds-py",
+            "2026.12.2",
+            "ce939d81173266e9eb6d0c7496ba190cd47a41c06670bfaa6d6a0a023ab29bbe",
+        ),
+    )
+}

@@ -80,7 +80,7 @@ class _Unknown(Exception):
     """Something in a module that this rewrite was not made for."""
 
 
-class _Reader(io.BytesIO):
+class _WasmReader(io.BytesIO):
     """Reads the parts that WebAssembly's binary format is made of."""
 
     def exactly(self, size: int) -> bytes:
@@ -119,7 +119,7 @@ def for_wasi(modules: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def _rewrite(module: bytes) -> bytes:
-    reader, sections = _Reader(module), [_HEADING]
+    reader, sections = _WasmReader(module), [_HEADING]
     if reader.read(len(_HEADING)) != _HEADING:
         raise _Unknown("it is not WebAssembly")
     while reader.tell() < len(module):
@@ -127,7 +127,7 @@ def _rewrite(module: bytes) -> bytes:
         if kind == _IMPORT_SECTION:
             section = _imports(section)
         elif kind == _CODE_SECTION:
-            code = _Reader(section)
+            code = _WasmReader(section)
             section = _vector(
                 [_sized(_without_handlers(code.sized())) for _ in range(code.number())]
             )
@@ -139,7 +139,7 @@ def _rewrite(module: bytes) -> bytes:
 
 def _imports(section: bytes) -> bytes:
     """Drops the exception tag, and renames what `_SUPPORT` defines."""
-    reader, kept = _Reader(section), []
+    reader, kept = _WasmReader(section), []
     for _ in range(reader.number()):
         module, name = reader.sized(), reader.sized()
         start, kind = reader.tell(), reader.byte()
@@ -157,7 +157,7 @@ def _imports(section: bytes) -> bytes:
 
 def _without_handlers(body: bytes) -> bytes:
     """`try` becomes `block`, `delegate` becomes `end`, and catch arms go. Every label holds."""
-    reader = _Reader(body)
+    reader = _WasmReader(body)
     reader.skip_numbers(2 * reader.number())  # The locals.
     kept = bytearray(body[: reader.tell()])
     depth, handler_depth = 0, math.inf
@@ -180,7 +180,7 @@ def _without_handlers(body: bytes) -> bytes:
     return bytes(kept)
 
 
-def _instruction(reader: _Reader) -> int:
+def _instruction(reader: _WasmReader) -> int:
     """Reads past one instruction, and gives its opcode."""
     opcode = reader.byte()
     if opcode in _FLOAT_BYTES:

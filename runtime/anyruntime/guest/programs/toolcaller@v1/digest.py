@@ -80,6 +80,8 @@ def _line(row: Object) -> str:
     if error:
         outcome = f"{error['type']}: {clip(error['message'], 1000)}"
         outcome += " (it may have happened)" if meta.get("uncertain") else ""
+    elif meta.get("outcome") == "queued":
+        outcome = "queued: it will be sent after the user's review, so do not send it again"
     elif meta.get("dryRun"):
         outcome = "not really sent: this is a dry run"
     else:

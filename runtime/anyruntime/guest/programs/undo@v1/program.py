@@ -19,6 +19,8 @@ def main(args: dict[str, Any]) -> dict[str, Any]:
     for write in effect("undo.list", {})["writes"]:
         why = write.pop("why")
         is_undone, why = (False, why) if why else _take_back(write["seq"], write["title"])
+        # The host numbers a call that was cut off, and so has no record, below zero.
+        write["seq"] = write["seq"] if (write["seq"] or 0) > 0 else None
         if is_undone:
             undone.append(write | ({"note": why} if why else {}))
         else:

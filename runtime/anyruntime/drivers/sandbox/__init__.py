@@ -1,0 +1,1 @@
+"""Any command, in Linux namespaces whose only way out is the gate."""

@@ -1,0 +1,1 @@
+"""File history: keeping what files were around each call, and putting them back."""
