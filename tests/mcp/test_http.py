@@ -373,6 +373,33 @@ def test_connecting_discovers_registers_and_later_refreshes(home, remote, issuer
     assert "is not this server" in relay().request("initialize", **HELLO)["error"]["message"]
 
 
+@pytest.mark.parametrize("is_own_issuer", [False, True])
+def test_signing_in_sends_the_tables_headers_to_the_servers_origin_alone(
+    home, remote, other_server, relay, memory_keyring, is_own_issuer
+):
+    issuer, key = Issuer(remote, remote if is_own_issuer else other_server), "key-of-the-gateway"
+    issuer.metadata["revocation_endpoint"] = f"{issuer.url}/revoke"
+    issuer.server.routes["/tenant/revoke"] = {}
+    headers = {"X-Team": "blue", "X-App": "mcp.key.app"}
+    home.config(table(url=issuer.resource, trust_hints=True, headers=headers))
+    with pytest.raises(UsageError, match=r"secret set mcp\.key\.app"):
+        issuer.connect(home)
+    with Client(home.places) as console:
+        console.secrets.save("mcp.key.app", lambda: key)
+        issuer.connect(home)
+        issuer.tokens.append("revoked")
+        answers = home.value(attempt(*["mcp.call('notes', 'look').text"] * 2))
+        assert answers[1] == "{}" and len(issuer.posts("token")) == 2
+        assert console.accounts.disconnect("notes") is True
+
+    def extras(server):
+        return {(hit.headers["X-Team"], hit.headers["X-App"]) for hit in server.hits}
+
+    assert extras(remote) == {("blue", key)}
+    assert extras(other_server) == (set() if is_own_issuer else {(None, None)})
+    assert_absent([key], home)
+
+
 def test_a_table_may_name_its_account_and_the_user_a_client(home, remote, issuer, relay):
     home.config(table(url=issuer.resource, credential="connector.oauth.acme.work"))
     del issuer.metadata["registration_endpoint"]

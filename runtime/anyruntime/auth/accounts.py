@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from anyruntime.auth import providers, refs
+from msgspec.structs import replace
+
+from anyruntime.auth import keys, providers, refs
 from anyruntime.auth.grants import Grants
 from anyruntime.auth.providers import (
+    Grant,
     OAuthClient,
     OAuthError,
     Provider,
@@ -15,7 +18,7 @@ from anyruntime.auth.providers import (
     parse_ref,
     ref_of,
 )
-from anyruntime.auth.vault import KeyringUnusable, keyring_problem
+from anyruntime.auth.vault import KeyringProblem, KeyringUnusable, keyring_problem
 from anyruntime.config import UserConfig
 from anyruntime.model.errors import UsageError
 from anyruntime.model.values import Object
@@ -63,7 +66,7 @@ class Accounts:
     """Raises only UsageError, with a message fit to show."""
 
     def __init__(self, places: Places, config: UserConfig, *, uses_keyring: bool = True) -> None:
-        self._config = config
+        self._places, self._config = places, config
         self.grants = Grants(places, uses_keyring=uses_keyring)
 
     def listing(self) -> list[Account]:
@@ -116,7 +119,8 @@ class Accounts:
         if found.mcp_url:
             from anyruntime.auth import discovery
 
-            about, is_named = discovery.discover(found.mcp_url), client_id or found.client_id
+            found = self._with_keys(found)
+            about, is_named = discovery.discover(found), client_id or found.client_id
             given = _client(found, client_id, client_secret, None) if is_named else None
             # A registration of our own goes with its grant, since its issuer may forget it.
             if remembered and remembered.issuer and remembered.issuer.redirect_uri:
@@ -132,12 +136,27 @@ class Accounts:
             asked = list(dict.fromkeys([*kept, *asked]))
         return ConsentPrompt(self.grants, found, account, client, asked, timeout, problem)
 
+    def refresh(self, provider: Provider, ref: str) -> tuple[Grant, bool, KeyringProblem | None]:
+        return self.grants.refresh(self._with_keys(provider), ref)
+
+    def _with_keys(self, provider: Provider) -> Provider:
+        """Put each key that its MCP server's headers name in the place of its ref."""
+        headers = dict(provider.mcp_headers)
+        named = {ref for server in self._config.mcp.values() for ref in server.key_refs}
+        for name, ref in provider.mcp_headers.items():
+            if ref in named:
+                if not (key := keys.secret_of(self._places, self._config, ref)):
+                    fix = f"Run `anyconsole secret set {ref}`."
+                    raise OAuthError("not_configured", f"the header {name} has no key. {fix}")
+                headers[name] = key
+        return replace(provider, mcp_headers=headers)
+
     def disconnect(self, provider: str, account: str | None = None) -> bool | None:
         """Whether the provider confirmed the revocation; None if nothing was connected."""
         found = None
         # A grant must stay removable after its provider has left config.toml.
         with suppress(UsageError):
-            found = find_provider(self._config, provider)
+            found = self._with_keys(find_provider(self._config, provider))
         return self.grants.disconnect(found, ref_of(provider, account))
 
 

@@ -21,7 +21,7 @@ from anyruntime.auth.providers import (
     Provider,
     is_protected,
 )
-from anyruntime.hosts import is_loopback, is_within
+from anyruntime.hosts import is_loopback, is_within, origin_of
 
 T = TypeVar("T")
 
@@ -67,17 +67,18 @@ class Discovered(NamedTuple):
     authority: _Authority
 
 
-def discover(url: str) -> Discovered:
-    challenge = _challenge(url)
+def discover(provider: Provider) -> Discovered:
+    url = provider.mcp_url or ""
+    challenge = _challenge(provider, url)
     named = _parameter(challenge, "resource_metadata")
     origin, path = _split(url)
     well_known = f"{origin}/.well-known/oauth-protected-resource"
     # A server with no such metadata is its own authorization server.
-    about = _first([named] if named else [well_known + path, well_known], _Resource, url)
+    about = _first([named] if named else [well_known + path, well_known], _Resource, provider)
     about = about or _Resource(url, [origin])
     if not (is_within(url, about.resource) and about.authorization_servers):
         raise _unusable(url, f"its metadata describes {about.resource[:200]}, or names no issuer")
-    authority = _authority(about.authorization_servers[0], url)
+    authority = _authority(about.authorization_servers[0], provider)
     methods = authority.token_endpoint_auth_methods_supported or ["client_secret_basic"]
     issuer = Issuer(
         authority.issuer,
@@ -94,14 +95,15 @@ def discover(url: str) -> Discovered:
     return Discovered(issuer, scopes, authority)
 
 
-def _authority(issuer: str, url: str) -> _Authority:
+def _authority(issuer: str, provider: Provider) -> _Authority:
+    url = provider.mcp_url or ""
     origin, path = _split(_checked(issuer, url))
     places = [
         f"{origin}/.well-known/oauth-authorization-server{path}",
         f"{origin}/.well-known/openid-configuration{path}",
         f"{origin}{path}/.well-known/openid-configuration",
     ]
-    if not (found := _first(places, _Authority, url)):
+    if not (found := _first(places, _Authority, provider)):
         raise _unusable(url, f"{issuer[:200]} publishes no OAuth metadata")
     if found.issuer.rstrip("/") != issuer.rstrip("/"):
         raise _unusable(url, f"the metadata of {issuer[:200]} is that of {found.issuer[:200]}")
@@ -150,7 +152,7 @@ def _register(provider: Provider, found: Discovered) -> OAuthClient:
         "response_types": ["code"],
         "token_endpoint_auth_method": method,
     }
-    reply, body = _fetch("POST", authority.registration_endpoint, json=request)
+    reply, body = fetch(provider, "POST", authority.registration_endpoint, json=request)
     if not (answer := _decoded(reply, body, _Registered)):
         said = f"HTTP {reply.status_code}"
         raise OAuthError("not_configured", f"{issuer.id} refused to register us ({said}). {fix}")
@@ -172,10 +174,10 @@ def _with_free_port(uri: str) -> str | None:
     return None
 
 
-def _challenge(url: str) -> str:
+def _challenge(provider: Provider, url: str) -> str:
     request = {"jsonrpc": "2.0", "id": 0, "method": "tools/list", "params": {}}
     headers = {"Accept": "application/json, text/event-stream"}
-    reply, _ = _fetch("POST", url, reads_body=False, json=request, headers=headers)
+    reply, _ = fetch(provider, "POST", url, reads_body=False, json=request, headers=headers)
     return str(reply.headers.get("www-authenticate", ""))
 
 
@@ -184,9 +186,10 @@ def _parameter(challenge: str, name: str) -> str:
     return (found[1] or found[2] or "") if found else ""
 
 
-def _first(places: list[str], shape: type[T], url: str) -> T | None:
+def _first(places: list[str], shape: type[T], provider: Provider) -> T | None:
     for place in dict.fromkeys(places):
-        if found := _decoded(*_fetch("GET", _checked(place, url)), shape):
+        answer = fetch(provider, "GET", _checked(place, provider.mcp_url or ""))
+        if found := _decoded(*answer, shape):
             return found
     return None
 
@@ -197,13 +200,17 @@ def _decoded(reply: httpx.Response, body: bytes, shape: type[T]) -> T | None:
     return None
 
 
-def _fetch(
-    method: str, url: str, reads_body: bool = True, **request: Any
+def fetch(
+    provider: Provider, method: str, url: str, reads_body: bool = True, **request: Any
 ) -> tuple[httpx.Response, bytes]:
+    """Send one request of a sign-in. It follows no redirect, and outlives a stopped run."""
     body, deadline = b"", time.monotonic() + REQUEST_SECONDS
-    headers = {"Accept": "application/json", "User-Agent": "anyconsole"}
     try:
-        proxy = proxies.proxy_for(httpx.URL(url))
+        is_the_server = provider.mcp_url and origin_of(url) == origin_of(provider.mcp_url)
+        headers = httpx.Headers({"Accept": "application/json", "User-Agent": "anyconsole"})
+        headers.update(provider.mcp_headers if is_the_server else {})
+        # A proxy would read a token that travels in the clear.
+        proxy = proxies.proxy_for(httpx.URL(url)) if url.lower().startswith("https:") else None
         with (
             proxies.new_client(proxy, timeout=REQUEST_SECONDS, headers=headers) as client,
             client.stream(method, url, **request) as reply,
@@ -212,8 +219,10 @@ def _fetch(
                 body += piece
                 if len(body) > _RESPONSE_BYTES or time.monotonic() > deadline:
                     raise ValueError("its answer does not end")
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-        raise OAuthError("token_exchange_failed", f"no answer from {url}: {error}") from None
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
+        # A protocol error quotes what was sent.
+        cause = type(error).__name__ if isinstance(error, httpx.ProtocolError) else error
+        raise OAuthError("token_exchange_failed", f"no answer from {url}: {cause}") from None
     return reply, body
 
 

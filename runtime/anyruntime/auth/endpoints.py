@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import time
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, quote
@@ -12,12 +11,11 @@ import httpx
 import msgspec
 from authlib.oauth2 import ClientAuth, OAuth2Client, OAuth2Error
 
-from anyruntime import proxies
-from anyruntime.auth.providers import REQUEST_SECONDS, Grant, OAuthClient, OAuthError, Provider
+from anyruntime.auth.discovery import fetch
+from anyruntime.auth.providers import Grant, OAuthClient, OAuthError, Provider
 from anyruntime.auth.scrub import Scrubber
 
 _REFRESH_MARGIN_SECONDS = 120
-_RESPONSE_BYTES = 1 << 20
 _DEAD_GRANT = (
     *("invalid_grant", "bad_refresh_token", "invalid_refresh_token"),  # RFC 6749, GitHub, Slack
     *("interaction_required", "consent_required", "login_required"),  # OpenID Connect, Microsoft
@@ -26,10 +24,10 @@ _AUTH_METHODS = {"post_body": "client_secret_post", "basic": "client_secret_basi
 
 
 class _Session:
-    """authlib's transport. It follows no redirect, and outlives a stopped run's connections."""
+    """authlib's transport."""
 
     def __init__(self, provider: Provider) -> None:
-        self._token_field = provider.token_field
+        self._provider = provider
 
     def post(self, url: str, data: Any, headers: Any, auth: ClientAuth) -> httpx.Response:
         _, headers, form = auth.prepare("POST", url, dict(headers), str(httpx.QueryParams(data)))
@@ -37,25 +35,9 @@ class _Session:
 
     def send(self, method: str, url: str, headers: Any, **request: Any) -> httpx.Response:
         """The answer as the standard has it: JSON, with `error` if it is a failure."""
-        headers = {**headers, "Accept": "application/json", "User-Agent": "anyconsole"}
-        body, deadline = b"", time.monotonic() + REQUEST_SECONDS
-        # A proxy would read a token that travels in the clear.
-        may_use_proxy = url.lower().startswith("https:")
-        try:
-            proxy = proxies.proxy_for(httpx.URL(url)) if may_use_proxy else None
-            with (
-                proxies.new_client(proxy, timeout=REQUEST_SECONDS) as client,
-                client.stream(method, url, headers=headers, **request) as reply,
-            ):
-                for piece in reply.iter_bytes():
-                    body += piece
-                    if len(body) > _RESPONSE_BYTES or time.monotonic() > deadline:
-                        raise ValueError("its answer does not end")
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
-            # A protocol error quotes what the server sent.
-            cause = type(error).__name__ if isinstance(error, httpx.ProtocolError) else error
-            raise OAuthError("token_exchange_failed", f"no answer from {url}: {cause}") from None
-        answer = _fields(body.decode(errors="replace"), self._token_field)
+        headers = {**headers, "Accept": "application/json"}
+        reply, body = fetch(self._provider, method, url, headers=headers, **request)
+        answer = _fields(body.decode(errors="replace"), self._provider.token_field)
         if not reply.is_success:
             answer.setdefault("error", f"HTTP {reply.status_code}")
         return httpx.Response(200, content=json.dumps(answer))
@@ -149,7 +131,8 @@ def revoke(provider: Provider, grant: Grant) -> bool:
 
 def _refusal(provider: Provider, error: OAuth2Error, sent: list[str]) -> str:
     said = ": ".join(filter(None, [error.error, error.description]))
-    return f"{provider.name} gave no token ({Scrubber().including(sent).text(said)[:300]})."
+    scrubber = Scrubber().including([*sent, *provider.mcp_headers.values()])
+    return f"{provider.name} gave no token ({scrubber.text(said)[:300]})."
 
 
 def _updated(earlier: Grant, token: dict[str, Any]) -> Grant:

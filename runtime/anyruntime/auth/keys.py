@@ -44,6 +44,11 @@ def has_secret(places: Places, config: UserConfig, ref: str) -> bool:
         return is_stored(store, ref)
 
 
+def secret_of(places: Places, config: UserConfig, ref: str) -> str | None:
+    """Read a key from its variable, or else from the keyring, which may block."""
+    return refs.value_in(refs.variable_set_for(config, ref)) or Vault(places).get(ref)
+
+
 def is_stored(store: Store, ref: str) -> bool:
     return store.setting(_ROW + ref) is not None
 

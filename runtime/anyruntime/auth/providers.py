@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from anyruntime.auth import refs
-from anyruntime.config import UserConfig
+from anyruntime.config import McpServer, UserConfig
 from anyruntime.files import read_toml
 from anyruntime.hosts import is_loopback, origin_of
 from anyruntime.model.errors import UsageError
@@ -73,6 +73,8 @@ class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """For a scope, the narrower ones that come with it and are left out of an answer."""
     mcp_url: str | None = None
     """The MCP server that it signs in to. Its endpoints are then empty until `at` an Issuer."""
+    mcp_headers: dict[str, str] = {}
+    """That server's `headers`, which go to its origin alone. A value may be the ref of a key."""
 
     def at(self, issuer: Issuer | None) -> "Provider":
         if issuer is None:
@@ -94,7 +96,7 @@ def _shipped() -> dict[str, Any]:
 
 
 def provider_names(config: UserConfig) -> list[str]:
-    return sorted({*_shipped(), *config.oauth, *_mcp_urls(config)})
+    return sorted({*_shipped(), *config.oauth, *_mcp_servers(config)})
 
 
 def credential_of(config: UserConfig, server: str) -> str | None:
@@ -117,14 +119,14 @@ def _has_endpoints(config: UserConfig, name: str) -> bool:
     return name in _shipped() or bool(name in config.oauth and config.oauth[name].authorize_url)
 
 
-def _mcp_urls(config: UserConfig) -> dict[str, str]:
+def _mcp_servers(config: UserConfig) -> dict[str, McpServer]:
     """By provider, the MCP server whose endpoints are to be discovered."""
-    urls: dict[str, str] = {}
+    servers: dict[str, McpServer] = {}
     for server, settings in config.mcp.items():
         ref = credential_of(config, server)
         if settings.url and ref and refs.is_oauth(config, ref):
-            urls.setdefault(parse_ref(ref)[0], settings.url)
-    return {name: url for name, url in urls.items() if not _has_endpoints(config, name)}
+            servers.setdefault(parse_ref(ref)[0], settings)
+    return {name: each for name, each in servers.items() if not _has_endpoints(config, name)}
 
 
 def find_provider(config: UserConfig, name: str) -> Provider:
@@ -136,9 +138,9 @@ def find_provider(config: UserConfig, name: str) -> Provider:
         )
     changes = msgspec.structs.asdict(config.oauth[name]) if name in config.oauth else {}
     given = {key: value for key, value in changes.items() if value is not None}
-    if url := _mcp_urls(config).get(name):
+    if (server := _mcp_servers(config).get(name)) and (url := server.url):
         given = {"hosts": [url.split("/")[2]], "authorize_url": "", "token_url": "", **given}
-        given["mcp_url"] = url
+        given |= {"mcp_url": url, "mcp_headers": server.headers}
     try:
         provider = msgspec.convert({**_shipped().get(name, {}), **given, "name": name}, Provider)
         _check(provider)

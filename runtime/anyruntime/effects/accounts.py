@@ -135,7 +135,7 @@ class RunAccounts:
             self._grants.mark_rejected(ref, access_token)
 
     def refresh(self, provider: Provider, ref: str) -> tuple[Grant, bool]:
-        grant, rotated, problem = self._to_the_end(partial(self._grants.refresh, provider, ref))
+        grant, rotated, problem = self._to_the_end(partial(self._accounts.refresh, provider, ref))
         self._warn(ref, problem)
         return self._shielded(grant), rotated
 

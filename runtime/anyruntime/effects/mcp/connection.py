@@ -84,13 +84,12 @@ class Access:
         return inherited | {name: self._key(ref) for name, ref in self.settings.env.items()}
 
     def _key(self, ref: str) -> str:
-        from anyruntime.auth.vault import Vault
+        from anyruntime.auth.keys import secret_of
 
         environment = self._environment
-        value = refs.value_in(refs.variable_set_for(environment.config, ref))
         try:
-            read = partial(Vault(environment.places).get, ref)
-            key: str | None = value or Background(self._context.stop, read).result()
+            read = partial(secret_of, environment.places, environment.config, ref)
+            key: str | None = Background(self._context.stop, read).result()
         except UsageError as error:
             raise EffectError("keyring_unavailable", f"{ref}: {error}") from None
         if not key:
