@@ -153,7 +153,8 @@ def _of_tool(server: str, tool: str, flags: dict[str, Flag]) -> Title:
     kind = f"{_short(words)} ({_short(server)})"
     to, rest = [], []
     for name, flag in flags.items():
-        if recipients := _recipients_in({name: flag.value}):
+        fields = recipient_fields({name: flag.value})
+        if recipients := [each for field in fields for each in _plain_values(field)]:
             to += recipients
         elif not isinstance(flag.value, dict) and (values := _plain_values(flag.value)):
             rest.append(_short(values))
@@ -161,14 +162,14 @@ def _of_tool(server: str, tool: str, flags: dict[str, Flag]) -> Title:
     return Title(f"{kind}: {', '.join(filter(None, parts))}" if to or rest else kind, kind)
 
 
-def _recipients_in(value: Any) -> list[Any]:
-    """At any depth, as in `message.toRecipients`."""
+def recipient_fields(value: Any) -> list[Any]:
+    """Find the fields that name recipients, empty or not, as deep as `message.toRecipients`."""
     if isinstance(value, list):
-        return [each for item in value for each in _recipients_in(item)]
+        return [each for item in value for each in recipient_fields(item)]
     return [
         each
         for key, item in (value.items() if isinstance(value, dict) else ())
-        for each in (_plain_values if RECIPIENT_KEY.fullmatch(key) else _recipients_in)(item)
+        for each in ([item] if RECIPIENT_KEY.fullmatch(key) else recipient_fields(item))
     ]
 
 

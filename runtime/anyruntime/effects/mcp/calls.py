@@ -21,7 +21,7 @@ from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.model.facts import Binding, Facts, Flag, McpTool
 from anyruntime.model.record import Outcome
-from anyruntime.model.titles import RECIPIENT_KEY
+from anyruntime.model.titles import recipient_fields
 from anyruntime.model.values import Object, dumps, key_of
 from anyruntime.places import Places
 from anyruntime.store.mcp_tools import Tool
@@ -68,16 +68,9 @@ def targets_among(arguments: Object) -> tuple[str, ...]:
     return tuple(
         name
         for name, value in arguments.items()
-        if _has_a_recipient({name: value})
+        if recipient_fields({name: value})
         or (not _NAMES_CONTENT.search(name) and len(dumps(value)) <= _LONGEST_TARGET)
     )
-
-
-def _has_a_recipient(value: Any) -> bool:
-    """At any depth, as in `message.toRecipients`."""
-    if isinstance(value, dict):
-        return any(RECIPIENT_KEY.fullmatch(key) or _has_a_recipient(value[key]) for key in value)
-    return isinstance(value, list) and any(map(_has_a_recipient, value))
 
 
 def _trusts_marks(environment: Environment, server: str) -> bool:
