@@ -19,7 +19,7 @@ def test_the_card_the_plan_and_the_receipt_name_a_hidden_variable(home):
     plan = said("apply", "last")
     said("run", "agent.py", "--files")
     for text in (plan, said("pending"), said("trace", "show", "last")):
-        assert "REPO was hidden" in text and "--env REPO" in text
+        assert text.count("REPO was hidden") == 1 and "--env REPO" in text
 
     passed = home.cli("run", "agent.py", "--files", "--env", "REPO", env={"REPO": "b"})
     assert json.loads(passed.stdout)["status"] == "parked" and "hidden" not in passed.stderr

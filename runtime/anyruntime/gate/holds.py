@@ -38,10 +38,6 @@ class RunHolds:
         name, (reason, note) = call.effect.name, concern
         if call.input != call.masked(call.literal):
             note = f"{note} {_HOLDS_A_KEY}".lstrip()
-        if reason not in PROMPTS:
-            note = (
-                f"{note} {runs.get_run(self._store, self._run_id).about_hidden_variables}".strip()
-            )
         behind = call.effect.behind_masks(call.sent) if isinstance(call.sent, dict) else {}
         question = Question(
             name, reason, call.shown, self.digest(call), call.facts, note, spans, batch, behind
@@ -50,7 +46,12 @@ class RunHolds:
         return scrubbed
 
     def place(self, call: Call[Any], concern: Concern, batch: str | None = None) -> Hold:
-        store, question = self._store, self.question(call, concern, batch)
+        store = self._store
+        # A plan says this once, for all of its steps.
+        if concern.reason not in PROMPTS:
+            hidden = runs.get_run(store, self._run_id).about_hidden_variables
+            concern = concern._replace(note=f"{concern.note} {hidden}".strip())
+        question = self.question(call, concern, batch)
         key = key_of_question(store, call.effect, question)
         hold = with_duplicates(
             store, holds.place(store, self._run_id, call.position, question, key)
