@@ -70,17 +70,12 @@ class Terminal(FrontEnd):
             return b""
 
     def held(self, hold: Hold) -> None:
-        from anyconsole.views.cards import describe_hold, how_to_decide
+        from anyconsole.views.cards import announce_hold
 
         question = hold.question
-        if isinstance(question.facts.subject, KeyForHost):
-            self._tell(f"held: {describe_hold(hold).title}\n  {how_to_decide(hold)}")
-        if question.reason in PROMPTS:
-            return
-        lines = [f"held: {displayable(str(wording.of_question(question)))}"]
-        lines += [f"  {hold.note}"] if hold.note else []
-        lines += [f"  see it: anyconsole pending    {how_to_decide(hold)}"]
-        self._tell("\n".join(lines))
+        # A key or a consent that is wanted has a notice of its own.
+        if question.reason not in PROMPTS or isinstance(question.facts.subject, KeyForHost):
+            self._tell(announce_hold(hold))
 
     def recorded(self, record: Record) -> None:
         input, meta = record.brief_input, record.meta

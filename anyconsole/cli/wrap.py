@@ -16,10 +16,9 @@ from anyconsole.cli.common import connect, tell
 from anyconsole.cli.launch import EXIT_CODES, lending_options, outside_options, spending_options
 from anyconsole.display import displayable
 from anyconsole.views import labels, wording
-from anyconsole.views.cards import describe_hold, how_to_decide
+from anyconsole.views.cards import announce_hold
 from anyconsole.views.receipt import receipt
 from anyruntime.model.errors import UsageError
-from anyruntime.model.facts import KeyForHost
 from anyruntime.model.front_end import FrontEnd, OnAsk
 from anyruntime.model.holds import Hold
 
@@ -38,14 +37,10 @@ class Bystander(FrontEnd):
         self._rang_at = -float("inf")
 
     def held(self, hold: Hold) -> None:
-        question = hold.question
         if self.is_covered:
-            self._ring(f"{question.facts.action} waits for you")
+            self._ring(f"{hold.question.facts.action} waits for you")
         else:
-            label = displayable(str(wording.of_question(question)))
-            if isinstance(question.facts.subject, KeyForHost):
-                label = describe_hold(hold).title
-            self.notice(f"held: {label}\n  see it: anyconsole pending    {how_to_decide(hold)}")
+            self.notice(announce_hold(hold))
 
     def notice(self, text: str) -> None:
         if self.is_covered:

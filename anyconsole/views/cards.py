@@ -126,6 +126,17 @@ def reason_lines(hold: Hold) -> list[Line]:
     return [] if says_nothing else text_lines("why", displayable(path), "faint")
 
 
+def announce_hold(hold: Hold) -> str:
+    """Tell a terminal with no console what waits, why, and how to answer."""
+    question = hold.question
+    if isinstance(question.facts.subject, KeyForHost):
+        label = describe_hold(hold).title
+    else:
+        label = displayable(str(wording.of_question(question)))
+    advice = f"see it: anyconsole pending    {how_to_decide(hold)}"
+    return "\n  ".join(filter(None, (f"held: {label}", hold.note, advice)))
+
+
 def how_to_decide(hold: Hold) -> str:
     """From a terminal with no console."""
     if isinstance(hold.question.facts.subject, KeyForHost):
