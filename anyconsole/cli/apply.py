@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from anyconsole.cli.common import connect, print_json, tell
+from anyconsole.cli.common import connect, tell
 from anyconsole.cli.completion import run_ids
 from anyconsole.cli.launch import EXIT_CODES, launch, limit_options, opens_console, watching_options
 from anyconsole.views import figures
@@ -57,7 +57,6 @@ def apply_command(
     if (result := review_in_console(client, plan, skip, settings)) is None:
         tell("Nothing was applied.")
         sys.exit(EXIT_CODES["interrupted"])
-    print_json(result.as_json())
     sys.exit(EXIT_CODES[result.status])
 
 

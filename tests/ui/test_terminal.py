@@ -37,6 +37,20 @@ def test_the_example_writes_once_and_only_after_y(agent, server):
     assert [hit.json() for hit in server.writes] == [{"todo": 1, "text": "Renew it"}]
 
 
+@pytest.mark.long
+def test_a_reviewed_apply_ends_in_words_and_a_piped_one_in_json(home, agent, server):
+    queued = home.json(*agent[len(COMMAND) :], "--on-ask", "queue")["traceRef"]
+    with Tmux([*COMMAND, "apply", "last"]) as terminal:
+        terminal.wait_for("y send 1")
+        terminal.press("y")
+        terminal.wait_for("✓ ok")
+        terminal.press("q")
+        screen = terminal.wait_for("exit=0")
+    assert "approved by you" in screen and "traceRef" not in screen
+    assert home.json("apply", queued, "--yes")["value"]["unsent"] == []
+    assert len(server.writes) == 1
+
+
 @pytest.mark.parametrize("how", ["q", "C-c", "SIGTERM", "closed"])
 @pytest.mark.long
 def test_every_way_out_parks_the_run_and_restores_the_terminal(home, agent, server, how):
