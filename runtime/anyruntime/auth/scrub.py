@@ -194,9 +194,7 @@ class Scrubber:
         if not self:
             return value
         # One search of all the strings costs far less than one of each.
-        strings: list[str] = []
-        _gather(value, strings)
-        joined = "\0".join(strings)
+        joined = "\0".join(_strings_in(value))
         if self.text(joined) is joined:
             return value
         scrubbed: T = _mapped(value, lambda text: self.text(text, cover))
@@ -242,15 +240,19 @@ def word_before(data: bytes, at: int) -> bytes:
     return b"".join(re.findall(rb"\w+", line)[-1:])
 
 
-def _gather(value: Any, strings: list[str]) -> None:
-    if isinstance(value, str):
-        strings.append(value)
-    elif isinstance(value, msgspec.Struct):
-        _gather(msgspec.structs.astuple(value), strings)
-    elif isinstance(value, (dict, list, tuple)):
-        # Most of a record's fields are empty, and every call pays for each one that is looked at.
-        for item in filter(None, (*value, *value.values()) if isinstance(value, dict) else value):
-            _gather(item, strings)
+def _strings_in(value: Any) -> list[str]:
+    strings, ahead = [], [value]
+    for each in ahead:
+        if isinstance(each, str):
+            strings.append(each)
+        elif isinstance(each, dict):
+            ahead += [*each, *each.values()]
+        elif isinstance(each, (list, tuple)):
+            ahead += each
+        elif isinstance(each, msgspec.Struct):
+            # Most of a record's fields are empty, and every call pays for each that is looked at.
+            ahead += filter(None, msgspec.structs.astuple(each))
+    return strings
 
 
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:

@@ -180,8 +180,9 @@ class _Stream(httpcore.NetworkStream):
             own.cut_by(None)
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        with self._stop.cutting_off(self._shut_down, flight.get().deadline):
-            self._inner.write(buffer, timeout)
+        if buffer:  # httpcore also writes the empty body and the empty end of each request.
+            with self._stop.cutting_off(self._shut_down, flight.get().deadline):
+                self._inner.write(buffer, timeout)
 
     def start_tls(
         self,
