@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from anyruntime.effects.sh import confinement, confinement_problem
+from anyruntime.effects import confinement
+from anyruntime.effects.confinement import confinement_problem
 from anyruntime.model.facts import Binding
 from anyruntime.posix.locks import FileLock
 from anyruntime.store import ledger
@@ -156,7 +157,7 @@ def test_the_group_dies_with_the_host_and_the_intent_stays_open(home, either_way
     command, is_alive = locker(home)
     home.allow("sh.run")
     agent = home.write("agent.py", f"sh({command + '; wait'!r})")
-    unconfine = "from anyruntime.effects.sh import confinement as c; c._probe = lambda: (None, '-')"
+    unconfine = "from anyruntime.effects import confinement as c; c._probe = lambda: (None, '-')"
     start = f"{unconfine if either_way == 'unconfined' else ''}\nimport anyconsole.__main__"
     arguments = [sys.executable, "-c", start, "run", agent, "--shell"]
     with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as host:

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from anyruntime.client import Client
-from anyruntime.effects.sh import confinement
+from anyruntime.effects import confinement
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
 from tests.support.home import COMMAND, PATIENCE, eventually

@@ -88,6 +88,6 @@ class Machine(Subject):
         return None
 
     def confinement_problem(self) -> str | None:
-        from anyruntime.effects.sh.confinement import confinement_problem
+        from anyruntime.effects.confinement import confinement_problem
 
         return confinement_problem()

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from anyruntime.effects.sh.confinement import Word, devices
+from anyruntime.effects.confinement import Word, devices
 from anyruntime.model.errors import UsageError
 
 MOST_MOUNTS = 1000
@@ -70,7 +71,7 @@ class Mounts:
             self.by_path[real] = mount
 
     def nearest(self, real: Path) -> Mount | None:
-        return next(filter(None, map(self.by_path.get, (real, *real.parents))), None)
+        return next(filter(None, map(self.by_path.get, chain([real], real.parents))), None)
 
     def shows(self, real: Path) -> bool:
         """Whether the host's own file is there."""

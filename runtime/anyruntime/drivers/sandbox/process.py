@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from anyruntime.effects.sh.confinement import Word, spelled_out, tried_bubblewrap
+from anyruntime.effects.confinement import Word, spelled_out, tried_bubblewrap
 from anyruntime.model.errors import UsageError
 
 Address = tuple[str, int]

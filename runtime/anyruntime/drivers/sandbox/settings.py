@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from anyruntime.drivers.sandbox.mounts import Mount, Mounts
-from anyruntime.effects.sh.confinement import system_program
+from anyruntime.effects.confinement import system_program
 
 OWN_FOLDER = Path("/run/anyconsole")
 """Where the sandbox has the files that we give it."""

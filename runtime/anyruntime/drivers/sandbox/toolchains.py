@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from anyruntime.drivers.sandbox.mounts import links_on_the_way
@@ -70,8 +71,13 @@ def _base_python(folder: Path) -> list[Path]:
 
 def _is_shared(folder: Path) -> bool:
     """Whether it holds much else, as the home and /tmp do."""
-    others = (Path.home(), Path("/tmp"), Path("/var/tmp"), Path("/run"))
-    return any(Path(os.path.realpath(each)).is_relative_to(folder) for each in others)
+    return folder in _shared_folders(os.path.expanduser("~"))
+
+
+@cache
+def _shared_folders(home: str) -> set[Path]:
+    shared = (Path(os.path.realpath(each)) for each in (home, "/tmp", "/var/tmp", "/run"))
+    return {folder for each in shared for folder in (each, *each.parents)}
 
 
 def _installation(folder: Path) -> Iterator[Path]:

@@ -25,7 +25,7 @@ from anyruntime.drivers.sandbox.process import (
     working_bubblewrap,
 )
 from anyruntime.drivers.sandbox.toolchains import toolchains
-from anyruntime.effects.sh import confinement
+from anyruntime.effects import confinement
 from anyruntime.effects.workspace import OffLimits
 from anyruntime.environment import Environment
 from anyruntime.files import read_text

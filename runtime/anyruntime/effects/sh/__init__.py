@@ -15,8 +15,8 @@ from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.auth.variables import names_a_secret
 from anyruntime.call import Call, Context, Effect
 from anyruntime.effects import declared
+from anyruntime.effects.confinement import confinement_problem
 from anyruntime.effects.sh.commands import beyond_its_text, describe_line
-from anyruntime.effects.sh.confinement import confinement_problem
 from anyruntime.effects.sh.processes import Processes, Streams
 from anyruntime.effects.workspace import OUTSIDE, is_unicode, locate, require_shell
 from anyruntime.environment import Environment

@@ -15,7 +15,7 @@ from anyruntime.auth.key_files import is_binary, learn_keys
 from anyruntime.auth.refs import secret_variables
 from anyruntime.auth.scrub import Scrubber, refused
 from anyruntime.call import Context
-from anyruntime.effects.sh import confinement
+from anyruntime.effects import confinement
 from anyruntime.effects.sh.output import Stream
 from anyruntime.effects.workspace import os_errors
 from anyruntime.model.errors import EffectError
