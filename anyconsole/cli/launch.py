@@ -2,8 +2,9 @@
 
 import gc
 import math
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -120,12 +121,24 @@ spending_options = _stacked(
 
 def _repeatable(name: str, metavar: str, help: str, **more: Any) -> Callable[[Any], Any]:
     help = f"{help} Repeatable."
-    return click.option(
-        name, multiple=True, callback=_unless_absent, metavar=metavar, help=help, **more
-    )
+    more = {"callback": _unless_absent, **more}
+    return click.option(name, multiple=True, metavar=metavar, help=help, **more)
 
 
-env_option = _repeatable("--env", "NAME", "Pass this variable's real value.")
+def _variable_names(context: click.Context, option: click.Parameter, names: Sequence[str]) -> Any:
+    """Refuse a value, and without quoting it: it may be a key, and a run's options are stored."""
+    for name in set(names) - os.environ.keys():
+        if not name.isidentifier() or name in os.environ.values():
+            raise click.BadParameter(
+                "give one variable's name, with no $ and no value, as in: "
+                "REGION=eu anyconsole … --env REGION"
+            )
+    return _unless_absent(context, option, names)
+
+
+env_option = _repeatable(
+    "--env", "NAME", "Pass this variable's real value.", callback=_variable_names
+)
 
 lending_options = _stacked(
     _repeatable("--read", "PATH", "Lend the sandbox this path, to read.", shell_complete=files),

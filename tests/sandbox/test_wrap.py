@@ -142,6 +142,14 @@ def test_what_the_sandbox_cannot_do_is_refused_clearly(lab):
     assert not (lab.workspace / "ran").exists()
 
 
+@pytest.mark.parametrize("given", ["TOKEN=ghp_0a1b2c3d4e5f", "ghp_0a1b2c3d4e5f", "TOKEN,OTHER"])
+def test_env_takes_a_name_and_neither_shows_nor_stores_a_value(home, monkeypatch, given):
+    monkeypatch.setenv("TOKEN", "ghp_0a1b2c3d4e5f")
+    done = home.cli("wrap", "--env", given, "--", "true")
+    assert done.returncode == 2 and "variable's name" in done.stderr
+    assert "ghp_" not in done.stderr and home.cli("ls", "--json").stdout.strip() in ("", "[]")
+
+
 def refusal(home):
     with Client() as client:
         with pytest.raises(UsageError) as refused:
