@@ -2,7 +2,9 @@
 
 import csv
 import io
+import os
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
@@ -99,3 +101,12 @@ def test_the_writes_of_the_first_release_are_listed(home, client):
         ("Set second", "changed"),
         ("Set second", "pending"),
     ]
+
+
+def test_a_patch_names_a_file_by_its_own_bytes(home, tmp_path):
+    command = r"mkdir d; cd d; echo 1 > $'caf\xe9'; echo 2 > café; echo 3 > 'caf\xe9.'"
+    names = {b"caf\xe9", "café".encode(), rb"caf\xe9."}
+    run_id = home.run(f"sh.run({command!r})", control.approve, shell=True).run_id
+    patch = home.cli("writes", "--run", run_id, "--diff").stdout
+    subprocess.run(["git", "apply"], input=patch, text=True, cwd=tmp_path, check=True)
+    assert set(os.listdir(bytes(tmp_path / "d"))) == names

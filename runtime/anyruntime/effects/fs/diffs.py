@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from anyruntime.history.looking import DIFFED_BYTES
 from anyruntime.model.errors import EffectError
-from anyruntime.model.file_changes import ChangedFile, FileChange, FileState
+from anyruntime.model.file_changes import ChangedFile, FileChange, FileState, spelled
 from anyruntime.store.contents import Contents
 
 _CONTEXT = 3
@@ -58,22 +58,24 @@ class FileDiff(NamedTuple):
 
 def file_diffs(files: Mapping[ChangedFile, FileChange], contents: Contents) -> Iterator[FileDiff]:
     """A repository's own files are left out, but for those that run later."""
-    for file, (_, before, after, _) in files.items():
+    for file, (path, before, after, _) in files.items():
         if file.repository and not file.runs_later:
             continue
+        # A patch needs the name's own bytes, where `file.path` spells out those that are not UTF-8.
+        name = "/".join(path.split("/")[-1 - file.path.count("/") :])
         old, new = (side if side and not side.is_folder else None for side in (before, after))
         if old and new and old.is_link != new.is_link:
-            yield _file_diff(file.path, old, None, contents)
-            yield _file_diff(file.path, None, new, contents)
+            yield _file_diff(name, old, None, contents)
+            yield _file_diff(name, None, new, contents)
         elif old or new:
-            yield _file_diff(file.path, old, new, contents)
+            yield _file_diff(name, old, new, contents)
 
 
 def _file_diff(
     name: str, old: FileState | None, new: FileState | None, contents: Contents
 ) -> FileDiff:
     a, b = (_quoted(f"{side}/{name.lstrip('/')}") for side in "ab")
-    heading = f"diff --git {a} {b}\n"
+    name, heading = spelled(name), f"diff --git {a} {b}\n"
     if old and new:
         heading += f"old mode {_mode(old)}\nnew mode {_mode(new)}\n" if old.mode != new.mode else ""
     elif side := old or new:
@@ -97,6 +99,7 @@ def _mode(state: FileState) -> str:
 
 def _quoted(name: str) -> str:
     escapes = {code: f"\\{code:03o}" for code in (*range(32), 127, *b'"\\')}
+    escapes |= {0xDC00 + byte: f"\\{byte:03o}" for byte in range(128, 256)}
     return name if name.translate(escapes) == name else f'"{name.translate(escapes)}"'
 
 
