@@ -42,13 +42,16 @@ def assert_tidy(text):
     assert (sorted(os.listdir("d")), Path("d/note").read_text()) == ([ANOTHERS_DRAFT, "note"], text)
 
 
-def test_a_resume_clears_it_though_nothing_more_is_written(home):
-    home.resume(killed(home, "run", "--files", "agent.py"), control.deny)
+@pytest.mark.parametrize("options", [[], ["--no-snapshot"]])
+def test_a_resume_clears_it_though_nothing_more_is_written(home, options):
+    home.resume(killed(home, "run", "--files", *options, "agent.py"), control.deny)
     assert_tidy("old")
+    assert (home.places.data / "history.db").exists() == (not options)
 
 
-def test_an_undo_clears_it(home, undo):
-    undo(killed(home, "run", "--files", "agent.py"))
+@pytest.mark.parametrize("options", [[], ["--no-snapshot"]])
+def test_an_undo_clears_it(home, undo, options):
+    undo(killed(home, "run", "--files", *options, "agent.py"))
     assert_tidy("old")
 
 

@@ -266,6 +266,48 @@ def test_a_second_run_copies_nothing_again_and_a_prune_frees_it_all(home, client
     assert kept_bytes(home) == 0 and freed > 800_000
 
 
+def test_a_prune_beside_a_live_run_frees_all_but_what_that_run_relies_on(home, client, undo):
+    shared = os.urandom(1000)
+    Path("data").write_bytes(os.urandom(500_000))
+    Path("same").write_bytes(shared)
+    shell("echo 1 > inherited")
+    run(home, "rm data same")
+    freed = []
+
+    def prune_and_approve(store, hold):
+        freed.append(client.runs.prune(client.runs.prunable(older_than=None, keep=0))[1])
+        control.approve(store, hold)
+
+    Path("../same").write_bytes(shared)
+    source = "sh.run('cp ../same .'); sh.run('rm same inherited')"
+    result = home.run(source, prune_and_approve, shell=True)
+    assert kept_bytes(home) < 20_000 and freed[0] > 400_000
+    undo(result.run_id, [home.effects("sh.run")[1]["seq"]])
+    assert Path("same").read_bytes() == shared and Path("inherited").read_text() == "1\n"
+
+
+@pytest.mark.parametrize("is_there_at_first", [True, False])
+def test_a_prune_at_any_commit_of_a_live_run_takes_nothing_that_it_needs(
+    home, client, undo, monkeypatch, is_there_at_first
+):
+    shell("mkdir d; echo 1 > d/old; head -c 100000 /dev/urandom | tee large > ../large")
+    run(home, "true" if is_there_at_first else "rm large")
+    shell("test -e large || cp ../large .; head -c 100000 /dev/urandom > new")
+    first, execute = tree(home), Contents._execute
+
+    def prune_after_a_commit(self, sql, *values):
+        cursor = execute(self, sql, *values)
+        if sql == "COMMIT" and self._run_no:
+            client.runs.prune(client.runs.prunable(older_than=None, keep=0))
+        return cursor
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Contents, "_execute", prune_after_a_commit)
+        patched.setattr("anyruntime.store.contents._COMMIT_BYTES", 40_000)
+        run_id = run(home, "echo 2 >> new; rm -r d", "rm large new")
+    assert undo(run_id).value["skipped"] == [] and tree(home) == first
+
+
 def test_past_the_limit_or_with_no_snapshot_the_run_goes_on_without_history(
     home, undo, monkeypatch
 ):

@@ -121,6 +121,24 @@ def test_what_changes_while_a_request_is_held_is_a_step_of_its_own(lab, keeps_mi
         assert tree == first
 
 
+@pytest.mark.long
+def test_a_command_that_changed_files_only_during_a_hold_is_a_write(lab):
+    lab.share_interpreter()
+    script = HELD_PUSH[HELD_PUSH.index("curl") :].replace("echo waiting", "> made; echo waiting")
+    running = Running(lab, "sh", "-c", script.replace("echo run > after", ""))
+    running.holds()
+    running.go_on()
+    assert running.line() == "waiting"
+    running.approve()
+    running.end()
+    assert "made (the change may be yours)" in running.stderr
+    write = lab.json("writes", "--json", "--action", "sh.run")[0]
+    assert write["files"] == [{"path": "made", "change": "added"}]
+    lab.allow("fs.*")
+    lab.json("undo", "last", "--seq", str(write["seq"]), code=3)
+    assert "Remove made (the change may be yours)" in lab.cli("pending").stdout
+
+
 def test_a_commit_during_a_hold_keeps_the_commits_under_it(lab):
     assert lab.plain("sh", "-ec", f"git init -q; {GIT} commit -qm 1 --allow-empty").returncode == 0
     plan = work_during_a_hold(

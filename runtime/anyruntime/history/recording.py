@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -84,6 +84,7 @@ def _latest(store: Store, contents: Contents, workspace: str) -> Snapshot:
     """What an earlier run saw spares this one the reading of every file."""
     with suppress(EffectError), contents.writing():
         if digest := tables.latest_snapshot(store, workspace):
+            contents.use(digest, is_snapshot=True)
             return tables.load_snapshot(contents, digest)
     return {}
 
@@ -98,7 +99,7 @@ class FileHistory:
     def __init__(self, environment: Environment, journal: Journal) -> None:
         self._environment, self._journal, self._store = environment, journal, journal.store
         self.workspace = os.path.realpath(environment.workspace)
-        self.keeper = Keeper(environment, Contents(environment.places))
+        self.keeper = Keeper(environment, Contents(environment.places, journal.run_no))
         self._is_claimed = False
         self._last: Snapshot | None = None
         """The latest scan. All that differs from it has yet to be put down to someone."""
@@ -154,17 +155,20 @@ class FileHistory:
         return f"{opening}: {'; '.join(parts)}." if parts else None
 
     def claim(self) -> None:
-        """Keep `trace prune` off the contents while this run lives."""
+        """Take the run's history over from any process that died with calls open."""
         if not self._is_claimed:
             settle_cut_off(self._store, self._journal.run_no, self.keeper)
-            self._note()
             self._is_claimed = True
 
     def before(self, position: str, scope: Scope) -> bool:
         """Keep what the call may replace, or raise StoreFault. False if no history is kept."""
-        if self._environment.options.no_snapshot or (scope.is_workspace and self._last is None):
+        if scope.is_workspace and self._last is None:
             return False
         self.claim()
+        if self._environment.options.no_snapshot:
+            unfinished = UnfinishedCall(self._journal.seq + 1, False, {}, scope.paths)
+            tables.note_run(self._store, self._journal.run_no, self.workspace, None, unfinished)
+            return False
         if scope.is_workspace:
             if not self._scanning:
                 self._catch_up()
@@ -194,10 +198,14 @@ class FileHistory:
     ) -> tuple[list[ChangedFile], Callable[[], None]]:
         """List what the call changed. Also gives the store write that goes with its record."""
         own, doubtful = self._split_by_waits(position)
+        # A call whose only changes are doubtful has them as its own, or it would pass for a look.
+        is_doubtful = bool(doubtful) and not listed(self.workspace, own)
+        if is_doubtful:
+            own, doubtful = own + doubtful, []
         changes = with_other_refs(own, Disk(self.keeper))
 
         def keep() -> None:
-            call = CallChanges(self._journal.seq, self.workspace, changes)
+            call = CallChanges(self._journal.seq, self.workspace, changes, is_doubtful)
             tables.keep_changes(self._store, self._journal.run_no, call, only_reads=only_reads)
             apart = CallChanges(-call.seq, self.workspace, doubtful, is_doubtful=True)
             _add_to(self._store, self._journal.run_no, apart, self.keeper)
@@ -418,10 +426,10 @@ def settle_cut_off(store: Store, run_no: int, keeper: Keeper) -> None:
     if (found := tables.unfinished_calls(store, run_no)) is None:
         return
     workspace, digest, unfinished = found
-    remove_drafts(map(Path, unfinished.states))
+    remove_drafts(map(Path, (*unfinished.states, *unfinished.unkept)))
     if unfinished.is_scanning:
         keeper.learn_stored_keys()
-    with keeper.looking():
+    with keeper.looking() if unfinished.is_scanning or unfinished.states else nullcontext():
         changes = {
             path: FileChange(path, state, keeper.look(path, "text"))
             for path, state in unfinished.states.items()

@@ -33,14 +33,20 @@ CREATE TABLE IF NOT EXISTS pieces (hash BLOB PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS contents (
     digest BLOB PRIMARY KEY, pieces BLOB NOT NULL, lacks_keys INTEGER NOT NULL
 );
+CREATE TABLE IF NOT EXISTS in_use (
+    run INTEGER, digest BLOB, is_snapshot INTEGER, PRIMARY KEY (run, digest, is_snapshot)
+) WITHOUT ROWID;
 """
 
 
 class Contents:
-    """Contents by their SHA-256. One connection, for one thread at a time, opened at first use."""
+    """Contents by their SHA-256. One connection, for one thread at a time, opened at first use.
 
-    def __init__(self, places: Places) -> None:
-        self._places = places
+    A run relies on contents before any table of the store names them. So whatever it puts or finds
+    while `writing` is noted as in its use, and no sweep takes that while the run lives."""
+
+    def __init__(self, places: Places, run_no: int | None = None) -> None:
+        self._places, self._run_no = places, run_no
         self.path = places.data / "history.db"
         self._uncommitted = 0
         self._guard = new_guard()
@@ -79,7 +85,22 @@ class Contents:
                 self._connection.rollback()
 
     def has(self, digest: str) -> bool:
-        return bool(digest) and self._hashes(digest) is not None
+        if is_kept := bool(digest) and self._hashes(digest) is not None:
+            self.use(digest)
+        return is_kept
+
+    def use(self, digest: str, *, is_snapshot: bool = False) -> None:
+        """A snapshot stands for all the contents that it names."""
+        if self._run_no is not None and self._connection.in_transaction:
+            insert = "INSERT OR IGNORE INTO in_use VALUES (?, ?, ?)"
+            self._execute(insert, self._run_no, bytes.fromhex(digest), is_snapshot)
+
+    def in_use_by(self, live_runs: list[int]) -> list[tuple[str, bool]]:
+        """Each digest, and whether it is a snapshot's. What other runs used is forgotten."""
+        query = "DELETE FROM in_use WHERE run NOT IN (SELECT value FROM json_each(?))"
+        self._execute(query, str(live_runs))
+        rows = self._execute("SELECT DISTINCT digest, is_snapshot FROM in_use")
+        return [(digest.hex(), bool(is_snapshot)) for digest, is_snapshot in rows]
 
     def lacks_keys(self, digest: str) -> bool:
         """Whether the content is kept with stand-ins in place of its keys."""
@@ -100,6 +121,8 @@ class Contents:
             added = self._execute("INSERT OR IGNORE INTO pieces VALUES (?, ?)", hashes[-1], piece)
             self._uncommitted += len(piece) * added.rowcount
             if self._uncommitted > _COMMIT_BYTES:
+                for unnamed in hashes:
+                    self.use(unnamed.hex())
                 self._execute("COMMIT")
                 self._execute("BEGIN IMMEDIATE")
                 self._uncommitted = 0
@@ -107,12 +130,14 @@ class Contents:
 
     def name(self, digest: str, pieces: bytes) -> None:
         """Keep pieces as the content `digest`. Where they hash otherwise, see `name_covered`."""
+        self.use(digest)
         if pieces.hex() != digest:
             insert = "INSERT OR REPLACE INTO contents VALUES (?, ?, 0)"
             self._execute(insert, bytes.fromhex(digest), pieces)
 
     def name_covered(self, digest: str, pieces: bytes) -> None:
         """Keep pieces as the content `digest` with stand-ins in place of its keys."""
+        self.use(digest)
         insert = "INSERT OR REPLACE INTO contents VALUES (?, ?, 1)"
         self._execute(insert, bytes.fromhex(digest), pieces)
 
@@ -147,6 +172,10 @@ class Contents:
         for (piece,) in self._execute("SELECT hash FROM pieces").fetchall():
             if piece not in wanted:
                 self._execute("DELETE FROM pieces WHERE hash = ?", piece)
+
+    def shrink(self) -> None:
+        """Give back the room of what was deleted, though other connections are open."""
+        self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         if connection := vars(self).pop("_connection", None):

@@ -58,6 +58,8 @@ class UnfinishedCall(NamedTuple):
     is_scanning: bool
     """One of them may change anything, so the run's snapshot is from before it."""
     states: dict[str, FileState | None]
+    unkept: Sequence[str] = ()
+    """In a run that keeps no history, the paths of its latest write, which may have left drafts."""
 
 
 def encode_changes(changes: Sequence[FileChange]) -> str:
@@ -111,7 +113,7 @@ def note_run(
     snapshot: str | None,
     unfinished: UnfinishedCall | None,
 ) -> None:
-    """Save where a run's history stands. While a run with such a row is live, nothing is swept."""
+    """Save where a run's history stands."""
     store.execute(
         "INSERT INTO file_histories VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run) "
         "DO UPDATE SET snapshot = coalesce(?3, snapshot), unfinished = ?4",
@@ -125,9 +127,9 @@ def unfinished_calls(store: Store, run_no: int) -> tuple[str, str | None, Unfini
     row = store.execute(f"{query} WHERE run = ? AND unfinished NOT NULL", (run_no,)).fetchone()
     if row is None:
         return None
-    seq, is_scanning, states = json.loads(row[2])
+    seq, is_scanning, states, *unkept = json.loads(row[2])
     decoded = {path: _state(fields) for path, fields in states.items()}
-    return row[0], row[1], UnfinishedCall(seq, is_scanning, decoded)
+    return row[0], row[1], UnfinishedCall(seq, is_scanning, decoded, *unkept)
 
 
 def latest_snapshot(store: Store, workspace: str) -> str | None:
@@ -163,17 +165,19 @@ def load_snapshot(contents: Contents, digest: str) -> Snapshot:
 
 def sweep_contents(store: Store) -> None:
     """Delete the contents that no remaining run needs."""
-    live = "SELECT 1 FROM file_histories JOIN runs ON no = run WHERE status = 'running'"
     with closing(Contents(store.places)) as contents:
         if not contents.path.exists():
             return
         with contents.writing():
-            # A live run holds contents that no table names yet. One that starts now must wait.
-            if not store.execute(live).fetchone():
-                contents.keep_only(set(_needed_contents(store, contents)))
+            contents.keep_only(set(_needed_contents(store, contents)))
+        contents.shrink()
 
 
 def _needed_contents(store: Store, contents: Contents) -> Iterator[str]:
+    # Read first, since a run that ends after this has left all that it needs in the tables.
+    live = [no for (no,) in store.execute("SELECT no FROM runs WHERE status = 'running'")]
+    for digest, is_snapshot in contents.in_use_by(live):
+        yield from _in_snapshot(contents, digest) if is_snapshot else [digest]
     store.execute(
         "UPDATE file_histories SET snapshot = NULL WHERE unfinished IS NULL AND run NOT IN "
         "(SELECT max(run) FROM file_histories WHERE snapshot NOT NULL GROUP BY workspace)"
@@ -183,9 +187,13 @@ def _needed_contents(store: Store, contents: Contents) -> Iterator[str]:
     for run_no, digest in store.execute("SELECT run, snapshot FROM file_histories").fetchall():
         if found := unfinished_calls(store, run_no):
             yield from _digests(list(found[2].states.values()))
-        with suppress(EffectError):
-            for listing in load_snapshot(contents, digest).values() if digest else ():
-                yield from (digest, listing.saved_as, *_digests(listing.states))
+        yield from _in_snapshot(contents, digest) if digest else ()
+
+
+def _in_snapshot(contents: Contents, digest: str) -> Iterator[str]:
+    with suppress(EffectError):
+        for listing in load_snapshot(contents, digest).values():
+            yield from (digest, listing.saved_as, *_digests(listing.states))
 
 
 def _digests(states: Sequence[FileState | None]) -> list[str]:

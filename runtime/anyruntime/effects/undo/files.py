@@ -117,7 +117,6 @@ class FsRestore(Effect[Restore]):
     def prepare(self, call: Call[Restore], context: Context) -> None:
         """Check everything again, since the files may have changed during a wait at the gate."""
         history, changes = context.history, call.payload.read(context.blobs)
-        history.claim()
         with history.keeper.looking():
             way_back = Restoration(Disk(history.keeper), history.workspace, changes, NotPutBack())
         if way_back.left:
