@@ -14,7 +14,7 @@ from anyruntime.client import Client
 from anyruntime.client.clues import Asked
 from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import OnAsk
-from anyruntime.model.plans import Plan
+from anyruntime.model.plans import Plan, writes_in_words
 
 
 @click.command("apply")
@@ -43,13 +43,17 @@ def apply_command(
     # Made now, so that a bad option is refused before the review and not after it.
     skip = (*skip, *plan.left_out_before)
     start = client.plans.apply_reviewed(plan, skip, **settings)
+    blocked = plan.blocked_by(skip)
+    notes = list(cautions(plan))
+    if blocked:
+        notes.append(f"Left out with a step that must go first: {writes_in_words([*blocked])}.")
     if yes:
-        for caution in cautions(plan):
+        for caution in notes:
             tell(caution)
         launch(client, start, headless, on_ask)
     if not opens_console(headless):
-        _list(client, plan, skip)
-        kept = figures.counted(sum(step.seq not in skip for step in plan.steps), "write")
+        _list(client, plan, left_out := {*skip, *blocked}, notes)
+        kept = figures.counted(len(plan.steps) - len(left_out), "write")
         raise UsageError(f"nothing was applied. Add --yes to approve {kept}, or use a terminal.")
 
     from anyconsole.cli.console import review_in_console
@@ -60,11 +64,12 @@ def apply_command(
     sys.exit(EXIT_CODES[result.status])
 
 
-def _list(client: Client, plan: Plan, skip: tuple[int, ...]) -> None:
+def _list(client: Client, plan: Plan, skip: set[int], notes: list[str]) -> None:
     found = client.clues.about(plan.run.id, [Asked(it.shown, it.seq) for it in plan.steps])
     for step, clues in zip(plan.steps, found, strict=True):
         card = describe_step(step, clues=clues)
         tell(f"{card.title} (left out)" if step.seq in skip else card.title)
-        tell("".join(f"  {line.text}\n" for line in card.lines if step.seq not in skip))
-    for caution in cautions(plan):
+        is_shown = step.seq not in skip or step.files.is_doubtful
+        tell("".join(f"  {line.text}\n" for line in card.lines if is_shown))
+    for caution in notes:
         tell(caution)

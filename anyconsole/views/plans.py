@@ -156,7 +156,13 @@ def cautions(plan: Plan) -> Iterator[str]:
         yield f"The {kind} ({plan.run.status}), so writes may be missing here."
     if plan.sent:
         yield f"Sent already, and not listed: {figures.counted(plan.sent, 'write')}."
-    if left_out := plan.left_out_before:
+    out = [step for step in plan.steps if step.is_left_out]
+    if doubtful := [step.seq for step in out if step.files.is_doubtful]:
+        yield (
+            f"Left out at first, since the change may be yours: {writes_in_words(doubtful)}. "
+            "To undo that too, tick it in the console's list, or run undo without --dry-run."
+        )
+    if left_out := [step.seq for step in out if not step.files.is_doubtful]:
         yield f"Left out before, and out until you take it back: {writes_in_words(left_out)}."
     if hidden := plan.run.about_hidden_variables:
         yield hidden

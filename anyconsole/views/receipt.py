@@ -8,7 +8,7 @@ from anyconsole.display import displayable
 from anyconsole.views import figures, labels, wording
 from anyconsole.views.cards import Line, Tone, diff_lines, text_lines
 from anyruntime.client.traces import Section, SectionRecords, Trace
-from anyruntime.model.file_changes import RUNS_LATER, ChangedFile, in_repository
+from anyruntime.model.file_changes import RUNS_LATER, by_repository
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE
 from anyruntime.model.values import loads
@@ -66,18 +66,13 @@ def receipt(trace: Trace, limit: int = 20) -> list[Line]:
 def _files(trace: Trace, limit: int) -> Iterator[Line]:
     """The run's net change to files: those that run later, then the others, then the diff."""
     files = trace.changed_files()
-    risky = [file for file in files if file.runs_later]
-    repositories: dict[str, list[ChangedFile]] = {}
-    for file in files:
-        if file.repository and not file.runs_later:
-            repositories.setdefault(file.repository, []).append(file)
-    doubtful = trace.doubtful_files() if files else set()
-    plain = [file for file in files if not (file.runs_later or file.repository)]
-    rows: list[tuple[str, Tone]] = [(f"{it.change:<7} {it.path}", "warning") for it in risky]
-    for file in plain:
-        doubt = " (the change may be yours)" if file in doubtful else ""
-        rows.append((f"{file.change:<7} {file.path}{doubt}", "plain"))
-    rows += [(f"changed {git}: {in_repository(it)}", "faint") for git, it in repositories.items()]
+    risky = {file for file in files if file.runs_later}
+    doubtful = {file.path for file in by_repository(trace.doubtful_files() if files else ())}
+    rows: list[tuple[str, Tone]] = []
+    for file, words in by_repository(files).items():
+        doubt = " (the change may be yours)" if file.path in doubtful else ""
+        tone: Tone = "warning" if file in risky else "plain" if words == file.path else "faint"
+        rows.append((f"{file.change:<7} {words}{doubt}", tone))
     if any(file.change != "removed" for file in risky):
         yield Line(RUNS_LATER, "warning", "warning")
     # "And 1 more" would take the room of the line that it stands for.

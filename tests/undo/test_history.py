@@ -1,6 +1,7 @@
 """What commands change in the workspace is listed, shown as a diff, and put back."""
 
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -17,13 +18,14 @@ from anyruntime.environment import Environment
 from anyruntime.history import looking, recording, scanning
 from anyruntime.model.errors import StoreFault
 from anyruntime.model.file_changes import Scope
-from anyruntime.store import runs
+from anyruntime.store import plans, runs
 from anyruntime.store.contents import Contents
 from anyruntime.store.journal import Journal
 from tests.support import control
 from tests.support.agents.stand_in import StandIn, answer_of
 from tests.support.file_programs import KEY, tree_of
 from tests.support.home import eventually
+from tests.support.steps import in_turn
 
 GIT = "git -c user.name=u -c user.email=u@example.com -c init.defaultBranch=main"
 TREE = f"""
@@ -193,6 +195,37 @@ def test_a_commit_is_taken_back_unless_the_repository_has_moved_on(home, undo, s
     result = undo(run_id)
     assert shell("cat a; git fsck --no-dangling; git rev-list --count HEAD") == f"1\n{commits}\n"
     assert ("the repository has changed since" in whys(result)) == (commits != "1")
+
+
+@pytest.mark.parametrize("last", [f"{GIT} commit -qm 3 --allow-empty", "git repack -adq"])
+def test_once_a_step_on_a_repository_is_denied_the_earlier_ones_leave_it(home, undo, last):
+    shell(f"echo 1 > a; {GIT} init -q; git add a; {GIT} commit -qm 1")
+    run_id = run(home, f"echo 2 > a; {GIT} commit -qam 2", last)
+    repository = tree_of(home.workspace / ".git")
+    result = undo(run_id, decide=in_turn(control.deny, control.approve))
+    assert tree_of(home.workspace / ".git") == repository and shell("cat a") == "1\n"
+    assert ".git: a later change to the repository was not taken back" in whys(result)
+
+
+def test_a_step_that_is_left_out_takes_along_those_that_need_it(home, undo):
+    shell(f"{GIT} init -q; {GIT} commit -qm 1 --allow-empty")
+    run_id = run(home, "echo 1 > a", "echo b > b", "git branch fix", "echo 2 > a; git tag v1")
+    plan = undo(run_id, dry_run=True).run_id
+    tag, branch, _, first = plans.terms(home.store, home.find(plan).no)
+    applied = home.cli("apply", plan, "--yes", "--skip", str(tag))
+    assert applied.returncode == 0 and f"2 writes (#{branch}, #{first})" in applied.stderr
+    assert shell("cat a; git branch --list fix; test ! -e b") == "2\n  fix\n"
+
+
+def test_a_repository_that_came_or_went_is_one_line_of_the_receipt_and_of_the_card(home, undo):
+    shell(f"{GIT} init -q --template= old")
+    run_id = run(home, f"rm -rf old/.git; {GIT} init -q --template= new")
+    receipt = home.cli("trace", "show", run_id).stdout.partition("\nfiles")[2].split("\nchanged")[0]
+    undo(run_id)
+    card = home.person.asked[0].question.facts.diff
+    line = re.compile(r"(\w+) +(\w+)/.git(?!/)")
+    assert line.findall(receipt) == [("added", "new"), ("removed", "old")]
+    assert line.findall(card) == [("back", "old"), ("remove", "new")]
 
 
 def test_what_is_not_kept_is_named_first_and_never_removed(home, undo, monkeypatch):

@@ -89,13 +89,6 @@ def work_during_a_hold(lab, theirs, mine):
     return lab.json("undo", "last", "--dry-run")["traceRef"]
 
 
-def doubtful_step(lab, plan):
-    listed = lab.cli("apply", plan).stderr
-    assert "assumed" not in listed
-    [seq] = re.findall(r"^#(\d+) .*\n(?:  .*\n)*?  .*may be yours", listed, re.MULTILINE)
-    return seq
-
-
 @pytest.mark.parametrize("keeps_mine", [True, False])
 def test_what_changes_while_a_request_is_held_is_a_step_of_its_own(lab, keeps_mine):
     lab.write("notes", "first\n"), lab.write("both", "first\n")
@@ -111,8 +104,15 @@ def test_what_changes_while_a_request_is_held_is_a_step_of_its_own(lab, keeps_mi
         r"skipped +POST .*/push \(it has no inverse", lab.cli("trace", "show", plan).stdout
     )
 
-    left_out = ["--skip", doubtful_step(lab, plan)] if keeps_mine else []
-    assert lab.cli("apply", plan, "--yes", *left_out).returncode == 0
+    listed = lab.cli("apply", plan).stderr
+    assert re.search(r"\(left out\)\n.*may be yours", listed) and "assumed" not in listed
+    assert not re.search(r"[#=]-\d", listed + lab.cli("trace", "show", plan).stdout)
+    applied = lab.cli("apply", plan, "--yes")
+    assert applied.returncode == 0 and "Left out at first" in applied.stderr
+    if not keeps_mine:
+        parked = lab.json("undo", run, code=3)
+        lab.cli("approve", lab.pending()[0].id)
+        lab.cli("resume", parked["traceRef"])
     tree = tree_of(lab.workspace)
     if keeps_mine:
         assert tree["notes"][1] == b"first\nmine\n" and tree["both"][1] == b"run\nmine\n"
@@ -144,7 +144,7 @@ def test_a_commit_during_a_hold_keeps_the_commits_under_it(lab):
     plan = work_during_a_hold(
         lab, f"git add .; {GIT} commit -qm 2", f"{GIT} commit -qm 3 --allow-empty"
     )
-    assert lab.cli("apply", plan, "--yes", "--skip", doubtful_step(lab, plan)).returncode == 0
+    assert lab.cli("apply", plan, "--yes").returncode == 0
     assert lab.plain("git", "log", "--format=%s").stdout.split() == ["3", "2", "1"]
     assert lab.plain("git", "fsck").returncode == 0 and not (lab.workspace / "after").exists()
 

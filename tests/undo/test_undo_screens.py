@@ -8,6 +8,7 @@ import pytest
 from anyconsole.demo.service import Service
 from anyconsole.demo.stage import staged
 from tests.support import control
+from tests.support.agents.stand_in import StandIn
 from tests.support.console import console
 
 
@@ -47,3 +48,27 @@ async def test_the_demo_offers_to_undo_one_write_or_all_that_it_did(home, client
 
             await ui.until(approve_the_rest)
         assert (service.issues, notes.read_text()) == before
+
+
+@pytest.mark.long
+async def test_a_doubtful_step_starts_unticked_and_a_step_goes_out_with_the_one_it_needs(
+    home, undo
+):
+    home.allow("sh.run", "fs.*")
+    agent = StandIn(home)
+    for text, in_background in (("1", False), ("2", True)):
+        hook = agent.ask("Bash", {"command": "make", "run_in_background": in_background})
+        home.write("built", text)
+        agent.send("PostToolUse", **hook.use, tool_response={})
+    home.write("mine", "by hand")
+    agent.end()
+    async with console(home.places, run_id=undo("last", dry_run=True).run_id) as ui:
+        await ui.see("L review")
+        await ui.press("L")
+        await ui.see("Plan · 2 of 3 writes", "Left out at first", "[ ] #8  Remove mine")
+        assert "#-" not in ui.text
+        await ui.press("t", "j", "t")
+        await ui.see("Plan · 1 of 3 writes", "needs #16")
+        await ui.decide("y")
+        await ui.see("✓ ok")
+    assert Path("built").read_text() == "2" and not Path("mine").exists()

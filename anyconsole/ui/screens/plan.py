@@ -37,6 +37,7 @@ class StepList(Window[Step]):
     def __init__(self, steps: list[Step], left_out: Collection[int]) -> None:
         super().__init__(Listed(steps, key=lambda step: step.seq))
         self.left_out = set(left_out)
+        self.blocked: dict[int, int] = {}
         self.sources: dict[int, Clues] = {}
         self._title_rows(steps)
         self._digits = len(str(steps[-1].seq)) if steps else 0
@@ -52,8 +53,10 @@ class StepList(Window[Step]):
         self._texts: dict[int, str] = {}
 
     def draw(self, item: Step, width: int) -> Pieces:
-        palette, is_in = self.palette, item.seq not in self.left_out
-        mark = plans.mark(item, self.sources.get(item.seq)) if is_in else "left out"
+        palette, needed = self.palette, self.blocked.get(item.seq)
+        is_in = not needed and item.seq not in self.left_out
+        why_out = f"needs #{needed}" if needed else "left out"
+        mark = plans.mark(item, self.sources.get(item.seq)) if is_in else why_out
         is_notable = is_in and mark and mark != "may differ"
         right = [(mark and f" {mark}", palette.held if is_notable else palette.faint)]
         left = [
@@ -90,6 +93,7 @@ class PlanScreen(Page):
         settings: Mapping[str, Any],
     ) -> None:
         self.list = StepList(plan.steps, [*left_out, *plan.left_out_before])
+        self.list.blocked = plan.blocked_by(self.list.left_out)
         super().__init__(session, self.list)
         self.card = HoldCard(lambda text: None)
         self._plan, self._settings = plan, settings
@@ -119,7 +123,8 @@ class PlanScreen(Page):
 
     @property
     def _kept(self) -> int:
-        return sum(step.seq not in self.list.left_out for step in self._plan.steps)
+        out = self.list.left_out | self.list.blocked.keys()
+        return sum(step.seq not in out for step in self._plan.steps)
 
     def heading(self) -> tuple[Pieces, Pieces]:
         palette, run = self.palette, self._plan.run
@@ -206,6 +211,8 @@ class PlanScreen(Page):
         if key_id == "approve":
             # Sending none of a queue is how it is put away.
             return (self._kept > 0 or self._plan.is_queue) and bool(self.card.region)
+        if key_id == "toggle_item" and (step := self.list.selected):
+            return step.seq not in self.list.blocked
         if key_id == "edit":
             return bool(self.list.selected and self.list.selected.can_edit)
         return self.list.selected is not None if key_id in _STEP_KEYS else super().offers(key_id)
@@ -247,6 +254,7 @@ class PlanScreen(Page):
                 is_out = step.seq not in self.list.left_out
                 self.client.plans.leave_out(self._plan.run, step, is_out=is_out)
                 self.list.left_out ^= {step.seq}
+                self.list.blocked = self._plan.blocked_by(self.list.left_out)
                 self.list.refresh()
 
     def action_toggle_raw(self) -> None:

@@ -101,10 +101,10 @@ class Plans(Subject):
 
     def apply_reviewed(self, plan: Plan, left_out: Iterable[int], **settings: Any) -> Start:
         """Approve the steps as `plan` has them. Nothing runs until the Start is claimed."""
-        seqs = {step.seq for step in plan.steps}
+        seqs, left_out = {step.seq for step in plan.steps}, set(left_out)
         approval = PlanApproval(
             plan.run.id,
-            sorted(seqs.intersection(left_out)),
+            sorted(seqs & left_out | plan.blocked_by(left_out).keys()),
             login_name(),
             round(time.time(), 3),
             {step.seq: step.edit for step in plan.steps if step.edit},

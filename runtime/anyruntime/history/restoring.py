@@ -29,6 +29,7 @@ KEYS_ARE_NOT_KEPT = "a key would be needed, and keys are never kept"
 _GONE = "its before-image is gone from the store"
 ONLY_COPY = "it may be the only copy of something that was not put back"
 _MOVED_ON = "the repository has changed since"
+_HELD_UP = "a later change to the repository was not taken back"
 CANNOT_RETURN: dict[Gap, str] = {
     "keys": KEYS_ARE_NOT_KEPT,
     "private key": KEYS_ARE_NOT_KEPT,
@@ -91,17 +92,20 @@ def _repositories(changes: Iterable[FileChange]) -> dict[str, set[str]]:
     paths = {change.path for change in changes if not change.other_refs}
     found: dict[str, set[str]] = {}
     for path in paths:
-        git = git_folder_of(path)
-        if git and (git in paths or not _APART_FROM_REFS.match(path, len(git) + 1)):
+        if (git := git_folder_of(path)) and (git in paths or not _is_apart(git, path)):
             found.setdefault(git, set()).add(path)
     return found
+
+
+def _is_apart(git: str, path: str) -> bool:
+    return _APART_FROM_REFS.match(path, len(git) + 1) is not None
 
 
 def _other_refs(disk: Disk, git: str, changed: set[str]) -> str:
     states = [
         (path, state.staged or state.digest)
         for path, state in disk.below(git, without="objects")
-        if state.is_file and path not in changed and not _APART_FROM_REFS.match(path, len(git) + 1)
+        if state.is_file and path not in changed and not _is_apart(git, path)
     ]
     return hashlib.sha256(ascii(states).encode()).hexdigest()
 
@@ -124,8 +128,12 @@ class NotPutBack:
     """A key is gone. A text that holds it is known by that key, but an archive is not."""
     is_wary: bool = True
     """False to go by `digests` alone."""
+    repositories: frozenset[str] = frozenset()
+    """The `.git` folders that are not back, and which no earlier step may then change."""
 
     def note(self, change: FileChange) -> None:
+        if (git := git_folder_of(change.path)) and not _is_apart(git, change.path):
+            self.repositories |= {git}
         lost = change.before
         if not (lost and lost.is_file and lost.size) or _is_incidental(change.path):
             return
@@ -184,6 +192,9 @@ class Restoration:
         for change in changes:
             if change.other_refs or change.path not in done:
                 self._compare(change)
+        for git in self._repositories.keys() & skipped.repositories:
+            if not self._repositories[git].isdisjoint((*self.steps, *self.left)):
+                self.left[git] = _HELD_UP
         # Leaving one file may be a reason to leave others, such as its folder.
         while self.steps and (obstacles := self._obstacles()):
             for path, why in obstacles.items():
@@ -225,7 +236,8 @@ class Restoration:
         if not is_as_left and _is_halfway(change, now):
             self.steps[path] = change._replace(after=now)
         elif not is_as_left:
-            self._leave(change, CHANGED)
+            is_gits = path in self._repositories.get(git_folder_of(path) or "", ())
+            self._leave(change, _MOVED_ON if is_gits else CHANGED)
             self._changed_since.add(after.digest if after else "")
         elif os.path.basename(path) in CACHES and before and before.gap == "rebuilt":
             return
@@ -245,9 +257,7 @@ class Restoration:
     def _split_repositories(self) -> Iterator[tuple[str, str]]:
         for git, paths in self._repositories.items():
             if left := (paths | {git}) & self.left.keys():
-                why = (
-                    _MOVED_ON if CHANGED in (whys := [self.left[it] for it in left]) else min(whys)
-                )
+                why = self.left[min(left)]
                 yield from ((path, why) for path in paths & self.steps.keys())
 
     def _find_moves(self) -> dict[str, str]:

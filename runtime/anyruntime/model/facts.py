@@ -129,6 +129,8 @@ class FileAccess(_Tagged, frozen=True):
     is_diffed_from_disk: bool = False
     """The new content in `diff` comes from a file, and not from the payload alone."""
     new_mode: int | None = None
+    is_doubtful: bool = False
+    """It takes back changes that a person may have made, so only that person can choose it."""
 
 
 class ShellCommand(_Tagged, frozen=True):

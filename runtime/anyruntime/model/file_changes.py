@@ -117,7 +117,24 @@ def git_folder_of(path: str) -> str | None:
     return f"{start}/.git"[1:] if found else None
 
 
-def in_repository(files: Sequence[ChangedFile]) -> str:
+def by_repository(files: Iterable[ChangedFile]) -> dict[ChangedFile, str]:
+    """Name each file, but give all of a repository's own files one line, at the end.
+
+    A repository that came or went has that line already. Files that run later keep theirs."""
+    names: dict[ChangedFile, str] = {}
+    repositories: dict[str, list[ChangedFile]] = {}
+    for file in files:
+        if (git := file.repository) and git != file.path and not file.runs_later:
+            repositories.setdefault(git, []).append(file)
+        else:
+            names[file] = file.path
+    for git, inside in repositories.items():
+        if not names.keys() & {ChangedFile(git, "added"), ChangedFile(git, "removed")}:
+            names[ChangedFile(git, "changed")] = f"{git}: {_in_repository(inside)}"
+    return names
+
+
+def _in_repository(files: Sequence[ChangedFile]) -> str:
     """Sum up the changes in one `.git` folder, naming the branches among them."""
     names = (file.path.partition("/refs/heads/") for file in files)
     branches = [name for git, _, name in names if name and git == files[0].repository]

@@ -1,12 +1,14 @@
 """A plan, which is a dry run's writes or a run's queue, and what a person chose to apply of it."""
 
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from anyruntime.model.facts import Binding, Facts
+from anyruntime.model.facts import Binding, Facts, FileAccess
 from anyruntime.model.holds import Question
 from anyruntime.model.runs import RunSummary
+from anyruntime.model.undo import UNDO_PROGRAM
 from anyruntime.model.values import Object
 
 Footprint = dict[str, str | None]
@@ -56,11 +58,16 @@ class Step(msgspec.Struct, frozen=True):
     state: QueueState | None = None
     """None for a dry run's step."""
     is_left_out: bool = False
-    """An earlier review left it out."""
+    """An earlier review left it out, or it is doubtful and no review has taken it in."""
     spent_by: str | None = None
     """The run that has sent it, or may have."""
     duplicates: str = ""
     """In words, any other runs that have sent the same write or hold it."""
+
+    @property
+    def files(self) -> FileAccess:
+        subject = self.question.facts.subject
+        return subject if isinstance(subject, FileAccess) else FileAccess()
 
     @property
     def shown(self) -> Question:
@@ -85,6 +92,19 @@ class Plan(NamedTuple):
     @property
     def left_out_before(self) -> list[int]:
         return [step.seq for step in self.steps if step.is_left_out]
+
+    def blocked_by(self, left_out: Container[int]) -> dict[int, int]:
+        """The steps of an undo that cannot go without one of `left_out`, each with that one.
+
+        A file or a repository goes back through each of its states in turn."""
+        blocked, stuck = {}, dict[str, int]()
+        for step in self.steps if self.run.program == UNDO_PROGRAM else ():
+            cause = step.seq if step.seq in left_out else None
+            if not cause and (shared := stuck.keys() & step.files.names):
+                cause = blocked[step.seq] = min(stuck[name] for name in shared)
+            if cause and not step.spent_by:
+                stuck |= dict.fromkeys(step.files.names, cause)
+        return blocked
 
 
 class WaitingQueue(NamedTuple):

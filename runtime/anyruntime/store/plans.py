@@ -18,9 +18,10 @@ class Spending(NamedTuple):
 
 def add_step(store: Store, run_no: int, step: Step, terms: Terms, payload: Object | None) -> None:
     """A queued step has its `payload` as it will be sent, with stand-ins and no secret."""
+    state = "left out" if step.files.is_doubtful else step.state
     store.execute(
         "INSERT INTO plan_steps (run, seq, terms, step, payload, state) VALUES (?, ?, ?, ?, ?, ?)",
-        (run_no, step.seq, dumps(terms), dumps(step), payload and dumps(payload), step.state),
+        (run_no, step.seq, dumps(terms), dumps(step), payload and dumps(payload), state),
     )
 
 

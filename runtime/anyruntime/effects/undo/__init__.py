@@ -35,7 +35,14 @@ _OF_NO_CALL = "Change files during a wait, in the background, or in a call that 
 class WhichWrite(msgspec.Struct):
     """One write of the run that is being undone."""
 
-    seq: int
+    seq: int = 0
+    before: int = 0
+    """In place of `seq`, for changes that have no record: the record that they come before."""
+
+    @property
+    def number(self) -> int:
+        """As the file history numbers it."""
+        return self.seq or -self.before
 
 
 @declared
@@ -55,7 +62,7 @@ class UndoStep(Upkeep[WhichWrite]):
     mockable = False
 
     def run(self, call: Call[WhichWrite], context: Context) -> Object:
-        writes, why = context.shared(Undoing).step(call.payload.seq, call)
+        writes, why = context.shared(Undoing).step(call.payload.number, call)
         return {"writes": [each._asdict() for each in writes], "why": why}
 
 
@@ -85,7 +92,7 @@ def _attempts(store: Store, undone: RunSummary, seq: int) -> Iterator[_Attempt]:
     """All that undos have sent to take back one write. The program names a span after it."""
     for undo in undos_of(store, undone):
         records = Records(store, undo.no)
-        for span in records.spans_named(f"undo #{seq}"):
+        for span in records.spans_named(f"undo #{seq}" if seq > 0 else f"undo before #{-seq}"):
             inside = ledger.entries(store, undo.no, span.seq, span.pair or END)
             for write in records.numbered([it.seq for it in inside if it.may_have_changed]):
                 if not write.meta.hosted:
@@ -135,8 +142,9 @@ class Undoing:
         if wanted:
             return found[::-1]
         for seq in (seq for seq in self._files.calls if seq < 0):
-            found.append({"seq": seq, "action": "fs.write", "title": _OF_NO_CALL, "why": None})
-        found.sort(key=lambda write: in_order(write["seq"]))
+            about = {"action": "fs.write", "title": _OF_NO_CALL, "why": None}
+            found.append({"seq": None, "before": -seq, **about})
+        found.sort(key=lambda write: in_order(write["seq"] or -write["before"]))
         for intent in ledger.open_intents(self._store, self._undone.no).values():
             title, why = title_of_intent(intent).text, _NOT_CHANGED["unknown"]
             found.append({"seq": None, "action": intent.action, "title": title, "why": why})
@@ -224,8 +232,7 @@ class Undoing:
     def check_again(self, call: Call[Any]) -> None:
         """The thing may have changed, or another undo been first, while this one waited."""
         spans = self._context.journal.open_spans
-        seq = spans[0].brief_input.get("seq") if spans else None
-        if not isinstance(seq, int):
+        if not (spans and (seq := checked("undo", spans[0].brief_input, WhichWrite).number)):
             raise EffectError("unavailable", "an undo makes no write of its own")
         own, is_request = Send(call.effect.name, call.literal), not self._files.has_changes(seq)
         if is_request and (call.hold or self._just_checked != seq):

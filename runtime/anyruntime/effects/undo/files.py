@@ -27,9 +27,9 @@ from anyruntime.model.file_changes import (
     ChangedFile,
     FileChange,
     Scope,
+    by_repository,
     combined,
     git_folder_of,
-    in_repository,
     is_cache,
     listed,
     name_in,
@@ -103,7 +103,7 @@ class FsRestore(Effect[Restore]):
             parsed=not payload.doubtful,
             wording=_wording(files, is_doubtful=payload.doubtful),
             also=tuple(also),
-            subject=FileAccess(tuple(lines), diff, is_diffed_from_disk=True),
+            subject=FileAccess(tuple(lines), diff, True, is_doubtful=payload.doubtful),
             undo="",
         ).warning_of(
             _DOUBTFUL if payload.doubtful else None,
@@ -152,18 +152,13 @@ def _wording(files: Iterable[ChangedFile], *, is_doubtful: bool) -> str:
 
 
 def _card_lines(files: Mapping[ChangedFile, FileChange]) -> dict[str, str]:
-    """By name, a line for each file. All of a repository's own files share one."""
+    """By name, a line for each file or repository."""
     named: dict[str, str] = {}
-    repositories: dict[str, list[ChangedFile]] = {}
-    for file, (_, now, back, _) in files.items():
-        if file.repository and file.repository != file.path and not file.runs_later:
-            repositories.setdefault(file.repository, []).append(file)
-            continue
-        named[file.path] = f"{_VERBS[file.change]} {file.path}"
+    for file, words in by_repository(files).items():
+        named[file.path] = f"{_VERBS[file.change]} {words}"
+        now, back = files[file][1:3] if file in files else (None, None)
         if now and back and now.mode != back.mode:
             named[file.path] += f", from {stat.filemode(now.mode)} to {stat.filemode(back.mode)}"
-    for git, inside in repositories.items():
-        named.setdefault(git, f"change back {git}: {in_repository(inside)}")
     return {name: "\\ " + line.replace("\n", "\\n") + "\n" for name, line in named.items()}
 
 
@@ -241,7 +236,7 @@ class FileUndo:
                     self.skipped.may_be_in_any_file = True
             by_path = {change.path: change for change in reversed(found) if not change.other_refs}
             for change in by_path.values():
-                if change.before and not same_state(self._disk.state(change.path), change.before):
+                if not same_state(self._disk.state(change.path), change.before):
                     self.skipped.note(change)
         return later
 
@@ -258,10 +253,11 @@ class FileUndo:
             why += f" (--seq {seq} takes back this write alone)"
         if not listed(self._workspace, back):
             return WayBack(why=why or AS_IT_WAS)
-        if self._context.environment.options.dry_run:
+        doubt = {"doubtful": True} if seq in self.calls and self.calls[seq].is_doubtful else {}
+        # A plan starts with a doubtful step left out, so its other steps must not count on it.
+        if self._context.environment.options.dry_run and not doubt:
             self._disk.pretend(back)
         blob = self._context.blobs.put([encode_changes(back).encode()], "application/json")
-        doubt = {"doubtful": True} if seq in self.calls and self.calls[seq].is_doubtful else {}
         payload = {"run": self._undone.id, "changes": blob, **doubt}
         return WayBack([Send(FsRestore.name, payload)], why)
 

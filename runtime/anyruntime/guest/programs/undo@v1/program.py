@@ -17,10 +17,9 @@ _FAILURES = {
 def main(args: dict[str, Any]) -> dict[str, Any]:
     undone, skipped = [], []
     for write in effect("undo.list", {})["writes"]:
-        why = write.pop("why")
-        is_undone, why = (False, why) if why else _take_back(write["seq"], write["title"])
-        # The host numbers a call that was cut off, and so has no record, below zero.
-        write["seq"] = write["seq"] if (write["seq"] or 0) > 0 else None
+        why, before = write.pop("why"), write.pop("before", None)
+        which = {"before": before} if before else {"seq": write["seq"]}
+        is_undone, why = (False, why) if why else _take_back(which, write["title"])
         if is_undone:
             undone.append(write | ({"note": why} if why else {}))
         else:
@@ -29,10 +28,11 @@ def main(args: dict[str, Any]) -> dict[str, Any]:
     return {"run": args["run"], "undone": undone, "skipped": skipped}
 
 
-def _take_back(seq: int, title: str) -> tuple[bool, str]:
+def _take_back(which: dict[str, int], title: str) -> tuple[bool, str]:
     # The host knows a write's inverse by this span.
-    with span(f"undo #{seq}", kind="mutator", input={"seq": seq}):
-        step = effect("undo.step", {"seq": seq})
+    name = f"undo #{which['seq']}" if "seq" in which else f"undo before #{which['before']}"
+    with span(name, kind="mutator", input=which):
+        step = effect("undo.step", which)
         if not step["writes"]:
             return False, step["why"]
         # A card gives its spans as the reason for its write.
