@@ -189,6 +189,10 @@ class Effect(Generic[P]):
             masked_input = {name: item for name, item in fields if name not in self.incidental}
         return key_of(self.name, masked_input)
 
+    def repeat_key(self, masked_input: Any, blobs: BlobStore) -> str:
+        """A signature that is also equal where the answer to one call would not fit the other."""
+        return self.signature(masked_input, blobs)
+
     def check_edit(self, original: Object, edited: Object) -> None:
         """Raise EffectError if a person's edit of the payload cannot be sent."""
 

@@ -7,6 +7,8 @@ from anyruntime.effects.http.usage import usage_of
 from anyruntime.store.records import Records
 from tests.support import control
 from tests.support.providers import OpenAI, Turn
+from tests.support.server import DROP, Reply
+from tests.support.steps import program
 
 POST = """
 def main(args):
@@ -102,3 +104,21 @@ def test_max_cost_holds_the_next_call(home, server, model, free_calls):
     assert (hold.question.reason, len(provider.requests)) == ("budget", free_calls)
     control.approve(home.store, hold)
     assert home.resume().value == "Done."
+
+
+def broken_off(status):
+    headers = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
+    return lambda hit: Reply(iter([b'40\r\ndata: {"choices"']), status, headers)
+
+
+@pytest.mark.parametrize(
+    ("how", "is_billed"), [(200, True), ("stall", True), (500, False), ("drop", False)]
+)
+def test_a_reply_that_is_lost_after_the_model_began_is_not_free(home, server, how, is_billed):
+    routes = {"stall": server.stall, "drop": lambda hit: DROP}
+    server.routes["/v1/chat/completions"] = routes.get(how) or broken_off(how)
+    call = "attempt(http.post, U + '/v1/chat/completions', json={'model': 'gpt-4o'}, timeout=T)"
+    source = program(f"{call}; {call}", U=server.url, T=0.3 if how == "stall" else 60)
+    assert home.run(source, max_cost=1).status == ("parked" if is_billed else "ok")
+    assert (len(home.effects("http")), totals(home).unpriced) == ((1, 1) if is_billed else (2, 0))
+    assert ["did not arrive whole" in hold.note for hold in home.pending()] == [True] * is_billed

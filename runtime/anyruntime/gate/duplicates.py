@@ -25,7 +25,7 @@ def duplicate_key(signature: str, facts: Facts) -> str:
 def key_of_question(store: Store, effect: Effect[Any], question: Question) -> str | None:
     if not question.facts.mutates or question.reason in PROMPTS:
         return None
-    return duplicate_key(effect.signature(question.input, store.blobs), question.facts)
+    return duplicate_key(effect.repeat_key(question.input, store.blobs), question.facts)
 
 
 def with_duplicates(store: Store, hold: Hold) -> Hold:

@@ -4,6 +4,10 @@ from typing import Any
 
 from anyruntime.model.record import REFUSALS, Envelope, Failure, Meta, Outcome
 
+NOT_ACCEPTED = (-32700, -32600, -32601, -32602, -32020, -32021, -32022)
+"""The MCP errors that show that nothing ran: a message, method, parameter, header, capability or
+version that the server does not take. After any other, a tool may have acted and then failed."""
+
 
 def outcome_without_output(error: Failure | None, meta: Meta) -> Outcome | None:
     """None when the write was sent and answered, so that only the answer can tell."""
@@ -26,6 +30,15 @@ def outcome_of_output(output: Any) -> Outcome:
         case {"status": int(status)} if status >= 400:
             return "failed" if status < 500 else "unknown"
         case {"timedOut": True}:
+            return "unknown"
+    return "changed"
+
+
+def outcome_of_result(result: Any) -> Outcome:
+    """What an MCP tool's result says. One that raises may have acted first, and a task has only
+    begun."""
+    match result:
+        case {"isError": True} | {"resultType": "input_required" | "task"} | {"task": dict()}:
             return "unknown"
     return "changed"
 

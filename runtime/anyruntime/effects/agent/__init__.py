@@ -11,11 +11,12 @@ from anyruntime.call import Call, Effect
 from anyruntime.effects import declared, find_effect
 from anyruntime.effects.agent import tools
 from anyruntime.effects.agent.tools import ToolUse, facts_by_name, warned
-from anyruntime.effects.mcp.calls import McpCall, outcome_of_result
+from anyruntime.effects.mcp.calls import McpCall
 from anyruntime.environment import Environment
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import Facts, FileAccess, McpTool, ShellCommand
 from anyruntime.model.file_changes import WORKSPACE, Scope
+from anyruntime.model.outcome import outcome_of_result
 from anyruntime.model.record import Outcome, Record
 from anyruntime.model.undo import COMMAND_CAVEAT
 from anyruntime.model.values import Object

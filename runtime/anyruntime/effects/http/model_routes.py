@@ -17,9 +17,12 @@ from anyruntime.effects.http.request import OutgoingRequest
 from anyruntime.effects.http.usage import usage_of
 from anyruntime.hosts import is_loopback, origin_of
 from anyruntime.model import limits
+from anyruntime.model.errors import EffectError
 from anyruntime.model.record import Usage
 from anyruntime.model.values import Object, is_blob_ref
 from anyruntime.store.blobs import BlobStore
+
+UNREAD_REPLY = Usage(unpriced="a reply did not arrive whole")
 
 _FREE = (
     r"/v1/(messages/count_tokens|moderations|responses/input_tokens)|/api/show"
@@ -237,6 +240,14 @@ def _server(entry: Any) -> str:
 
 def _brief(value: Any) -> str:
     return (", ".join(map(str, value)) if isinstance(value, list) else str(value))[:200]
+
+
+def may_be_billed(request: OutgoingRequest, error: EffectError) -> bool:
+    """Say whether the model may have worked on a call that failed. A connection that drops before
+    any answer counts as a 5xx does, and one that we gave up on counts as work."""
+    if request.status:
+        return request.status // 100 == 2
+    return error.uncertain and error.cause != "broken"
 
 
 def usage_in(request: OutgoingRequest, output: Object, blobs: BlobStore) -> Usage | None:

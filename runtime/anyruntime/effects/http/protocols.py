@@ -13,9 +13,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from anyruntime.config import UserConfig
+from anyruntime.effects.http.replies import SERVER_SENT_EVENTS, at, documents_in
 from anyruntime.effects.http.request import OutgoingRequest
 from anyruntime.model.facts import Facts
-from anyruntime.model.values import Object, dumps
+from anyruntime.model.outcome import NOT_ACCEPTED, outcome_of_result
+from anyruntime.model.record import Outcome
+from anyruntime.model.values import Object, dumps, parse
 from anyruntime.store.blobs import BlobStore
 
 MCP_SESSION = "mcp-session-id"
@@ -108,11 +111,11 @@ class GitPush(NamedTuple):
             report = b"".join(map(_packet, pieces)) + _FLUSH
         return "application/x-git-receive-pack-result", report
 
-    def complaint_in(self, body: object) -> str | None:
+    def failure_in(self, output: Object) -> tuple[Outcome, str] | None:
         """Why the server refused every ref, if it did. It answers 200 all the same."""
-        text = body if isinstance(body, str) else ""
+        text = output["body"] if isinstance(output["body"], str) else ""
         reasons = re.findall(r"[0-9a-f]{4}ng refs/\S+ (.*)", text)
-        return reasons[0] if len(reasons) == len(self.updates) else None
+        return ("failed", reasons[0]) if len(reasons) == len(self.updates) else None
 
 
 class McpToolRequest(NamedTuple):
@@ -135,8 +138,35 @@ class McpToolRequest(NamedTuple):
         reply = {"jsonrpc": "2.0", "id": self.id, "result": result}
         return "application/json", dumps(reply).encode()
 
-    def complaint_in(self, body: object) -> None:
-        """A tool that reports an error may have acted first."""
+    def failure_in(self, output: Object) -> tuple[Outcome, str] | None:
+        """What a 200 says of a call that did not succeed, read as the relay reads it."""
+        if output["status"] != 200 or not isinstance(output["body"], str):
+            return None
+        for fields in documents_in(output["body"]):
+            if fields.get("id") == self.id and "method" not in fields:
+                if "result" not in fields:
+                    code, why = (at(fields, "error", name) for name in ("code", "message"))
+                    return "failed" if code in NOT_ACCEPTED else "unknown", str(why or "error")
+                if outcome_of_result(fields["result"]) == "changed":
+                    return None
+                return "unknown", str(at(fields, "result", "content", 0, "text") or "no success")
+        is_stream = SERVER_SENT_EVENTS in output["headers"].get("content-type", "")
+        return ("unknown", "the stream ended without an answer") if is_stream else None
+
+
+def without_message_id(payload: Object) -> Object:
+    """Leave out what a JSON-RPC client numbers anew for each try. The payload may be malformed."""
+    message: Any = payload.get("json")
+    body = payload.get("body")
+    if message is None and isinstance(body, str) and '"jsonrpc"' in body:
+        with suppress(ValueError):
+            message = parse(body)
+    match message:
+        case {"jsonrpc": "2.0", "method": str(), "id": _}:
+            params = message.get("params")
+            params = params | {"_meta": None} if isinstance(params, dict) else params
+            return payload | {"body": None, "json": message | {"id": None, "params": params}}
+    return payload
 
 
 def is_read(config: UserConfig, request: OutgoingRequest, blobs: BlobStore) -> bool:

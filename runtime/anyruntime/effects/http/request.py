@@ -120,6 +120,8 @@ class OutgoingRequest:
         self.total_seconds, self.idle_seconds, self.connect_seconds = _timeouts(payload)
         self.in_body: dict[StandIn, bool] = {}
         """Each stand-in in the body, and whether its key takes its place. `classify` finds them."""
+        self.status: int | None = None
+        """That of the response, from when it begins."""
 
     @property
     def url_without_user(self) -> httpx.URL:

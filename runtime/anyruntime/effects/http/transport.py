@@ -295,6 +295,7 @@ class Transport:
         literal_secrets = request.literal_secrets()
         scrubber = self._scrubber.including(literal_secrets)
         response = pool.handle_request(outgoing)
+        request.status = response.status
         try:
             headers = headers_of(response.headers, verbatim=False)
             if receiver:

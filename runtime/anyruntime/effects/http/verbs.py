@@ -19,7 +19,7 @@ from anyruntime.call import QUEUED, Call, Context, Effect, NextCall, Trail
 from anyruntime.effects import DECLARED
 from anyruntime.effects.http import protocols
 from anyruntime.effects.http.credentials import Attachment, Credentials, UnboundKeys
-from anyruntime.effects.http.model_routes import usage_in
+from anyruntime.effects.http.model_routes import UNREAD_REPLY, is_free, may_be_billed, usage_in
 from anyruntime.effects.http.request import OutgoingRequest, Payload, behind_masks, mask
 from anyruntime.effects.http.routes import READ_METHODS, classify
 from anyruntime.effects.http.transport import Receiver, Transport
@@ -80,14 +80,18 @@ class Answers:
             return by_status
         # A gateway can answer for a server that did the work, and may borrow its way of speaking.
         stays_unknown = by_status.outcome == "unknown" and status not in failure.status
-        # Scrubbed first: a secret that is cut short would not be known later.
-        words = " ".join(self._environment.scrubber.text(failure.reason_in(body)).split())
+        words = _shortened(self._environment.scrubber.text(failure.reason_in(body)))
         return Answer(
             "unknown" if stays_unknown else failure.outcome,
             by_status.is_token_dead or failure.dead_token,
-            words[:_LONGEST_COMPLAINT] + "…" * (len(words) > _LONGEST_COMPLAINT)
-            or ("error" if status < 300 else None),
+            words or ("error" if status < 300 else None),
         )
+
+
+def _shortened(complaint: str) -> str:
+    """Scrub it first: a secret that is cut short would not be known later."""
+    words = " ".join(complaint.split())
+    return words[:_LONGEST_COMPLAINT] + "…" * (len(words) > _LONGEST_COMPLAINT)
 
 
 def document_in(output: Object, blobs: BlobStore, most_bytes: int) -> Any:
@@ -224,6 +228,11 @@ class HttpMethod(SendsRequest[Payload]):
     def without_noise(self, payload: Object, blobs: BlobStore) -> Object:
         return _without_boundaries(payload, blobs)
 
+    def repeat_key(self, masked_input: Any, blobs: BlobStore) -> str:
+        if isinstance(masked_input, dict):
+            masked_input = protocols.without_message_id(masked_input)
+        return self.signature(masked_input, blobs)
+
     def first_question(self, call: Call[Payload], context: Context) -> Callable[[], None] | None:
         if not (context.environment.options.sandbox and call.facts.binding.account):
             return None
@@ -244,12 +253,22 @@ class HttpMethod(SendsRequest[Payload]):
             self.recall_credential(call, context, OutgoingRequest(self.method, sent))
 
     def send(self, call: Call[Payload], context: Context, receiver: Receiver | None) -> Object:
-        output = super().send(call, context, receiver)
-        write = call.is_write and protocols.write_in(call.attached.request, context.blobs)
-        if write and (complaint := write.complaint_in(output["body"])):
-            call.meta.outcome, call.meta.complaint = "failed", context.scrubber.text(complaint)
+        request = call.attached.request
+        # Set first, since a run may record a call that it has stopped waiting for.
+        if call.facts.is_model_call and not is_free(str(request.url)):
+            call.meta.usage = UNREAD_REPLY
+        try:
+            output = super().send(call, context, receiver)
+        except EffectError as error:
+            if not may_be_billed(request, error):
+                call.meta.usage = None
+            raise
+        write = call.is_write and protocols.write_in(request, context.blobs)
+        if write and (failure := write.failure_in(output)):
+            call.meta.outcome = failure[0]
+            call.meta.complaint = _shortened(context.scrubber.text(failure[1]))
         if call.facts.is_model_call:
-            call.meta.usage = usage_in(call.attached.request, output, context.blobs)
+            call.meta.usage = usage_in(request, output, context.blobs)
         return output
 
     def follow(self, payload: Object, output: Any) -> NextCall | None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError, UsageError
 from anyruntime.model.facts import Binding, Facts, Flag, McpTool
+from anyruntime.model.outcome import outcome_of_result
 from anyruntime.model.record import Outcome
 from anyruntime.model.titles import recipient_fields
 from anyruntime.model.values import Object, dumps, key_of
@@ -146,14 +147,6 @@ def _before_sending(server: str) -> Iterator[None]:
         yield
     except EffectError as error:
         raise EffectError(error.type, f"{server}: {error.message}") from None
-
-
-def outcome_of_result(result: Any) -> Outcome:
-    """A tool that raises may have acted first, and a task has only begun."""
-    match result:
-        case {"isError": True} | {"resultType": "input_required" | "task"} | {"task": dict()}:
-            return "unknown"
-    return "changed"
 
 
 def pin_if_approved(call: Call[ToolCall], environment: Environment) -> None:

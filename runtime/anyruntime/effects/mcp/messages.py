@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
+from anyruntime.model.outcome import NOT_ACCEPTED
 from anyruntime.model.values import Object, check_value_count, dumps, parse
 
 Id = str | int | float
@@ -17,12 +18,6 @@ RESERVED_META = "io.modelcontextprotocol/"
 VERSION_META = RESERVED_META + "protocolVersion"
 PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INTERNAL_ERROR = -32700, -32600, -32601, -32603
 INVALID_PARAMS = -32602
-HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION = -32020, -32021, -32022
-NOT_ACCEPTED = (
-    *(PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS),
-    *(HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION),
-)
-"""The errors that show that nothing ran. After any other, a tool may have acted and then failed."""
 TOO_LONG = f"it is over {limits.MCP_MESSAGE_BYTES // limits.MIB} MiB"
 
 _ID = r'"id"\s*:\s*(-?\d{1,20}|"[^"\\]{1,200}")\s*'
