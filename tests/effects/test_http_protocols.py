@@ -10,6 +10,8 @@ from anyruntime.effects.http.request import Payload
 from anyruntime.environment import Environment
 from anyruntime.model.options import Options
 from anyruntime.model.titles import title_of
+from tests.support.server import Reply
+from tests.support.steps import program
 
 FETCH = {"Content-Type": "application/x-git-upload-pack-request"}
 PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
@@ -84,3 +86,42 @@ def test_a_push_that_is_not_wholly_understood_is_a_plain_post(facts_of, rest):
     body = packets(f"{OLD} {NEW} refs/heads/main\0").removesuffix("0000") + rest
     facts = facts_of("git.example/a.git/git-receive-pack", PUSH, body)
     assert facts.mutates and title_of(facts, {}).text.startswith("POST ")
+
+
+TWO_TRIES = """
+    import json
+    for id in (1, 2):
+        params = {"name": "pay", "arguments": {"to": "ada"}, "_meta": {"progressToken": id}}
+        call = {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
+        http.post(U + "/mcp", headers=MCP, body=json.dumps(call), redirects=0)
+"""
+RAISED = {"result": {"isError": True, "content": [{"type": "text", "text": "no receipt"}]}}
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "is_stream", "outcomes"),
+    [
+        (RAISED, 200, False, ["unknown"]),
+        (RAISED, 200, True, ["unknown"]),
+        ({"error": {"code": -32603, "message": "oops"}}, 200, False, ["unknown"]),
+        ({"method": "notifications/message"}, 200, True, ["unknown"]),
+        ({}, 502, False, ["unknown"]),
+        ({"error": {"code": -32602, "message": "no such tool"}}, 200, True, ["failed"] * 2),
+        ({"result": {"content": []}}, 200, True, ["changed"] * 2),
+    ],
+)
+def test_a_tool_that_may_have_acted_is_not_called_again_under_a_new_id(
+    home, server, answer, status, is_stream, outcomes
+):
+    def reply(hit):
+        message = {"jsonrpc": "2.0", "id": hit.json()["id"], **answer}
+        if is_stream:
+            events = f"data: {json.dumps(message)}\n\n"
+            return Reply(events, status, {"Content-Type": "text/event-stream"})
+        return Reply(message, status)
+
+    server.routes["/mcp"] = reply
+    home.allow("http.post")
+    home.run(program(TWO_TRIES, U=server.url, MCP=MCP))
+    assert [record["meta"]["outcome"] for record in home.effects("http")] == outcomes
+    assert (len(server.hits), len(home.pending())) == (len(outcomes), 2 - len(outcomes))

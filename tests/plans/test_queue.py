@@ -294,3 +294,52 @@ def test_the_card_of_a_replaced_file_has_its_diff(home, client):
     run = home.find(home.run(source, dry_run=True, files=True).run_id)
     shown = "\n".join(line.text for line in describe_step(client.plans.of(run).steps[-1]).lines)
     assert "-old" in shown and "+new" in shown and "cannot be undone" not in shown, shown
+
+
+def test_a_queued_retry_of_an_uncertain_write_asks(home, server):
+    home.allow("http.post")
+    server.routes["/a"] = Reply("", 502)
+    run = queued(home, server, "http.post(U + '/a'); http.post(U + '/a')")
+    assert anyruntime.apply(run.id).status == "parked"
+    (hold,) = home.pending()
+    assert f"{run.id} may have made this same write" in hold.note and len(server.hits) == 1
+
+
+def test_a_step_like_one_whose_outcome_is_unknown_asks(home, server, client):
+    server.routes["/a"] = Reply("", 502)
+    run = queued(home, server, "for path in '/b', '/a', '/a', '/b': http.post(U + path)")
+    _, first, second, _ = seqs(client, run)
+    assert anyruntime.apply(run.id).status == "error"
+    assert anyruntime.apply(run.id, skip=[first]).status == "parked"
+    assert anyruntime.apply(run.id, skip=[first, second]).status == "ok"
+    assert paths(server.hits) == ["/b", "/a", "/b"]
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_a_fork_does_not_send_again_what_its_parents_queue_has_sent(
+    home, server, client, is_allowed
+):
+    run = queued(home, server)
+    first = seqs(client, run)[0]
+    sent = anyruntime.apply(run.id)
+    if is_allowed:
+        home.allow("http.post")
+    fork = home.fork(first, run.id)
+    assert fork.queued == 3 and anyruntime.apply(fork.run_id).status == "parked"
+    assert f"{sent.run_id} made this same write" in home.pending()[0].note
+    assert paths(server.hits) == ["/a", "/b", "/c"]
+
+
+def test_the_cost_limit_of_a_run_holds_for_its_queue(home, server):
+    usage = {"input_tokens": 10**6, "output_tokens": 1, "input_tokens_details": {}}
+    server.routes["/v1/responses"] = {"model": "gpt-4o", "usage": usage}
+    body = """
+        tools = [{"type": "mcp", "server_url": "https://tools.example"}]
+        for text in "ab":
+            http.post(U + "/v1/responses", json={"model": "gpt-4o", "input": text, "tools": tools})
+    """
+    run = queued(home, server, body, max_cost=1)
+    assert anyruntime.apply(run.id).status == "parked"
+    assert (home.pending()[0].question.reason, len(server.hits)) == ("budget", 1)
+    assert home.json("apply", run.id, "--yes", "--max-cost", 10)["status"] == "ok"
+    assert len(server.hits) == 2

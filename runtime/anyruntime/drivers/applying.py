@@ -84,6 +84,8 @@ def send_queue(store: Store, run: RunSummary, approval: PlanApproval, **settings
         rules=options.rules,
         policy_file=options.policy_file,
         grants=options.grants,
+        # A review shows how many writes there are, but not what a model call will cost.
+        max_cost=options.max_cost,
         # No step has files, but a stand-in may be for a key in the workspace's `.env`.
         files=options.has_files or options.sandbox,
         env=options.env,

@@ -27,7 +27,7 @@ from anyruntime.model.record import Approval, Record, Title
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.titles import title_of
 from anyruntime.model.values import dumps, loads
-from anyruntime.store import holds, ledger
+from anyruntime.store import holds, ledger, runs
 from anyruntime.store.chunks import brief
 from anyruntime.store.database import Store
 from anyruntime.store.journal import Journal
@@ -59,8 +59,9 @@ class Gate:
         self._has_new_rules = False
         self._on_ask = on_ask
         self.holds = RunHolds(self._store, run, journal, self._scrubber)
-        self._repeats = Repeats(self._store, run)
         plan, means = self._options.plan, (self.holds, self._scrubber, mark_of)
+        queue = runs.get_run(self._store, plan.run) if plan and self._options.queued_by else None
+        self._repeats = Repeats(self._store, run, queue)
         self._planner = Planner(journal, self.holds, environment, mark_of)
         self._applier = Applier(self._store, run.id, plan, *means) if plan else None
         self._safeguards: list[Safeguard] = [
@@ -278,7 +279,7 @@ class Gate:
         if self._applier:
             self._applier.follow_files(call)
         name, shown = call.effect.name, call.shown
-        same = call.effect.signature(shown, self._store.blobs)
+        same = call.effect.repeat_key(shown, self._store.blobs)
         intent = Intent(
             name,
             call.facts.action,

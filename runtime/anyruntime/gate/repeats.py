@@ -11,7 +11,7 @@ from anyruntime.model.facts import Facts
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RunSummary
 from anyruntime.model.values import key_of, loads
-from anyruntime.store import ledger, runs
+from anyruntime.store import ledger, plans, runs
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
@@ -25,22 +25,27 @@ class _Redirected(NamedTuple):
 
 class Repeats:
     """Asks about a write that took effect, or may have, while its caller saw no success; and in a
-    fork, about any write that a run before it made."""
+    fork, about any write that a run before it made. A run that sends a queue asks for the run that
+    filled it."""
 
-    def __init__(self, store: Store, run: RunSummary) -> None:
+    def __init__(self, store: Store, run: RunSummary, queue: RunSummary | None) -> None:
         self._store = store
         self._doubtful: dict[str, str] = {}
         """By signature, why sending that write would be a repeat."""
         self._unconfirmed: dict[str, str] = {}
         """Likewise, until the redirect that answered the write has been followed to a success."""
         self._redirected: dict[str | None, _Redirected] = {}
-        self._ancestors = runs.ancestors(store, run)
+        self._ancestors = _with_applies(store, runs.ancestors(store, queue or run))
+        same_queue = _with_applies(store, [queue]) if queue else []
+        self._same_queue = [each for each in same_queue if each.no != run.no]
+        """The runs that filled this run's queue or tried to send it. Their doubts are its own."""
         self._made_by_effect: dict[str, dict[str, str]] = {}
 
     def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
-        if not (call.is_write and (self._doubtful or self._unconfirmed or self._ancestors)):
+        has_past = self._doubtful or self._unconfirmed or self._ancestors or self._same_queue
+        if not (call.is_write and has_past):
             return None
-        same = call.effect.signature(call.input, self._store.blobs)
+        same = call.effect.repeat_key(call.input, self._store.blobs)
         notes = (self._doubtful, self._unconfirmed, self._made_earlier(call.effect))
         return next((Concern(note=each[same]) for each in notes if same in each), None)
 
@@ -55,7 +60,7 @@ class Repeats:
         )
         if record.outcome == "unknown" or (record.outcome and onward):
             writes |= {
-                call.effect.signature(it, self._store.blobs) for it in (call.input, call.shown)
+                call.effect.repeat_key(it, self._store.blobs) for it in (call.input, call.shown)
             }
         if record.outcome == "unknown":
             self._doubtful.update(dict.fromkeys(writes, _uncertain(record.seq)))
@@ -71,17 +76,19 @@ class Repeats:
                 self._unconfirmed.pop(write, None)
 
     def _made_earlier(self, effect: Effect[Any]) -> dict[str, str]:
-        """By signature, which run before this fork made that write with `effect`."""
+        """By signature, which earlier run made that write with `effect`, or may have."""
         if effect.name in self._made_by_effect:
             return self._made_by_effect[effect.name]
         notes = self._made_by_effect[effect.name] = {}
-        for ancestor in self._ancestors:
+        for ancestor in (*self._ancestors, *self._same_queue):
             records = Records(self._store, ancestor.no)
             for record in _writes_not_to_repeat(records):
-                if record.name == effect.name:
-                    note = f"{ancestor.id} made this same write at #{record.seq}."
+                is_doubtful = record.outcome == "unknown"
+                if record.name == effect.name and (is_doubtful or ancestor in self._ancestors):
+                    made = "may have made" if is_doubtful else "made"
+                    note = f"{ancestor.id} {made} this same write at #{record.seq}."
                     for payload in (loads(records.input_json(record) or "null"), record.edited):
-                        notes[effect.signature(payload, self._store.blobs)] = note
+                        notes[effect.repeat_key(payload, self._store.blobs)] = note
             for intent in ledger.open_intents(self._store, ancestor.no).values():
                 notes[intent.signature] = f"{ancestor.id} may have made this same write."
         return notes
@@ -90,7 +97,7 @@ class Repeats:
         """For a card that is shown anyway: a run before this fork wrote something else there."""
         if not (call.is_write and self._targets):
             return ""
-        if call.effect.signature(call.input, self._store.blobs) in self._made_earlier(call.effect):
+        if call.effect.repeat_key(call.input, self._store.blobs) in self._made_earlier(call.effect):
             return ""
         return self._targets.get(_target(call.effect.name, call.input, call.facts), "")
 
@@ -108,6 +115,12 @@ class Repeats:
                         "with other content."
                     )
         return notes
+
+
+def _with_applies(store: Store, planners: list[RunSummary]) -> list[RunSummary]:
+    """Add the runs that have sent what these runs queued or planned."""
+    ids = [id for run in planners for id in plans.applies(store, run.no)]
+    return [*planners, *filter(None, (runs.run_called(store, id) for id in ids))]
 
 
 def _target(name: str, payload: Any, facts: Facts | None) -> str | None:
