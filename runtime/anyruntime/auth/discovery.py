@@ -222,7 +222,8 @@ def fetch(
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
         # A protocol error quotes what was sent.
         cause = type(error).__name__ if isinstance(error, httpx.ProtocolError) else error
-        raise OAuthError("token_exchange_failed", f"no answer from {url}: {cause}") from None
+        message = f"no answer from {_shown(url)}: {cause}"
+        raise OAuthError("token_exchange_failed", message) from None
     return reply, body
 
 
@@ -239,6 +240,11 @@ def _split(url: str) -> tuple[str, str]:
     return f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
 
 
+def _shown(url: str) -> str:
+    """A server's query may hold its key."""
+    return url.partition("?")[0]
+
+
 def _unusable(url: str, why: str) -> OAuthError:
     fix = "If it takes a key, name that as its `credential`; or give its endpoints in [oauth.NAME]."
-    return OAuthError("not_configured", f"cannot sign in to {url}: {why}. {fix}")
+    return OAuthError("not_configured", f"cannot sign in to {_shown(url)}: {why}. {fix}")

@@ -14,6 +14,7 @@ from anyruntime.auth.stand_ins import (
     UNBOUND,
     Found,
     StandIn,
+    is_ordinary_text,
     is_placeholder,
     public_start,
     tag_of,
@@ -81,18 +82,33 @@ def is_for_signing(name: str) -> bool:
     return bool(_SIGNS.fullmatch(name.upper()))
 
 
-def secrets_in(name: str, value: str) -> list[str]:
-    """Give the parts of a variable's value that look secret: all of it, a password, or none."""
+def secrets_in(name: str, value: str, *, by_looks: bool = True) -> list[str]:
+    """Give the parts of a variable's value that look secret: all of it, a password, or none.
+
+    `by_looks` takes in any random text, which may as well be the id of a document.
+    """
     value, words = value.strip(), [word.upper() for word in _WORD.findall(name)] or [""]
     if PREFIX in value or is_placeholder(value):
         return []
     if not _ABOUT_A_SECRET.fullmatch(words[-1]) and {"PUBLIC", "PUBLISHABLE"}.isdisjoint(words):
         is_named = names_a_secret(name) or (words[-1] in _SHORT_SECRET_WORDS and name != "PWD")
         is_setting = _NO_SECRET_VALUE.fullmatch(value) or (value.isdecimal() and "TOKENS" in words)
-        if _looks_random(value) or (is_named and not is_setting):
+        if (by_looks and _looks_random(value)) or (is_named and not is_setting):
             return [value]
     parts = (found[found.lastindex or 0] for found in _SECRET_ANYWHERE.finditer(value))
     return [part for part in parts if not (is_placeholder(part) or part.startswith("$"))]
+
+
+def secrets_in_command(words: list[str]) -> Iterator[str]:
+    """Give the keys in a command line, as in `--token KEY`, `API_KEY=KEY` or a URL's password."""
+    for before, word in pairwise(["", *words]):
+        named = re.fullmatch(r"([\w-]+)=(.*)", word)
+        name, value = named.groups() if named else (before if before[:1] == "-" else "", word)
+        for secret in secrets_in(name, value, by_looks=False):
+            # What follows an option such as `--no-auth` need not be its value.
+            is_value = secret != word or (len(word) >= _SHORTEST_COPIED and re.search(r"\d", word))
+            if is_value and not is_ordinary_text(secret):
+                yield secret
 
 
 def _looks_random(value: str) -> bool:

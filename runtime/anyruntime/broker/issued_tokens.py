@@ -45,8 +45,8 @@ class IssuedTokens:
             return call.output_json
         output = self._scrubber.value(call.output, self._cover)
         options, config = self._context.environment.options, self._context.environment.config
-        # Nothing is served from a sandbox's record, so a secret that was lent to it is just masked.
-        if options.sandbox and (options.env or config.env.allow):
+        # Nothing is served from such a record, so a secret that its caller has is just masked.
+        if options.is_relayed or (options.sandbox and (options.env or config.env.allow)):
             output = self._context.scrubber.for_record.value(output)
         return call.output_json if output is call.output else dumps(output)
 

@@ -67,7 +67,7 @@ class Planner:
     def why_not_queued(self, call: Call[Any]) -> str | None:
         """Say why a write cannot wait in the store, in words for its card."""
         why = call.effect.why_not_queued(call)
-        if self._scrubber.value(call.literal) != call.literal:
+        if self._scrubber.for_record.value(call.literal) != call.literal:
             why = why or "a secret is written into it, which is never stored"
         order = " If you approve it, it goes ahead of the queue." if self.has_queued else ""
         return why and f"It cannot be queued, because {why}.{order}"

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from msgspec.structs import replace
 
+from anyruntime.auth.variables import secrets_in_command
 from anyruntime.broker.call_runner import CallRunner
 from anyruntime.broker.pipeline import Pipeline
 from anyruntime.broker.spans import Spans
@@ -333,6 +334,11 @@ class RelaySession(Session):
         settings = environment.config.mcp.get(name) or McpServer()
         if self._command:
             settings = started_by(environment.config, name, self._command)
+        if environment.options.queue and any(secrets_in_command(self._command)):
+            raise UsageError(
+                "a queue stores its server's command line, and this one holds a key. Give the "
+                f"command under [mcp.{name}] in {environment.places.config_file} instead."
+            )
         if not settings.is_reachable:
             raise UsageError(
                 f"{name} has no command or url. Give one under [mcp.{name}] in "

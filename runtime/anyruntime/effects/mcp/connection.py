@@ -7,9 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlsplit
 
 from anyruntime.auth import refs
 from anyruntime.auth.providers import credential_of
+from anyruntime.auth.variables import secrets_in, secrets_in_command
 from anyruntime.call import Call, Context
 from anyruntime.config import McpServer, UserConfig
 from anyruntime.effects.mcp import messages
@@ -52,10 +54,34 @@ class Access:
 
     def open(self, hear: Hear, log: Callable[[str], None]) -> Link:
         if command := self.settings.command:
-            return ProcessLink(command, self._variables(), self._environment.workspace, hear, log)
+            variables = self._variables()
+            self._learn_keys_of_command(command, variables)
+            return ProcessLink(command, variables, self._environment.workspace, hear, log)
         from anyruntime.effects.mcp.http import HttpLink
 
-        return HttpLink(self.settings.url or "", self._own_headers(), hear, self._refused)
+        url = self.settings.url or ""
+        self._learn_keys_of_url(url)
+        return HttpLink(url, self._own_headers(), hear, self._refused)
+
+    def _learn_keys_of_command(self, command: list[str], variables: dict[str, str]) -> None:
+        scrubber, keys = self._environment.scrubber, list(secrets_in_command(command))
+        if self._environment.options.is_relayed:
+            # They are the client's own, and it needs whole a file that it edits through its server.
+            scrubber = scrubber.for_record
+            for name, value in variables.items():
+                keys += secrets_in(name, value, by_looks=False)
+        for key in keys:
+            scrubber.add(key)
+
+    def _learn_keys_of_url(self, url: str) -> None:
+        """A random part of the path may as well be an id, so it stays in the server's results."""
+        scrubber, parts = self._environment.scrubber, urlsplit(url)
+        for name, value in parse_qsl(parts.query):
+            for key in secrets_in(name, value, by_looks=False):
+                scrubber.add(key)
+        for part in parts.path.split("/"):
+            for key in secrets_in("", part):
+                scrubber.for_record.add(key)
 
     def _own_headers(self) -> dict[str, str]:
         headers = dict(self.settings.headers)
