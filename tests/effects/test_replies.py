@@ -1,6 +1,7 @@
 """A streamed reply passes event by event, and no key passes with it."""
 
 import json
+import re
 from random import Random
 
 import pytest
@@ -53,11 +54,24 @@ def test_a_key_in_any_events_and_chunks_reaches_nobody():
             for start, end in zip([0, *cuts], [*cuts, None], strict=True)
         )
         size = random.choice([7, 100, 5000])
-        given = b"".join(passed(body[at : at + size] for at in range(0, len(body), size)))
-        assert text_of(given).replace("sk-", "sk").replace("sk", "s").replace("s***", "***") == (
-            "é it is ***, and ***"
-        )
+        pieces = [body[at : at + size] for at in range(0, len(body), size)]
+        given = b"".join(passed(pieces, is_model_reply=True))
+        assert text_of(given) == "é it is ***, and ***"
         assert text_of(given, 1) == "other " * (len(cuts) + 1)
+        assert re.fullmatch(
+            r"é it is (s|sk|sk-)?\*{3}, and (s|sk|sk-)?\*{3}", text_of(b"".join(passed(pieces)))
+        )
+
+
+def test_a_models_word_that_ends_as_a_key_begins_waits_for_a_few_events_at_most():
+    cats, purr, ping = delta("cats"), delta(" purr"), b": ping\n\n"
+    given = passed([cats, purr, cats, *[ping] * 5, purr], is_model_reply=True)
+    assert given == [cats + purr, cats + ping * 4, ping, purr]
+
+
+def test_a_field_that_ends_as_a_key_begins_holds_no_model_back():
+    events = [b'data: {"model": "opus", "delta": {"text": "Hi"}}\n\n'] * 3
+    assert passed(events, is_model_reply=True) == events
 
 
 def test_a_key_is_joined_across_json_lines_and_plain_events():

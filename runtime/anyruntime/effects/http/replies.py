@@ -35,6 +35,11 @@ _BEFORE_AN_ELEMENT = re.compile(r"[\s\[,]*")
 # The frame's length, that of its headers, and a checksum. Another checksum ends the frame.
 _PRELUDE = struct.Struct(">III")
 _MOST_STRANDS = 1000
+# What providers call the strings that a model writes. Others, such as an id, repeat in each event.
+_WRITTEN = re.compile(
+    r"text|(\w+_)?content|delta|response|thinking|reasoning|arguments|partial_json"
+)
+_EVENTS_AWAITED = 4
 
 
 def at(value: Any, *path: str | int) -> Any:
@@ -216,7 +221,9 @@ def scrubbed_body(
         return (refused if not can_change else starred if keeps_length else masked)(found, spelling)
 
     framing = framing_of(mime, is_model_reply=is_model_reply)
-    pieces = without_split_secrets(scrubber, pieces, framing, keeps_length=keeps_length)
+    pieces = without_split_secrets(
+        scrubber, pieces, framing, keeps_length=keeps_length, can_wait=is_model_reply
+    )
     return scrubber.stream(pieces, cover)
 
 
@@ -242,14 +249,21 @@ def without_split_secrets(
     framing: Framing | None,
     *,
     keeps_length: bool = False,
+    can_wait: bool = False,
 ) -> Iterator[bytes]:
-    """Mask each secret that only shows when the texts of several events are joined."""
+    """Mask each secret that only shows when the texts of several events are joined.
+
+    Many words end as some secret begins. So a start of a few characters is held back only where
+    the stream `can_wait`, as a model's can: its next event comes without an answer to this one.
+    """
     if framing == "array":
         rest = iter(pieces)
         first = next(filter(None, rest), b"")
         pieces = chain([first], rest)
         framing = framing if first.lstrip().startswith(b"[") else None
-    yield from _settled_events(scrubber, pieces, framing, keeps_length) if framing else pieces
+    if framing:
+        pieces = _settled_events(scrubber, pieces, framing, keeps_length, can_wait)
+    yield from pieces
 
 
 def text_without_split_secrets(scrubber: Scrubber, body: str, framing: Framing | None) -> str:
@@ -266,12 +280,17 @@ class _Strand:
         self._given = b""
         self.waiting: list[tuple[ReplyEvent, Object, str]] = []
         """For each string: its event, the object that holds it, and its name there."""
+        self.awaited_until = 0
+        """Up to this many events into the stream, even one character of a secret waits."""
 
-    def settle(self, scrubber: Scrubber, *, is_last: bool) -> list[tuple[ReplyEvent, Found]]:
+    def settle(
+        self, scrubber: Scrubber, count: int, is_last: bool
+    ) -> list[tuple[ReplyEvent, Found]]:
         """Mask the secrets that span strings, unless the last may begin one. Give what changed."""
         texts = [holder[name].encode(errors="surrogatepass") for _, holder, name in self.waiting]
         data = b"".join([self._given, *texts])
-        if not is_last and scrubber.begun(data) > HARMLESS_START:
+        may_pass = 0 if count < self.awaited_until else HARMLESS_START
+        if not is_last and scrubber.begun(data) > may_pass:
             return []
         hits, changed, end = scrubber.find(data), [], len(self._given)
         for (event, holder, name), text in zip(self.waiting, texts, strict=True):
@@ -288,34 +307,42 @@ class _Strand:
 
 
 def _settled_events(
-    scrubber: Scrubber, pieces: Iterable[bytes], framing: Framing, keeps_length: bool
+    scrubber: Scrubber,
+    pieces: Iterable[bytes],
+    framing: Framing,
+    keeps_length: bool,
+    can_wait: bool,
 ) -> Iterator[bytes]:
     """Pass on whole events, which wait only while one of their texts ends as a secret begins."""
-    reader, held, held_bytes = EventReader(framing), list[ReplyEvent](), 0
+    reader, held, held_bytes, count = EventReader(framing), list[ReplyEvent](), 0, 0
     strands: dict[tuple[str, ...], _Strand] = {}
     unsettled: set[_Strand] = set()
 
     def settle(which: Iterable[_Strand], *, is_last: bool) -> None:
-        changes = [each for strand in which for each in strand.settle(scrubber, is_last=is_last)]
+        changes = [each for strand in which for each in strand.settle(scrubber, count, is_last)]
         for event, found in dict(changes).items():
             if framing == "frames" or keeps_length:
                 refused(found, b"")
             event.rewrite()
 
     def read(events: list[ReplyEvent]) -> set[_Strand]:
+        nonlocal count
         touched = set()
         for event in events if scrubber else ():
+            count += event.is_json or event.raw.startswith(b":")
             with suppress(RecursionError):
                 for path, holder, name in _strings_in(event.value, ()):
                     touched.add(strand := strands.setdefault(path, _Strand()))
                     strand.waiting.append((event, holder, name))
+                    if can_wait and _WRITTEN.fullmatch(name):
+                        strand.awaited_until = count + _EVENTS_AWAITED
         held.extend(events)
         return touched
 
     for piece in pieces:
-        touched = read(reader.feed(piece))
-        settle(touched, is_last=False)
-        unsettled = {strand for strand in unsettled | touched if strand.waiting}
+        unsettled |= read(reader.feed(piece))
+        settle(unsettled, is_last=False)
+        unsettled = {strand for strand in unsettled if strand.waiting}
         held_bytes += len(piece)
         if held and not unsettled:
             yield b"".join(event.raw for event in held)
