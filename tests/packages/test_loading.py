@@ -199,14 +199,47 @@ def test_a_package_that_trips_over_compiled_code_points_to_the_sandbox_uncompile
     wheels.add("plain", "1.0", {"plain.py": "def fail(): raise TypeError"})
     error = home.run("import plain, heavy", packages=["heavy", "plain"]).error
     assert (error["type"], error["sandbox"]["needs"]) == (
-        "TypeError",
+        "NeedsCompiledCode",
         "the compiled code of fast 1.0 (required by heavy)",
     )
+    assert "TypeError" not in error["traceback"] and "site-packages" not in error["traceback"]
     assert error["sandbox"]["command"].endswith("--sandbox agent.py --with heavy --with plain")
     assert [path.name[:5] for path in home.places.cache.rglob("*.archive")] == ["plain"]
 
     unrelated = "import plain\ntry: import fast\nexcept ImportError: pass\nplain.fail()"
     assert "sandbox" not in home.run(unrelated, packages=["heavy", "plain"]).error
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "trips",
+    [
+        "import re, fast\nre.compile('').search(\n    fast.__version__\n)",
+        "from fast import Options\nclass More(Options, total=False): pass",
+        "import abc, fast\nclass Both(fast.Key, abc.ABC): pass",
+    ],
+    ids=["argument", "class keyword", "metaclass"],
+)
+def test_a_package_that_trips_over_compiled_code_fails_as_an_import(home, wheels, trips):
+    wheels.add("fast", "1.0", {"fast/__init__.py": "import fast._core", "fast/_core.abi3.so": ""})
+    files = {
+        "trips.py": trips,
+        "uses.py": "import json, trips\ndef describe(): return json.dumps(trips.VERSION)",
+        "broken.py": "import fast\nlen(1)",
+    }
+    wheels.add("tools", "1.0", files, requires=["fast"])
+    source = """
+        def main():
+            try:
+                import trips
+            except Exception as error:
+                return type(error).__name__
+    """
+    assert home.value(source, packages=["tools"]) == "NeedsCompiledCode"
+    assert home.value(source, packages=["tools"], guest_version=2) == "TypeError"
+    late = home.run("import uses\nprint(1)\nuses.describe()", packages=["tools"]).error
+    assert "in describe" in late["traceback"] and late["sandbox"]["cause"] == "compiled_code"
+    assert home.run("import broken", packages=["tools"]).error["type"] == "TypeError"
 
 
 def test_packages_that_resolve_only_for_the_host_point_to_the_sandbox(home, wheels):

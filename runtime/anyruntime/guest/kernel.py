@@ -47,7 +47,7 @@ def _outcome_of(work: Callable[[], Any]) -> tuple[Any, dict[str, Any] | None]:
 
 
 def _report(error: BaseException) -> dict[str, Any]:
-    lack = failures.lack_behind(error)
+    lack = failures.lack_behind(package_loader.placeholder_behind(error) or error)
     if lack is None and processes.was_one_to_run_beside_the_script():
         lack = {"cause": "subprocess"}
     return failures.report(error) | given(lack=lack)

@@ -8,8 +8,10 @@ package that is ready for the error, with a fallback of its own, gets the error.
 import ast
 import builtins
 import gc
+import linecache
 import marshal
 import os
+import re
 import sys
 import warnings
 from binascii import a2b_base64, b2a_base64
@@ -20,6 +22,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any, NoReturn
 
 from anyruntime.guest import failures, library, package_files
+from anyruntime.guest.launch import launch
 from anyruntime.guest.package_files import FOLDER, NATIVE, SITE
 
 _USES = """
@@ -60,6 +63,9 @@ class _Placeholder(type):
         cause = cls.__cause
         raise type(cause)(f"{cls.__name__} cannot be used: {cause}", name=cause.name)
 
+    def _cause(cls) -> ImportError:
+        return cls.__cause
+
     @staticmethod
     def of(name: str, cause: ImportError) -> "_Placeholder":
         placeholder = _Placeholder(name, (Exception,), {"__all__": []})
@@ -72,13 +78,14 @@ def _import(
 ) -> Any:
     try:
         return _python_import(name, globals, locals, fromlist, level)
-    except ImportError as error:
+    except (ImportError, TypeError) as error:
         cause, importer = _lack_behind(error), sys._getframe(1)
         own_name = importer.f_globals.get("__name__", "").partition(".")[0]
         if cause is None or level or own_name == name.partition(".")[0]:
             raise
         if not _can_wait(importer):
-            if isinstance(cause, NeedsCompiledCode) and not isinstance(error, NeedsCompiledCode):
+            is_reworded = isinstance(cause, NeedsCompiledCode) or isinstance(error, TypeError)
+            if is_reworded and not isinstance(error, NeedsCompiledCode):
                 raise cause from None  # The package's own advice is to install it again.
             raise
     return _Placeholder.of(name if fromlist else name.partition(".")[0], cause)
@@ -92,6 +99,22 @@ def _lack_behind(error: BaseException | None) -> ImportError | None:
         if isinstance(error, ModuleNotFoundError) and error.name in sys.stdlib_module_names:
             return ModuleNotFoundError(f"the cage's Python has no {error.name}", name=error.name)
         error = error.__cause__ or error.__context__
+    return placeholder_behind(error)
+
+
+def placeholder_behind(error: BaseException | None) -> ImportError | None:
+    """Give the error of a placeholder that Python refused by its type, before it had its say."""
+    trace = error.__traceback__ if launch.is_strict and isinstance(error, TypeError) else None
+    while trace:
+        frame = trace.tb_frame
+        if _is_in_a_package(frame):
+            first, last, *_ = [*frame.f_code.co_positions()][trace.tb_lasti // 2]
+            lines = linecache.getlines(frame.f_code.co_filename)[(first or 1) - 1 : last or 0]
+            for name in re.findall(r"\w+", "".join(lines)):
+                value = frame.f_locals.get(name, frame.f_globals.get(name))
+                if type(value) is _Placeholder:
+                    return _lack_behind(value._cause())
+        trace = trace.tb_next
     return None
 
 
