@@ -122,3 +122,12 @@ def test_a_reply_that_is_lost_after_the_model_began_is_not_free(home, server, ho
     assert home.run(source, max_cost=1).status == ("parked" if is_billed else "ok")
     assert (len(home.effects("http")), totals(home).unpriced) == ((1, 1) if is_billed else (2, 0))
     assert ["did not arrive whole" in hold.note for hold in home.pending()] == [True] * is_billed
+
+
+@pytest.mark.long
+def test_a_model_call_that_the_runs_time_limit_cuts_off_is_not_free(home, server):
+    server.routes["/v1/chat/completions"] = server.stall
+    call = "attempt(http.post, U + '/v1/chat/completions', json={'model': 'gpt-4o'})"
+    result = home.run(program(f"{call}; {call}", U=server.url), timeout=5)
+    assert (result.error["type"], totals(home).unpriced, len(server.hits)) == ("Timeout", 1, 1)
+    assert home.replay().status != "diverged"

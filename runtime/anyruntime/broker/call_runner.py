@@ -119,9 +119,9 @@ class CallRunner:
         except EffectError as error:
             return error
         except Halt as halt:
-            if not (call.is_write and halt.error["type"] == "Timeout"):
+            if not ((call.is_write or call.meta.usage) and halt.error["type"] == "Timeout"):
                 raise
-            # No resume will ask about this write's intent, so its record must tell.
+            # No resume will come to it, so its record must tell of the write, or of the cost.
             message = f"the run timed out during {call.facts.action}, which may have happened"
             return EffectError("outcome_unknown", message, uncertain=True)
         finally:
