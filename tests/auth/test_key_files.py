@@ -85,7 +85,7 @@ def test_the_card_says_that_a_copy_gets_the_real_keys(home, dotenv):
     assert "real key" in home.pending()[0].question.facts.diff
 
 
-IMPORTS = "import base64, fileinput, gzip, json, os, shutil, subprocess, sys\n"
+IMPORTS = "import base64, fileinput, gzip, json, os, shutil, subprocess, sys, zlib\n"
 READ = "text = open('.env', newline='').read()\n"
 AS_IN_PYTHON = {
     "in place": """
@@ -125,6 +125,7 @@ def test_the_files_are_those_that_python_leaves(home, dotenv, tmp_path_factory, 
 REFUSED = {
     **{kind: f"shutil.make_archive('out', {kind!r}, 'app')" for kind in ("tar", "gztar", "zip")},
     "base64": "save(base64.b64encode(open('.env', 'rb').read()))",
+    "zlib": "save(zlib.compress(open('.env', 'rb').read()))",
     "renamed": "save(json.dumps({'other': open('.env').read().split()[0][14:]}).encode())",
     "from the environment": "save(f\"TOKEN={os.environ['GITHUB_TOKEN']}\".encode())",
     "binary file": "save(open('data.bin', 'rb').read())",

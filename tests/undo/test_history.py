@@ -6,6 +6,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -185,6 +186,8 @@ def test_one_call_is_undone_alone_and_a_deny_rule_reaches_its_files(home, undo):
     [
         ("touch a; git status", "1"),
         ("git branch mine", "2"),
+        ("git branch objects/mine", "2"),
+        ("echo loose | git hash-object -w --stdin", "1"),
         (f"{GIT} commit -qm 3 --allow-empty", "3"),
     ],
 )
@@ -205,6 +208,65 @@ def test_once_a_step_on_a_repository_is_denied_the_earlier_ones_leave_it(home, u
     result = undo(run_id, decide=in_turn(control.deny, control.approve))
     assert tree_of(home.workspace / ".git") == repository and shell("cat a") == "1\n"
     assert ".git: a later change to the repository was not taken back" in whys(result)
+
+
+def test_a_second_undo_takes_a_repository_on_from_where_the_first_stopped(home, undo):
+    shell(f"{GIT} init -q; {GIT} commit -qm 0 --allow-empty")
+    first = tree(home)
+    run_id = run(home, *(f"{GIT} commit -qm {number} --allow-empty" for number in "123"))
+    stopped = undo(run_id, decide=in_turn(control.approve, control.approve, control.deny))
+    assert whys(undo(run_id)).count(f"{stopped.run_id} has undone it already") == 2
+    assert tree(home) == first
+
+
+def test_a_repository_goes_on_back_from_the_middle_of_a_step(home, undo):
+    shell(f"{GIT} init -q; {GIT} commit -qm 0 --allow-empty")
+    first = tree(home)
+    run_id = run(home, f"{GIT} commit -qm 1 --allow-empty", f"{GIT} commit -qm 2 --allow-empty")
+    undo(run_id, decide=in_turn(control.approve, control.deny))
+    # As an undo leaves it that is killed after its first file.
+    Path(".git/COMMIT_EDITMSG").write_text("0\n")
+    undo(run_id)
+    assert tree(home) == first
+
+
+@pytest.mark.parametrize("since", ["git prune", "git repack -adq"])
+def test_a_ref_does_not_come_back_once_its_objects_are_gone(home, undo, since):
+    shell(f"echo 1 > a; {GIT} init -q; git add a; {GIT} commit -qm 1; echo 2 > a; {GIT} stash -q")
+    shell("true" if since == "git prune" else "git repack -adq")
+    run_id = run(home, "git stash drop")
+    shell(since)
+    assert "the repository has changed since" in whys(undo(run_id))
+    shell("git fsck")
+
+
+@pytest.mark.parametrize("since", ["true", "git push -q backup main:mine"])
+def test_a_bare_repository_goes_back_whole_or_not_at_all(home, undo, since):
+    shell(f"{GIT} init -q; {GIT} commit -qm 1 --allow-empty; {GIT} init -q --bare backup")
+    run_id = run(home, "git push backup main")
+    shell(since)
+    undo(run_id)
+    branches = shell("cd backup; git fsck >&2; git branch --format='%(refname:short)'").split()
+    assert branches == ([] if since == "true" else ["main", "mine"])
+
+
+@pytest.mark.parametrize("ends", [("os._exit(0)", "c.close()"), ("c.close()", "os._exit(0)")])
+def test_a_database_and_its_log_are_never_left_from_different_times(home, undo, ends):
+    def python(sql, end):
+        script = f"import os, sqlite3; c = sqlite3.connect('db'); c.executescript('{sql}'); {end}"
+        return f'{sys.executable} -c "{script}"'
+
+    def adding(table, end):
+        return python(f"create table {table} as select zeroblob(9000)", end)
+
+    shell(python("pragma journal_mode = wal", "c.close()"))
+    shell(adding("first", ends[0]))
+    run_id = run(home, adding("runs", "c.close()"))
+    shell(adding("mine", ends[1]))
+    assert "changed since" in whys(undo(run_id))
+    with closing(sqlite3.connect("db")) as database:
+        assert database.execute("pragma integrity_check").fetchall() == [("ok",)]
+        assert database.execute("select count(*) from first, runs, mine").fetchall() == [(1,)]
 
 
 def test_a_step_that_is_left_out_takes_along_those_that_need_it(home, undo):

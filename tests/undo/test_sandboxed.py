@@ -139,6 +139,19 @@ def test_a_command_that_changed_files_only_during_a_hold_is_a_write(lab):
     assert "Remove made (the change may be yours)" in lab.cli("pending").stdout
 
 
+@pytest.mark.long
+def test_an_archive_stays_while_what_was_removed_during_a_hold_is_not_put_back(lab):
+    lab.write("data", "precious")
+    first = tree_of(lab.workspace)
+    plan = work_during_a_hold(lab, "gzip -k data", "rm data")
+    assert lab.cli("apply", plan, "--yes").returncode == 0
+    assert lab.plain("zcat", "data.gz").stdout == "precious"
+    parked = lab.json("undo", lab.json("ls", "--json")[2]["id"], code=3)
+    lab.cli("approve", lab.pending()[0].id)
+    lab.cli("resume", parked["traceRef"])
+    assert tree_of(lab.workspace) == first
+
+
 def test_a_commit_during_a_hold_keeps_the_commits_under_it(lab):
     assert lab.plain("sh", "-ec", f"git init -q; {GIT} commit -qm 1 --allow-empty").returncode == 0
     plan = work_during_a_hold(

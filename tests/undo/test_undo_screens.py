@@ -8,7 +8,7 @@ import pytest
 from anyconsole.demo.service import Service
 from anyconsole.demo.stage import staged
 from tests.support import control
-from tests.support.agents.stand_in import StandIn
+from tests.support.agents.stand_in import StandIn, answer_of
 from tests.support.console import console
 
 
@@ -58,6 +58,7 @@ async def test_a_doubtful_step_starts_unticked_and_a_step_goes_out_with_the_one_
     agent = StandIn(home)
     for text, in_background in (("1", False), ("2", True)):
         hook = agent.ask("Bash", {"command": "make", "run_in_background": in_background})
+        assert answer_of(hook)["permissionDecision"] == "allow"
         home.write("built", text)
         agent.send("PostToolUse", **hook.use, tool_response={})
     home.write("mine", "by hand")

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from anyruntime.environment import Environment
 from anyruntime.history.looking import KEPT_FILE_BYTES, Keep, Keeper
-from anyruntime.history.restoring import Disk, with_other_refs
+from anyruntime.history.restoring import Disk, NotPutBack, with_other_refs
 from anyruntime.history.scanning import (
     PastLimit,
     Scan,
@@ -393,16 +393,21 @@ class FileHistory:
 
 def _bound_up_with(paths: set[str], changes: Sequence[FileChange]) -> set[str]:
     """The changes at `paths`, and those that can be put back only together with them: what lies
-    in such a folder or the same repository, and the new folders above them."""
+    in such a folder or the same repository, and the new folders above them. If a file is gone,
+    so do all new ones, since they may be its only copy."""
     if not paths:
         return set()
     repositories = {git_folder_of(path) for path in paths} - {None}
     above = {str(folder) for path in paths for folder in Path(path).parents}
+    lost = NotPutBack()
+    for change in (it for it in changes if it.path in paths and not it.after):
+        lost.note(change)
     return {
         change.path
         for change in changes
         if git_folder_of(change.path) in repositories
         or (change.path in above and not change.before)
+        or (lost.digests and not (change.before or git_folder_of(change.path)))
         or not paths.isdisjoint(map(str, (change.path, *Path(change.path).parents)))
     }
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,6 +48,8 @@ _SYNCED_ONE_BY_ONE = 500
 _NEW_FOLDER = stat.S_IFDIR | stat.S_IRWXU
 # The rest of a repository refers to no object, and tools write some of it at any time.
 _APART_FROM_REFS = re.compile(r"(config|description|FETCH_HEAD|hooks|info|.*\.lock)(/|\Z)", re.S)
+_OBJECT = re.compile(r"(.*)/objects/(?:[0-9a-f]{2}/|pack/pack-)([0-9a-f]{38,})(?:\.pack)?", re.S)
+_OBJECT_NAME_DIGITS = 8
 
 
 class Disk:
@@ -73,12 +75,16 @@ class Disk:
         present = {name for name in (*names, *pretended) if pretended.get(name, True)}
         return [os.path.join(folder, name) for name in sorted(present)]
 
-    def below(self, folder: str, without: str = "") -> Iterator[tuple[str, FileState]]:
-        """All that a folder holds, at any depth, but for the folders called `without`."""
+    def below(
+        self, folder: str, is_shut: Callable[[str], bool] = lambda path: False
+    ) -> Iterator[tuple[str, FileState]]:
+        """All that a folder holds, at any depth, but for what is in a folder that `is_shut`."""
         for path in self.entries(folder):
-            if os.path.basename(path) != without and (state := self.state(path)):
+            if state := self.state(path):
                 yield path, state
-                yield from self.below(path, without) if state.is_folder else ()
+                yield from (
+                    self.below(path, is_shut) if state.is_folder and not is_shut(path) else ()
+                )
 
     def pretend(self, undone: Iterable[FileChange]) -> None:
         for change in undone:
@@ -88,11 +94,15 @@ class Disk:
 
 
 def _repositories(changes: Iterable[FileChange]) -> dict[str, set[str]]:
-    """By `.git` folder, the changed paths in it that must go back all together or not at all."""
+    """By git's folder, the changed paths in it that must go back all together or not at all.
+
+    A bare repository may have any name, and is known by the objects that changed in it."""
     paths = {change.path for change in changes if not change.other_refs}
     found: dict[str, set[str]] = {}
+    bare = {it[1] for it in map(_OBJECT.fullmatch, paths) if it and not git_folder_of(it[1])}
     for path in paths:
-        if (git := git_folder_of(path)) and (git in paths or not _is_apart(git, path)):
+        git = git_folder_of(path) or next((it for it in bare if path.startswith(it + "/")), None)
+        if git and (git in paths or not _is_apart(git, path)):
             found.setdefault(git, set()).add(path)
     return found
 
@@ -102,12 +112,22 @@ def _is_apart(git: str, path: str) -> bool:
 
 
 def _other_refs(disk: Disk, git: str, changed: set[str]) -> str:
-    states = [
-        (path, state.staged or state.digest)
-        for path, state in disk.below(git, without="objects")
-        if state.is_file and path not in changed and not _is_apart(git, path)
-    ]
-    return hashlib.sha256(ascii(states).encode()).hexdigest()
+    """Words that must all still hold for a call's changes to go back: a hash of the refs that it
+    left alone, and a name for each object that it did. A ref that returns may need any of those."""
+
+    def holds_objects(path: str) -> bool:
+        return path.endswith("/objects") and "/refs/" not in path.removeprefix(git)
+
+    states, objects = [], list[str]()
+    for path, state in disk.below(git, holds_objects):
+        if state.is_folder and holds_objects(path):
+            inside = (
+                it for at in disk.entries(path) for it in disk.entries(at) if it not in changed
+            )
+            objects += (it[2][:_OBJECT_NAME_DIGITS] for it in map(_OBJECT.fullmatch, inside) if it)
+        elif state.is_file and path not in changed and not _is_apart(git, path):
+            states.append((path, state.staged or state.digest))
+    return " ".join([hashlib.sha256(ascii(states).encode()).hexdigest(), *objects])
 
 
 def with_other_refs(changes: list[FileChange], disk: Disk) -> list[FileChange]:
@@ -128,12 +148,12 @@ class NotPutBack:
     """A key is gone. A text that holds it is known by that key, but an archive is not."""
     is_wary: bool = True
     """False to go by `digests` alone."""
-    repositories: frozenset[str] = frozenset()
-    """The `.git` folders that are not back, and which no earlier step may then change."""
+    in_repositories: set[str] = field(default_factory=set)
+    """Git's own files that are not back. No earlier step may change their repository."""
 
     def note(self, change: FileChange) -> None:
         if (git := git_folder_of(change.path)) and not _is_apart(git, change.path):
-            self.repositories |= {git}
+            self.in_repositories.add(change.path)
         lost = change.before
         if not (lost and lost.is_file and lost.size) or _is_incidental(change.path):
             return
@@ -175,7 +195,7 @@ class Restoration:
     ) -> None:
         """The paths that are `done` have been put back once, and are not touched again."""
         self._disk, self._keeper, self._workspace = disk, disk.keeper, workspace
-        self._skipped = replace(skipped, digests=set(skipped.digests))
+        self._skipped = replace(skipped, digests=set(skipped.digests), in_repositories=set())
         self._changed_since: set[str] = set()
         self._repositories = _repositories(changes)
         self.left: dict[str, str] = {}
@@ -190,11 +210,10 @@ class Restoration:
         if any(state and state.gap == "keys" for change in changes for state in change[1:3]):
             self._keeper.learn_stored_keys()
         for change in changes:
-            if change.other_refs or change.path not in done:
+            if not (change.other_refs or change.path in done):
                 self._compare(change)
-        for git in self._repositories.keys() & skipped.repositories:
-            if not self._repositories[git].isdisjoint((*self.steps, *self.left)):
-                self.left[git] = _HELD_UP
+        for change in (it for it in changes if it.other_refs):
+            self._compare_repository(change, skipped)
         # Leaving one file may be a reason to leave others, such as its folder.
         while self.steps and (obstacles := self._obstacles()):
             for path, why in obstacles.items():
@@ -220,12 +239,18 @@ class Restoration:
         self.left[change.path] = why
         self._skipped.note(change)
 
-    def _compare(self, change: FileChange) -> None:
-        path, before, after, other_refs = change
-        if other_refs:
-            if other_refs != _other_refs(self._disk, path, self._repositories.get(path, set())):
-                self.left[path] = _MOVED_ON
+    def _compare_repository(self, change: FileChange, skipped: NotPutBack) -> None:
+        git, own = change.path, self._repositories.get(change.path, set())
+        if own.isdisjoint((*self.steps, *self.left)):
             return
+        # Its own files were compared already, and an undo that was killed may have begun on them.
+        if git in map(git_folder_of, skipped.in_repositories - own):
+            self.left[git] = _HELD_UP
+        elif not {*change.other_refs.split()} <= {*_other_refs(self._disk, git, own).split()}:
+            self.left[git] = _MOVED_ON
+
+    def _compare(self, change: FileChange) -> None:
+        path, before, after, _ = change
         now = self._disk.state(path)
         if change.is_touch and now and before and after:
             is_back, is_as_left = (now.mtime_ns == it.mtime_ns for it in (before, after))
@@ -249,7 +274,12 @@ class Restoration:
 
     def _obstacles(self) -> dict[str, str]:
         self.moves = self._find_moves()
-        for check in (self._split_repositories, self._lost_contents, self._misfits):
+        for check in (
+            self._split_repositories,
+            self._split_databases,
+            self._lost_contents,
+            self._misfits,
+        ):
             if found := dict(check()):
                 return found
         return {}
@@ -259,6 +289,15 @@ class Restoration:
             if left := (paths | {git}) & self.left.keys():
                 why = self.left[min(left)]
                 yield from ((path, why) for path in paths & self.steps.keys())
+
+    def _split_databases(self) -> Iterator[tuple[str, str]]:
+        """SQLite lays a log over whatever file has its name, which garbles one of another time."""
+        for path in self.steps:
+            if path.endswith("-wal") and (why := self.left.get(path.removesuffix("-wal"))):
+                yield path, why
+            stays = (log := f"{path}-wal") not in self.steps and os.path.lexists(log)
+            if stays and (state := self._disk.state(log)) and state.size:
+                yield path, "the database is in use, or has changed since"
 
     def _find_moves(self) -> dict[str, str]:
         """What was renamed is renamed back, which needs no copy, and keeps all else about it."""

@@ -67,7 +67,7 @@ class FileChange(NamedTuple):
     before: FileState | None
     after: FileState | None
     other_refs: str = ""
-    """In place of both states, at a `.git` folder: a hash of the refs that the call left alone."""
+    """In place of both states, at a `.git` folder: marks of what the call left alone in it."""
 
     @property
     def is_touch(self) -> bool:

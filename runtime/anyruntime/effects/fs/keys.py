@@ -163,6 +163,8 @@ def _unpacked(file: IO[bytes]) -> Iterator[bytes]:
     with suppress(*_NO_ARCHIVE):
         if start in _COMPRESSED:
             yield from _overlapping(_COMPRESSED[start](file))
+        elif start.startswith(b"x"):  # As zlib.compress begins.
+            yield zlib.decompressobj().decompress(file.read(SEARCHED_BYTES), 16 * SEARCHED_BYTES)
         elif start == b"PK\x03":
             archive = ZipFile(file)
             members = map(archive.open, archive.infolist())

@@ -235,6 +235,8 @@ class FileUndo:
                 except Skip:
                     self.skipped.may_be_in_any_file = True
             by_path = {change.path: change for change in reversed(found) if not change.other_refs}
+            # An earlier undo may have taken these further back than the step after them.
+            self.skipped.in_repositories -= by_path.keys()
             for change in by_path.values():
                 if not same_state(self._disk.state(change.path), change.before):
                     self.skipped.note(change)
