@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,10 @@ for name in list(os.environ):
         del os.environ[name]
 for name in ("DBUS_SESSION_BUS_ADDRESS", "NO_COLOR", "VISUAL", "EDITOR"):
     os.environ.pop(name, None)
+# Under `nohup` or a script's `&`, what the tests start would be deaf to the signals that they send.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_configure(config):

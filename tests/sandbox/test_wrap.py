@@ -49,6 +49,13 @@ def test_pipes_that_a_shell_opened_reach_the_command(lab):
     assert done.stdout == "piped\n", done.stderr
 
 
+def test_a_command_in_a_scripts_background_ignores_what_it_would_alone(lab):
+    ask = "grep SigIgn /proc/self/status"
+    script = f"nohup {ask} & wait; nohup {shlex.join(COMMAND)} wrap -- {ask} & wait"
+    plain, wrapped = lab.plain("sh", "-c", script).stdout.splitlines()
+    assert wrapped == plain and plain.endswith("7")
+
+
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"])
 def test_a_signal_reaches_the_command(lab, name):
     process = lab.start("wrap", "--", "sh", "-c", CLEANS_UP, start_new_session=True)

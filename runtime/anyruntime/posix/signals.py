@@ -5,6 +5,13 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+IGNORED_AT_START = [
+    int(each)
+    for each in (signal.SIGINT, signal.SIGQUIT)
+    if signal.getsignal(each) == signal.SIG_IGN
+]
+"""As a script's `&` has them. Our own handlers would keep a command from inheriting that."""
+
 
 @contextmanager
 def on_termination(handle: Callable[[str], None]) -> Iterator[None]:

@@ -52,13 +52,11 @@ def become(command: list[bytes], variables: dict[bytes, bytes]) -> int:
 
 def main(channel: str, orders: str) -> int:
     with open(int(orders), "rb") as file:
-        command, variables, listeners = marshal.load(file)
+        command, variables, listeners, ignored = marshal.load(file)
     hand_out_sockets(int(channel), listeners)
-    # Python ignores these two, and the command would inherit that.
-    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
-        _signal.signal(number, _signal.SIG_DFL)
-    if _signal.getsignal(_signal.SIGINT) != _signal.SIG_IGN:
-        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    # The command gets these as the user's shell gave them, and not as either Python has set them.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGINT, _signal.SIGQUIT):
+        _signal.signal(number, _signal.SIG_IGN if number in ignored else _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
     return become(command, variables)
 

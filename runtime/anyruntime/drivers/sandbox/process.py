@@ -17,6 +17,7 @@ from typing import Any
 
 from anyruntime.effects.confinement import Word, spelled_out, tried_bubblewrap
 from anyruntime.model.errors import UsageError
+from anyruntime.posix.signals import IGNORED_AT_START
 
 Address = tuple[str, int]
 
@@ -80,7 +81,8 @@ class SandboxProcess:
         if len(addresses) > _MOST_LISTENERS:
             raise UsageError(f"the sandbox listens on up to {_MOST_LISTENERS} ports. Lend fewer.")
         encoded = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-        orders = marshal.dumps(([*map(os.fsencode, command)], encoded, len(addresses)))
+        line = [*map(os.fsencode, command)]
+        orders = marshal.dumps((line, encoded, len(addresses), IGNORED_AT_START))
         stage = Path(__file__).with_name("first_stage.py").read_text("utf-8")
         self._channel, theirs = socket.socketpair()
         self._channel.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
