@@ -278,15 +278,26 @@ def test_a_model_is_priced_and_stopped_at_max_cost(lab):
     assert lab.find().totals.cost == pytest.approx(0.0035)
 
 
+def test_the_card_for_a_spent_budget_offers_no_resume(lab):
+    body = '{"model": "gpt-4o", "messages": []}'
+    url = "https://api.openai.com/v1/chat/completions"
+    running = Running(lab, "curl", "-sS", "--json", body, url, options=["--max-cost", "0"])
+    card = running.card()
+    running.deny()
+    running.end()
+    assert "uses up --max-cost" in card and "resume" not in card
+
+
 def test_the_timeout_ends_a_request_that_hangs(lab):
     lab.server.routes["/"] = lab.server.stall
     done = lab.wrap("curl", "-sS", API, options=["--timeout", "1"])
     assert done.returncode and "--timeout" in done.stderr
 
 
+@pytest.mark.long
 def test_waiting_for_a_person_does_not_count_against_the_timeout(lab):
-    script = f"curl -sS -d x {API} & sleep 2.5; echo later; wait"
-    running = Running(lab, "sh", "-c", script, options=["--timeout", "2"])
+    script = f"curl -sS -d x {API} & sleep 8.5; echo later; wait"
+    running = Running(lab, "sh", "-c", script, options=["--timeout", "8"])
     assert running.line() == "later"
     running.approve()
     assert running.end() == '{"ok": true}' and running.process.returncode == 0

@@ -8,16 +8,15 @@ from anyruntime.model.options import Options
 from anyruntime.model.record import Record
 from anyruntime.store.journal import Journal
 
-RAISING = "Approving allows this one call; `resume --max-cost` sets a new limit."
-
 
 class Budgets:
     """Asks about each write or model call past its limit."""
 
-    def __init__(self, options: Options, journal: Journal) -> None:
+    def __init__(self, options: Options, journal: Journal, *, can_resume: bool) -> None:
         self._options = options
         self._journal = journal
         self._why = ""
+        self._way_on = " `resume --max-cost` sets a new limit." if can_resume else ""
 
     def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
         totals, most, cost = (
@@ -30,8 +29,8 @@ class Budgets:
         if cost is not None and call.facts.is_model_call:
             budget = f"--max-cost ${cost:g}"
             if totals.cost >= cost:
-                spent = f"${totals.cost:.4f} is spent, which uses up {budget}. {RAISING}"
-                return Concern("budget", spent)
+                spent = f"${totals.cost:.4f} is spent, which uses up {budget}"
+                return Concern("budget", f"{spent}, so each model call asks.{self._way_on}")
             if totals.unpriced:
                 unknown = f"The cost so far is unknown, so {budget} cannot be kept{self._why}."
                 return Concern("budget", unknown)

@@ -11,7 +11,7 @@ from anyruntime.auth.misplaced import without_secrets
 from anyruntime.call import Call
 from anyruntime.environment import Environment
 from anyruntime.gate.applying import Applier
-from anyruntime.gate.budgets import RAISING, Budgets
+from anyruntime.gate.budgets import Budgets
 from anyruntime.gate.duplicates import duplicate_key
 from anyruntime.gate.holds import RunHolds
 from anyruntime.gate.planning import MarkOf, Planner
@@ -67,7 +67,9 @@ class Gate:
         self._safeguards: list[Safeguard] = [
             *filter(None, [self._applier]),
             self._repeats,
-            Budgets(self._options, journal),
+            Budgets(
+                self._options, journal, can_resume=run.abilities.can_resume and on_ask != "deny"
+            ),
         ]
         if self._options.guard or environment.config.gate.guard:
             from anyruntime.gate.guard import Guard
@@ -143,7 +145,7 @@ class Gate:
         if self._on_ask == "deny":
             why = "nobody is there to approve it"
             if hold.question.reason == "budget":
-                why += f". {hold.question.note.removesuffix(RAISING).strip()}"
+                why += f". {hold.question.note}"
             holds.decide(self._store, hold.id, Decision("deny", why, rule="--on-ask deny"))
         if decision := self.holds.decision(hold):
             self._note_ruling(call)
