@@ -5,6 +5,8 @@ import json
 import time
 from urllib.parse import parse_qs
 
+import pytest
+
 from tests.sandbox.scenes import API, Running, python, refusing
 from tests.support.home import COMMAND, PATIENCE, eventually
 from tests.support.tmux import Tmux
@@ -164,9 +166,10 @@ def test_a_request_that_is_signed_with_a_stand_in_is_explained(lab):
     assert "--env AWS_SECRET_ACCESS_KEY" in done.stderr
 
 
+@pytest.mark.long
 def test_a_client_that_times_out_at_the_question_and_retries_is_asked_once(lab):
     lab.allow("http.post")
-    retrying = "--max-time 0.3 --retry 60 --retry-delay 1"
+    retrying = "--max-time 3 --retry 60 --retry-delay 1"
     running = shell(lab, f"{CURL} {retrying} -d pay {API}/pay 2>&1")
     assert "timed out" in running.line() and "timed out" in running.line()
     running.approve()

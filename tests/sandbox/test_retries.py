@@ -37,8 +37,9 @@ def outcomes(lab):
     return [each["meta"]["outcome"] for each in requests_of(lab)]
 
 
+@pytest.mark.long
 def test_curl_retries_and_is_approved_late(lab):
-    retrying = ["--max-time", "0.3", "--retry", "60", "--retry-delay", "1"]
+    retrying = ["--max-time", "3", "--retry", "60", "--retry-delay", "1"]
     running = Running(lab, "sh", "-c", f"curl -sS {' '.join(retrying)} -d pay {API}/pay 2>&1")
     assert "timed out" in running.line() and "timed out" in running.line()
     assert len(running.holds()) == 1
