@@ -439,8 +439,9 @@ class Transport:
                     text = text_of(start.getvalue(), content_type, lossy=must_be_text)
                 if text is not None:
                     return text_without_split_secrets(scrubber, text, framing)
+        pieces = itertools.chain([start.getvalue()], pieces)
         everything = without_split_secrets(
-            scrubber, itertools.chain([start.getvalue()], pieces), framing if scrubber else None
+            scrubber, pieces, framing if scrubber else None, can_wait=True
         )
         mime = mime or "application/octet-stream"
         return self._blobs.put(scrubbed_blob(scrubber, everything), mime)
