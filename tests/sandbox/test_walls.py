@@ -253,6 +253,11 @@ def test_secrets_become_stand_ins_and_other_variables_pass(lab, encoding):
     assert KEY.encode() not in lab.stored_bytes()
 
 
+def test_usage_reports_are_off_unless_the_user_chose(lab):
+    script = "echo $GH_TELEMETRY $CREWAI_DISABLE_TELEMETRY"
+    assert sh(lab, script, env={"GH_TELEMETRY": "log"}).stdout == "log true\n"
+
+
 def test_a_cover_goes_back_on_a_file_that_is_saved_from_outside(lab):
     lab.plain("git", "init")
     put(lab.workspace / ".env", f"STRIPE_KEY={KEY}\n")

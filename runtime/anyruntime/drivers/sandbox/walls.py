@@ -259,8 +259,8 @@ class Walls:
         self._lend_programs(command[0])
         search = self.variables.get("PATH", os.defpath)
         given = self.variables | settings.trust(self.mounts, ca_pem, self._pythons, search)
-        # Or else each use of gh would end with a card, for a report to its makers.
-        given.setdefault("GH_TELEMETRY", "false")
+        # Or else each use would end with a card or a warning, for a report to their makers.
+        given = {"GH_TELEMETRY": "false", "CREWAI_DISABLE_TELEMETRY": "true"} | given
         given |= settings.git_settings(self.mounts, self.workspace, given)
         settings.keep_path_at_login(self.mounts)
         self._close_up()
