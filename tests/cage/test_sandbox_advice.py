@@ -33,13 +33,21 @@ def test_a_server_that_was_never_waited_for_is_the_cause(home):
     assert home.run(source, approve, shell=True).error["sandbox"]["cause"] == "subprocess"
 
 
-@pytest.mark.parametrize("rehearsal", [[], ["--dry-run"], ["--on-ask=queue"]])
-def test_the_last_line_is_the_command_with_the_runs_own_options(home, rehearsal):
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ([], []),
+        (["--dry-run"], ["--on-ask", "queue"]),
+        (["--on-ask=queue"], ["--on-ask", "queue"]),
+        (["--on-ask=deny"], ["--on-ask", "deny"]),
+    ],
+)
+def test_the_last_line_is_the_command_with_the_runs_own_options(home, given, kept):
     home.write("my agent.py", "import socket; socket.socket()")
     rules = home.write("rules.toml", "")
     options = ["--env", "A", "--guard", "--max-cost", "0.0", "--policy", str(rules)]
-    done = home.cli("run", "my agent.py", "--files", *rehearsal, *options, "--", "-n", "it's")
-    words = " ".join(options + ["--on-ask", "queue"] * len(rehearsal))
+    done = home.cli("run", "my agent.py", "--files", *given, *options, "--", "-n", "it's")
+    words = " ".join(options + kept)
     command = f"""anyconsole run --sandbox 'my agent.py' {words} -- -n 'it'"'"'s'"""
     assert done.stderr.splitlines()[-1] == f"It needs a socket. Run it in the sandbox: {command}"
     assert json.loads(done.stdout)["error"]["sandbox"]["command"] == command

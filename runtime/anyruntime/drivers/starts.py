@@ -15,6 +15,7 @@ from anyruntime.gate.policy import snapshot_rules
 from anyruntime.gate.rules import is_pattern
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
+from anyruntime.model.front_end import OnAsk
 from anyruntime.model.options import GUEST_VERSION, Options
 from anyruntime.model.plans import PlanApproval
 from anyruntime.model.runs import RESUMABLE, Driver, RunSummary
@@ -85,7 +86,7 @@ def in_sandbox(store: Store, run: RunSummary) -> Start:
     return fresh(store, caged.entry, sandbox=True, policy_file=caged.policy_file, **kept)
 
 
-def sandbox_command(options: Options) -> str:
+def sandbox_command(options: Options, on_ask: OnAsk) -> str:
     """The command that does what `in_sandbox` does. A rehearsal queues its writes there."""
     entry = Path(options.entry or options.program)
     is_inside = entry.is_relative_to(options.workspace)
@@ -100,6 +101,8 @@ def sandbox_command(options: Options) -> str:
                 words += [flag, str(each)]
     if options.dry_run or options.mock or options.queue:
         words += ["--on-ask", "queue"]
+    elif on_ask == "deny":
+        words += ["--on-ask", "deny"]
     return shlex.join([*words, "--", *options.argv] if options.argv else words)
 
 

@@ -130,4 +130,5 @@ class Runner(Session):
 
     def _advice(self, lack: Lack) -> SandboxAdvice:
         needs = _NEEDS[lack.cause].format(" ".join(lack.subject.split()))
-        return SandboxAdvice(lack.cause, needs, sandbox_command(self.start.options))
+        command = sandbox_command(self.start.options, self.front_end.on_ask)
+        return SandboxAdvice(lack.cause, needs, command)
