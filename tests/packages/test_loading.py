@@ -236,9 +236,12 @@ def test_a_package_that_trips_over_compiled_code_fails_as_an_import(home, wheels
                 return type(error).__name__
     """
     assert home.value(source, packages=["tools"]) == "NeedsCompiledCode"
+    by_name = source.replace("import trips", "import importlib; importlib.import_module('trips')")
+    assert home.value(by_name, packages=["tools"]) == "NeedsCompiledCode"
     assert home.value(source, packages=["tools"], guest_version=2) == "TypeError"
     late = home.run("import uses\nprint(1)\nuses.describe()", packages=["tools"]).error
     assert "in describe" in late["traceback"] and late["sandbox"]["cause"] == "compiled_code"
+    assert late["type"] == "NeedsCompiledCode"
     assert home.run("import broken", packages=["tools"]).error["type"] == "TypeError"
 
 

@@ -47,7 +47,9 @@ def _outcome_of(work: Callable[[], Any]) -> tuple[Any, dict[str, Any] | None]:
 
 
 def _report(error: BaseException) -> dict[str, Any]:
-    lack = failures.lack_behind(package_loader.placeholder_behind(error) or error)
+    if cause := package_loader.placeholder_behind(error):
+        error = cause.with_traceback(error.__traceback__)
+    lack = failures.lack_behind(error)
     if lack is None and processes.was_one_to_run_beside_the_script():
         lack = {"cause": "subprocess"}
     return failures.report(error) | given(lack=lack)

@@ -17,7 +17,7 @@ from importlib.machinery import SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
-from anyruntime.guest import failures, files, modules, output, processes
+from anyruntime.guest import failures, files, modules, output, package_loader, processes
 from anyruntime.guest.door import WriteWasLost, effect, given, lost_write, stable_repr
 from anyruntime.guest.files import disk, places
 from anyruntime.guest.launch import for_lack_of, launch
@@ -92,6 +92,10 @@ def import_module(name: str, package: str | None = None) -> ModuleType:
         is_the_one_wanted = f"{absolute}.".startswith(f"{error.name}.")
         if "use" not in scope or not is_the_one_wanted:
             raise
+    except TypeError as error:
+        if cause := package_loader.placeholder_behind(error):
+            raise cause from None
+        raise
     module: ModuleType = scope["__import__"](absolute, None, None, ("__name__",))
     return module
 
