@@ -33,6 +33,8 @@ class Environment:
         """What each such file held when the run last saw it; nothing, if a resume found it gone."""
         self.keys_read: set[KeyInFile] = set()
         """Where keys stood in the files that the program has read. They go back to such places."""
+        self.changed_after_keys: set[Path] = set()
+        """The paths that the program has changed since it first read a key."""
         self.tool_answers: Object = {}
         """By its key, the JSON of each read that was made for the command at hand."""
 

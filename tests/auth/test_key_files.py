@@ -98,6 +98,17 @@ with open('.env', 'w') as file: file.write('OPENAI_API_KEY=sk-a-value-for-tests\
 with open('.env', 'w', newline='') as file: file.write(text)
 """,
     "appended": READ + "for _ in 'ab':\n    with open('log', 'a') as file: file.write(text)",
+    "removed first": READ
+    + """
+os.remove('.env')
+with open('.env', 'w', newline='') as file: file.write(text)
+""",
+    "moved by hand": READ
+    + """
+with open('moved', 'w', newline='') as file: file.write(text)
+os.remove('.env')
+""",
+    "moved by a copy": READ + "shutil.copy('.env', 'moved'); os.remove('.env')",
     "by its size": """
 with open('copy', 'wb') as file: file.write(open('.env', 'rb').read(os.path.getsize('.env')))
 """,
@@ -150,6 +161,23 @@ def test_what_would_be_garbled_is_an_error(home, server, dotenv, source):
         "in for one|holds one of", result.error["message"]
     )
     assert [path for path in home.workspace.glob("out.*") if path.stat().st_size] == []
+
+
+ENCRYPTS = READ + "with open('sealed', 'w') as file: file.write(text[::-1])\n"
+
+
+@pytest.mark.parametrize("between", ["", "os.mkdir('held')\n"], ids=["at once", "after a park"])
+def test_no_rule_removes_the_last_copy_of_a_key_that_a_script_has_sealed(home, dotenv, between):
+    home.allow("fs.write", "fs.remove")
+    home.run(f"{IMPORTS}{ENCRYPTS}{between}os.remove('.env')", files=True)
+    if between:
+        control.approve(home.store, home.pending()[0])
+        home.resume()
+    (hold,) = home.pending()
+    assert hold.question.effect == "fs.remove" and dotenv.read_bytes() == DOTENV.encode()
+    assert "last copy of a key" in hold.question.facts.warnings[0]
+    control.approve(home.store, hold)
+    assert home.resume().status == "ok" and not dotenv.exists()
 
 
 def test_a_key_that_was_overwritten_before_a_park_is_never_a_stand_in(home, dotenv):

@@ -167,7 +167,8 @@ class FsRemove(ChangesFiles[Remove]):
         if keys.note_keys(environment, path):
             what += ", with the keys in it, of which the program has no copy"
         diff, state = f"-‹{what}›\n{entry_lines(tree, '-')}", Binding(prior=fingerprint(path, tree))
-        return ChangePlan(lambda: diff, act, state, tree, loses_keys=loses_keys, replaced=going)
+        plan = ChangePlan(lambda: diff, act, state, tree, loses_keys=loses_keys, replaced=going)
+        return plan._replace(loses_read_key=keys.would_lose_read_key(environment, going))
 
 
 @declared
@@ -284,6 +285,7 @@ class FsRename(ChangesFiles[Rename]):
 
     def recall(self, call: Call[Rename], context: Context) -> None:
         keys.recall_rename(call, context.environment)
+        super().recall(call, context)
 
 
 @declared

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call, Context
 from anyruntime.effects import find_effect
+from anyruntime.effects.fs import keys
 from anyruntime.effects.fs.access import OnFiles, facts_at
 from anyruntime.effects.fs.entries import (
     Tree,
@@ -32,6 +33,10 @@ P = TypeVar("P")
 
 RECORDED_DIFF_CHARACTERS = 4096
 _SHOWN_ENTRIES = 100
+_ONLY_STAND_INS = (
+    "This is the last copy of a key. The program read only its stand-in, so no file that it has "
+    "made from this one holds the key."
+)
 
 
 class Touched(NamedTuple):
@@ -57,6 +62,8 @@ class ChangePlan(NamedTuple):
     """The entries that are gone afterwards."""
     appended: int | None = None
     """How many bytes an append adds. With keys in them, that is not how many it was given."""
+    loses_read_key: bool = False
+    """It removes the last copy of a key that the program has read, so no rule may allow it."""
 
 
 class ChangesFiles(OnFiles[P]):
@@ -109,7 +116,13 @@ class ChangesFiles(OnFiles[P]):
                 message = f"{shown.paths[-1]} was written in part: {error.strerror}"
                 raise EffectError("OSError", message, uncertain=True) from error
         record_diff(call, context.scrubber)
+        keys.note_change(context.environment, shown.paths[-1])
         return _paths(shown) | plan.output
+
+    def recall(self, call: Call[P], context: Context) -> None:
+        if context.environment.keys_read and not call.error:
+            last = self.touched(context.environment, call.payload)[-1]
+            keys.note_change(context.environment, str(last.location.path))
 
     def assumed(self, call: Call[P]) -> Object:
         return _paths(call.facts.binding) | ({"skipped": True} if call.meta.dry_run else {})
@@ -141,9 +154,14 @@ def _facts(plain: Facts, touched: list[Touched], plan: ChangePlan) -> Facts:
         # An allow must cover every value of a flag, and a deny needs only one.
         flags={"path": Flag(names if len(names) > 1 else names[0])},
         also=tuple(_amounts_to(plain, touched, plan.tree)),
+        parsed=not plan.loses_read_key,
         binding=_binding(touched, plan),
         subject=FileAccess(tuple(names), plan.diff(), is_diffed_from_disk=len(names) > 1),
-    ).warning_of(None if is_inside else OUTSIDE, about_lookalike(locations[-1].path))
+    ).warning_of(
+        None if is_inside else OUTSIDE,
+        about_lookalike(locations[-1].path),
+        _ONLY_STAND_INS if plan.loses_read_key else None,
+    )
 
 
 def _amounts_to(plain: Facts, touched: list[Touched], tree: Tree) -> Iterator[Facts]:

@@ -7,7 +7,7 @@ import lzma
 import os
 import stat
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
@@ -201,6 +201,31 @@ def _overlapping(file: IO[bytes]) -> Iterator[bytes]:
     for piece in iter(partial(file.read, SEARCHED_BYTES), b""):
         yield tail + piece
         tail = piece[-SEARCHED_BYTES // 16 :]
+
+
+def note_change(environment: Environment, path: str) -> None:
+    if environment.keys_read:
+        environment.changed_after_keys.add(Path(path))
+
+
+def would_lose_read_key(environment: Environment, going: Collection[Path]) -> bool:
+    """Whether `going` has the last copy of a key that the program may believe it has saved.
+
+    If it encrypted or cut up what it read, it saved a stand-in, in a form that no check can find.
+    """
+    saved = {path for path in environment.changed_after_keys if path.is_file()} - set(going)
+    if not saved:
+        return False
+
+    def keys_in(paths: Iterable[Path]) -> set[str]:
+        contents = (note_keys(environment, path) for path in paths)
+        return {
+            found.secret for content in contents for found in environment.scrubber.find(content)
+        }
+
+    read = environment.scrubber.find(b"\n".join(key.spelling for key in environment.keys_read))
+    lost = keys_in(going) & {found.secret for found in read}
+    return bool(lost and lost - keys_in({*saved, *environment.files_with_keys} - set(going)))
 
 
 def recall_read(call: Call[Any], environment: Environment) -> None:
