@@ -58,7 +58,11 @@ def judged(home):
 
 
 WRAPPERS = ("env", "xargs", "sudo", "sh", "bash", "find", "timeout", "time", "nice")
-USUAL = [*allowing("ok", "cat", "git status", *WRAPPERS), rule("deny", "bad"), rule("ask", "hm")]
+USUAL = [
+    *allowing("ok", "cat", "test", "git status", *WRAPPERS),
+    rule("deny", "bad"),
+    rule("ask", "hm"),
+]
 PLACES = [
     *("{}", "ok && {}", "{} || ok", "ok; {}", "ok | {}", "ok |& {}", "{} &", "ok\n{}", "({})"),
     *("{{ {}; }}", "! {}", "ok $({})", 'ok "a $({}) $(ok)"', "ok `{}`", "ok <({})", "ok >({})"),
@@ -77,6 +81,13 @@ PLACES = [
     *("cat <<'E' | {}\n$(bad)\nE", 'ok <<< "$({})"', "x=$({}); ok $x", "{} # ; bad", "{} 'a; bad'"),
     *("env {}", "env -u A -- {}", "ok | xargs -n1 {}", "xargs -I % {} %", "sudo -u root {}"),
     *("sh -c '{}'", "bash -lc 'ok; {}'", "find . -exec {} {{}} +", "timeout -s KILL 5 {}"),
+    *(
+        "ok - <<'E' 2>&1 | {}\n\\bad\r\nEbad\nE",
+        "ok <<E; {}\n\t${{x%.a}} \\$(bad)\nE",
+        "ok - 2>&1; {}",
+    ),
+    *("ok <<-E && ok <<\\F\n\tbad\n\tE\nbad\nF\n{}", "ok '<<E '\n{}\nok 'a\nE\n'", "ok # <<E\n{}"),
+    *("ok \"$(cat <<'E'\nE's bad\nE\n{})\"", '[ -n "$({})" ] && ok "a$\\|[$]" "${{x:-a}}"'),
     *("find . -exec ok \\; -execdir {} \\;", "time {}", "nice -n 5 env sh -c \"sh -c '{}'\""),
 ]
 
@@ -94,7 +105,8 @@ UNEXPLAINED = [
     *("cat <<E\n$({})\nE", "cat <<E\n`{}`\nE", "bash <<'E'\n{}\nE", "ok ${{a:-$({})}}", "eval {}"),
     *("ok $(($({})))", "[[ $({}) ]]", "case a in a) {};; esac", "env -S '{} a'", "sudo -i {}"),
     *("trap '{} a' EXIT", "command {}", "exec {}", "{}; ok '", "for f in a; do cd src; {}; done"),
-    *("time PATH=.; {}", "time -p A=1 PATH=. && {}"),
+    *("time PATH=.; {}", "time -p A=1 PATH=. && {}", "cat <<E\n$({} $(ok))\nE", ". ./a; {}"),
+    *("[ $x ] && {}", '[ "$x" "$y" ] && {}', "ok ${{a[x]}}; {}"),
 ]
 
 
@@ -116,10 +128,43 @@ def test_no_spelling_gets_a_denied_program_past_an_allow_of_everything(judged):
         "git $x",
         "echo push | xargs git",
         "env 'BASH_ENV=$(rm a)' bash -c ls",
+        "ls <<E 'a\nE\n'; rm a\nE",
+        "ls $(cat <<E\nE); (rm a\nE\n)",
     ):
         assert (judged(line, rules), judged(line, rules[:1])) == ("ask", "allow"), line
     for line in ("git log $x > a", "A=b make *.o", "git rm a", "xargs grep rm", "cd / && ls"):
         assert judged(line, rules) == "allow", line
+
+
+def test_options_before_a_subcommand_do_not_hide_it(judged):
+    rules = [rule("allow"), rule("deny", "git push"), rule("ask", "kubectl delete")]
+    for line in ("git -C src push", 'git -C "$d" push', "git --no-pager -c a='b c' --bare push"):
+        assert judged(line, rules) == "deny", line
+    for line in ("kubectl -n prod delete pod a", "kubectl --context=a delete", "git -C src $x"):
+        assert judged(line, rules) == "ask", line
+    for line in ("git -C src stash push", "git --no-pager log push", "kubectl -n a get delete"):
+        assert judged(line, rules) == "allow", line
+    assert judged("git -c core.fsmonitor=a status", allowing("git status")) == "ask"
+
+
+def test_one_deny_does_not_make_everyday_lines_ask(judged):
+    rules = [rule("allow"), rule("deny", "git push")]
+    for line in (
+        *("source .venv/bin/activate && pytest", 'export PATH="$(pwd)/bin:$PATH"', "bash -x a.sh"),
+        "python3 - <<'PY' >log 2>&1\nPYTHON = " + "f($1) | " * 1000 + "\nPY\ngit apply - <<E\nE",
+        *('for f in *; do [ -f "$f" ] && mv "$f" "${f%.py}"; done', "[ $? -ne 0 ] || exit 1"),
+        *('make | tail; echo "${PIPESTATUS[0]}"', "bash -c 'cat <<E\ngit push\nE\n'"),
+    ):
+        assert judged(line, rules) == "allow", line
+    for line in ("source /dev/stdin", "source $a", "export PS4='$(a)'", "read 'a[$(b)]'"):
+        assert judged(line, rules) == "ask", line
+
+
+def test_a_slash_in_a_text_is_not_the_root_folder(judged):
+    rules = SHIPPED + allowing("git commit", "du")
+    for line in ("git commit -m 'Read / write .. ~ 5'", "git commit -F - <<E\n// a\nE", "tr / _"):
+        assert judged(line, rules) == "allow", line
+    assert Policy(rules).judge(judged.of_agent({"command": "echo / | du /"})).decision == "ask"
 
 
 def test_an_allow_never_counts_on_a_word_that_the_shell_works_out(judged):
@@ -170,6 +215,8 @@ def test_the_shipped_rule_allows_only_looking_and_only_here(judged, home):
         ),
         *("find . -name '*.py' -not -path './.git/*'", "sed -n '1,5p;/^a/,$p' src/a.py", "rg -n a"),
         *("cd src", "[ -f a ] && timeout 5 cat a || echo none $?", "jq -r .a a 2>/dev/null"),
+        *('echo "--- src/a.py ---"; ls .env*', "cut -d/ -f1 a | cut -d '/' -f2", "rg --json a"),
+        r"sed -n '/^\[tool/,/^[^ ]/p;s/\s*\/w b//' a",
     ):
         assert judged(line, SHIPPED) == "allow", line
     for line in (
@@ -185,7 +232,13 @@ def test_the_shipped_rule_allows_only_looking_and_only_here(judged, home):
             "git status",
             "xargs cat",
         ),
-        *("cd src && ls ../..", "time -o a ls", "diff -l a b"),
+        *("cd src && ls ../..", "time -o a ls", "diff -l a b", "ls .?", "echo /etc/*"),
+        *(
+            "printf %n PATH; ls",
+            "sed 's/[/]/a/w b' a",
+            r"sed 's/a\\/b/w c/' a",
+            "cut -d/ /etc/passwd",
+        ),
     ):
         assert judged(line, SHIPPED) == "ask", line
 
@@ -264,7 +317,7 @@ def test_huge_and_deep_lines_ask(judged):
 
 NOISE = [
     *(*"'\"\\`#(){};&|<>\n\t$!=*~, ", "\\\n", "$(", "<<E", "<<'E'", "\nE\n", " bad ", " ok ", "2"),
-    *("$x", "x=bad;", "x=", "\r", "é", "$'", "{,}", " -- ", "<<<", ">f"),
+    *("$x", "x=bad;", "x=", "\r", "é", "$'", "{,}", " -- ", "<<<", ">f", " - ", " [ ", "E)"),
 ]
 
 
@@ -285,6 +338,9 @@ def test_bash_runs_nothing_but_what_the_rules_allowed(judged, home, tmp_path):
     for name in ("ok", "cat", "bad"):
         (stubs / name).write_text(f'#!/bin/sh\necho {name} >>"$LOG"\nexit $STATUS\n')
         (stubs / name).chmod(0o755)
+    # After a pipe, `time` is a program, which this machine may lack.
+    (stubs / "time").write_text('#!/bin/sh\nexec env "$@"\n')
+    (stubs / "time").chmod(0o755)
     for name in ("env", "xargs", "sh", "bash", "find", "timeout", "nice"):
         (stubs / name).symlink_to(shutil.which(name))
     (start := tmp_path / "start").write_text('command_not_found_handle() { echo other >>"$LOG"; }')

@@ -8,7 +8,7 @@ import posixpath
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from os.path import basename, expanduser, join, normpath, realpath
@@ -22,6 +22,7 @@ from anyruntime.model.values import dumps
 Test = Literal["eq", "glob", "prefix"]
 
 _USUAL_PORTS = {str(port) for port in DEFAULT_PORTS.values()}
+_MOST_OPTIONS = 32
 _ESCAPES = re.compile("(%[0-9A-Fa-f]{2})+")
 _NUMBER = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{1,40})?")
 _MAILBOX = re.compile(r"(?:[^<>@]*<|mailto:)?([^\s<>@]*)@([^\s<>@]{1,255})>?")
@@ -169,7 +170,7 @@ class CommandReading(WideReading):
 
     def begins_with_items(self, value: Any, wanted: list[Any]) -> bool:
         words = _words(wanted)
-        return _words(value)[: len(words)] == words
+        return any(each[: len(words)] == words for each in _with_and_without_options(value))
 
     def _values(self, value: Any) -> list[str]:
         words = texts(value)
@@ -182,7 +183,22 @@ class CommandReading(WideReading):
 
 def could_begin(known: list[str], wanted: list[Any]) -> bool:
     """Whether a command whose later words are unknown could start with `wanted`."""
-    return all(ours == theirs for ours, theirs in zip(_words(known), _words(wanted), strict=False))
+    return any(
+        all(ours == theirs for ours, theirs in zip(words, _words(wanted), strict=False))
+        for words in _with_and_without_options(known)
+    )
+
+
+def _with_and_without_options(argv: Any) -> Iterator[list[str]]:
+    """`git -C app push` is a `git push`. An option may take the next word, or not."""
+    words = texts(argv)
+    starts = {1}
+    for at in range(1, min(len(words), _MOST_OPTIONS) + 2):
+        if at in starts:
+            yield _words([*words[:1], *words[at:]])
+            if (option := "".join(words[at : at + 1])).startswith("-"):
+                is_whole = "=" in option or option.startswith("--no-")
+                starts |= {at + 1} if is_whole else {at + 1, at + 2}
 
 
 def _words(argv: Any) -> list[str]:

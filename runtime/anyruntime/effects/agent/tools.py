@@ -308,12 +308,15 @@ def run_command(environment: Environment, use: ToolUse, *, is_posix: bool = True
 def _words_in(facts: Facts, command: str, cwd: Path) -> set[str]:
     """Whatever in a command may be a path, with its variables and globs filled in. A `cd` counts
     as the folder of every word."""
-    argvs = [
-        it.flags["argv"].value for it in (*facts.also, *facts.and_parts()) if "argv" in it.flags
-    ]
+    programs = [it for it in (*facts.also, *facts.and_parts()) if "argv" in it.flags]
+    argvs = [it.flags["argv"].value for it in programs]
     written = {word for argv in argvs for word in argv}
     text = os.path.expandvars(command)
     words = {*written, *_WORD.findall(" ".join(written)), *_WORD.findall(text)}
+    # The slash of `a / b` in a message, or of `tr / _`, is not the root folder.
+    acting = (it for it in programs if not (it.command and it.command.read_only))
+    operands = {word for it in acting for word in it.flags["argv"].value}
+    words = {word for word in words if word.strip("/.~*") or word in operands}
     if "argv" in facts.flags and facts.command and facts.command.known_words is None:
         return {word for word in words if "\0" not in word}
     folders = {"", *(argv[-1] for argv in argvs[:_MOST_MOVES] if argv[0] == "cd")}

@@ -21,11 +21,11 @@ from anyruntime.model.facts import CommandFacts, Facts, Flag
 _MOST_FOLDERS = 8
 _MOST_FILES = 1000
 
-# No option of these writes a file or runs another program.
-_ONLY_LOOK = frozenset(
-    {"basename", "cat", "cd", "cmp", "column", "comm", "cut", "dirname", "du", "echo", "false"}
-    | {"head", "ls", "nl", "printf", "pwd", "realpath", "seq", "sleep", "stat", "tac", "tail"}
-    | {"test", "tr", "true", "wc", "which"}
+# No option of these writes a file or runs another program. The first open no file either.
+_TAKE_TEXT = frozenset({"basename", "dirname", "echo", "printf", "seq", "tr", "uname", "whoami"})
+_ONLY_LOOK = _TAKE_TEXT | frozenset(
+    {"cat", "cd", "cmp", "column", "comm", "cut", "du", "false", "head", "ls", "nl", "od", "paste"}
+    | {"pwd", "readlink", "realpath", "sleep", "stat", "tac", "tail", "test", "true", "wc", "which"}
 )
 # These do nothing but run the program that they are given, which is judged by itself.
 _ONLY_PASS_ON = frozenset({"env", "nice", "time", "timeout", "xargs"})
@@ -47,17 +47,21 @@ _LOOK_WITH = {
     ),
     "jq": r"-[CMSacejnrs]+|--(arg|argjson|compact-output|raw-output|slurp|sort-keys)",
     "rg": (
-        r"-[ABCFHINPSTUceghilmnoqstuvwx\d]+|-t\w+"
-        rf"|--({_SEARCHING}|files|glob|hidden|max-depth|multiline|no-heading|no-ignore|type)(=.*)?"
+        r"-[ABCFHIMNPSTUaceghilmnoqstuvwx\d]+|-t\w+"
+        rf"|--({_SEARCHING}|files|glob|hidden|json|max-(columns|depth)|multiline|no-heading"
+        r"|no-ignore|pcre2|smart-case|sort|type)(=.*)?"
     ),
     "sed": r"-[Enr]+",
     "sort": r"-[Vbdfghnrsu]*([kt].*)?",
     "tree": r"-[FILadf\d]+|--(dirsfirst|gitignore)",
     "uniq": r"-[cdiu]+",
 }
-_SED_PLACE = r"(\d+|\$|/[^/\\\[\n]*/)"
-_SED_STEP = rf"({_SED_PLACE}(,({_SED_PLACE}|\+\d+))?)?([dpq]|s/[^/\\\[\n]*/[^/\\\n]*/[gp]*)"
+# Seds disagree on whether a slash in brackets ends a pattern.
+_SED_PATTERN = r"/([^/\\\[\n]|\\.|\[\^?[^^/\\\[\]\n][^/\\\[\]\n]*\])*/"
+_SED_PLACE = rf"(\d+|\$|{_SED_PATTERN})"
+_SED_STEP = rf"({_SED_PLACE}(,({_SED_PLACE}|\+\d+))?)?([dpq=]|s{_SED_PATTERN}([^/\\\n]|\\.)*/[gp]*)"
 _SED_THAT_PRINTS = re.compile(rf"{_SED_STEP}(; ?{_SED_STEP})*")
+_SETS_A_VARIABLE = re.compile(r"%[^a-zA-Z]*[hjlLtz]*n")
 
 
 def describe_line(environment: Environment, declared: Facts, line: str, cwd: Path) -> Facts:
@@ -173,13 +177,19 @@ class _Describer:
             script.cannot_explain("it opens too many files")
 
     def _only_looks(self, program: Program, folders: list[Path]) -> bool:
-        (name, kind), *arguments = program.words
+        (name, kind, _), *arguments = program.words
         if kind != "literal":
             return False
         if name in _ONLY_PASS_ON:
             return program.inner is not None
         if name not in _ONLY_LOOK and not _has_only_looking_options(name, arguments):
             return False
+        if name == "printf" and any(_SETS_A_VARIABLE.search(word.text) for word in arguments[:2]):
+            return False
+        if name in _TAKE_TEXT:
+            arguments = [word for word in arguments if word.kind != "literal"]
+        elif name == "cut":
+            arguments = [word for word in arguments if word.text not in ("/", "-d/")]
         return all(self._stays_inside(word, folders) for word in arguments)
 
     def _stays_inside(self, word: Word, folders: list[Path]) -> bool:
@@ -187,7 +197,7 @@ class _Describer:
         if word.kind == "unknown":
             return bool(re.fullmatch(r"[\w :=]*\$\?[\w :=]*", word.text))
         # Bash reads these otherwise than Python's glob does, and `.*` may match `..`.
-        if word.kind == "pattern" and re.search(r"\[|(^|/)\.[^/]*[*?]|^~[^/]", word.text):
+        if word.kind == "pattern" and re.search(r"\[|(^|/)\.\.?[*?]|^~[^/]", word.text):
             return False
         if word.text.startswith("-") and "/" in word.text:
             option, _, value = word.text.partition("=")

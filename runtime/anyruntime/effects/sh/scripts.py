@@ -11,7 +11,7 @@ from functools import cache
 from posixpath import basename
 from typing import TYPE_CHECKING, NamedTuple
 
-from anyruntime.effects.sh.words import SUBSTITUTED, Word, read_word, split_words
+from anyruntime.effects.sh.words import SUBSTITUTED, Word, may_run_code, read_word, split_words
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -116,7 +116,7 @@ _WRAPPERS = {
     "stdbuf": _Wrapper("", "-[eio]"),
     "sudo": _Wrapper("-[EHn]+", "-[gu]|--user|--group"),
     "taskset": _Wrapper("-c", "", 1),
-    "time": _Wrapper("-p"),
+    "time": _Wrapper("-[pv]"),
     "timeout": _Wrapper("--foreground|--preserve-status|-v", "-[ks]|--kill-after|--signal", 1),
     "xargs": _Wrapper("-[0rtx]+|--null|--no-run-if-empty", "-[ILPdns]|--max-args|--max-procs"),
 }
@@ -136,10 +136,13 @@ def _add_program(script: Script, program: Program, depth: int) -> None:
         script.cannot_explain("a program's name is not written out", is_opaque=True)
     elif first.text == "cd":
         script.moves.append(program)
+    elif first.text in ("source", ".") and arguments and _is_a_script(arguments[0]):
+        script.cannot_explain(f"`{name}` can change the shell itself")
+        script.programs.append(Program(arguments))
     elif first.text in _EVALUATORS | _KEYWORDS or _takes_a_subscript(first.text, arguments):
         script.cannot_explain(f"`{name}` can run its arguments as code", is_opaque=True)
     elif first.text in _SET_VARIABLES:
-        hides_code = any(re.search(r"\[|\$\(|`", text) for text in texts)
+        hides_code = any(re.match(r"[^=]*\[", it.text) or _may_hide_code(it) for it in arguments)
         script.cannot_explain(f"`{name}` sets a variable", is_opaque=hides_code)
     elif first.text in _CHANGE_THE_SHELL and texts[:1] != ["-v"]:
         script.cannot_explain(f"`{name}` can change the shell itself")
@@ -157,8 +160,18 @@ def _add_program(script: Script, program: Program, depth: int) -> None:
 
 def _takes_a_subscript(name: str, arguments: list[Word]) -> bool:
     """Whether the built-in may get `-v NAME`, where the name can hold a command."""
-    options = {"printf": arguments[:1], "test": arguments}.get(name, [])
-    return any(word.kind != "literal" or word.text.startswith("-v") for word in options)
+    may_be_v = [word.kind != "literal" or word.text.startswith("-v") for word in arguments]
+    if name == "test":
+        return any(word.may_split for word in arguments) or any(
+            is_v and (word.kind != "literal" or "[" in word.text)
+            for is_v, word in zip(may_be_v, arguments[1:], strict=False)
+        )
+    return name == "printf" and any(may_be_v[:1])
+
+
+def _is_a_script(word: Word) -> bool:
+    """What a file holds is no part of the line, but what comes through a device may be."""
+    return word.kind == "literal" and not word.text.startswith(("-", "+", "/dev/", "/proc/"))
 
 
 def _unwrap(program: Program, wrapper: _Wrapper, depth: int) -> None:
@@ -193,7 +206,7 @@ def _unwrap(program: Program, wrapper: _Wrapper, depth: int) -> None:
         options = " ".join(word.text for word in words[:at])
         for mark in re.findall(r"-I ?(\S+)", options):
             command = _filled_in(command, mark)
-        command = [*command, Word("…", "unknown")]
+        command = [*command, Word("…", "unknown", may_split=True)]
     _add_program(inner, Program(command), depth)
     program.inner, program.inner_at = inner, at
     return None
@@ -205,7 +218,7 @@ def _may_hide_code(assignment: Word) -> bool:
 
 
 def _filled_in(words: list[Word], mark: str) -> list[Word]:
-    return [Word(word.text, "unknown") if mark in word.text else word for word in words]
+    return [Word(word.text, "unknown", True) if mark in word.text else word for word in words]
 
 
 def _unwrap_shell(program: Program, depth: int) -> None:
@@ -214,9 +227,11 @@ def _unwrap_shell(program: Program, depth: int) -> None:
             "-[elux]*c[elux]*", option
         ) and not line.startswith(("-", "+")):
             program.inner, program.inner_at = read_script(line, depth), 2
-        case [Word(file, "literal"), *_] if not file.startswith(("-", "+", "/dev/", "/proc/")):
-            program.inner, program.inner_at = Script(is_simple=True), 1
-            program.inner.programs.append(Program(program.words[1:]))
+        case [Word("-e" | "-n" | "-u" | "-x", "literal"), file, *rest] | [file, *rest] if (
+            _is_a_script(file)
+        ):
+            program.inner = Script([Program([file, *rest])], is_simple=True)
+            program.inner_at = len(program.words) - len(rest) - 1
         case [Word("--version", "literal")]:
             pass
         case _:
@@ -262,18 +277,22 @@ _GROUPS = frozenset(
     | {"while_statement", "variable_assignments"}
 )
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
-_REDIRECTS = ("file_redirect", "herestring_redirect", "heredoc_redirect")
+_REDIRECTS = ("file_redirect", "herestring_redirect")
 _NEED_NO_NEW_LINE = ("comment", "do_group", "elif_clause", "else_clause", "variable_assignment")
 _PUNCTUATION = frozenset(
     {";", "&", "&&", "||", "|", "|&", "(", ")", "$(", "<(", ">(", "{", "}", "!"}
     | {"if", "then", "elif", "else", "fi", "while", "until", "for", "in", "do", "done"}
 )
-_OPERATOR = re.compile(r"\d*(?:<<<|<<-?|&>>?|>>|>\||[<>]&-?|[<>])")
+_OPERATOR = re.compile(r"\d*(?:<<<|&>>?|>>|>\||[<>]&-?|[<>])")
 _BLANK = re.compile(r"(?:[ \t]|\\\n)*")
 _WORD_ENDS = " \t\n;&|()<>"
 # No program reads such a name from its environment. zsh ties `path` and its like to PATH.
 _PRIVATE_NAME = re.compile(r"(?!.*(?:path|proxy|config))[a-z][a-z0-9_]*")
 _OF_NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
+_HERE = re.compile(r"""(?<!<)<<(-?)[ \t]*(?:(['"])|(\\))?(\w[\w-]*)(?(2)\2)(?=[ \t\n;&|>])""", re.A)
+_MOST_DOCUMENTS = 50
+# The grammar may lose a lone `-`, and has a syntax of its own for `[`, which is a program.
+_MISREAD = re.compile(r"[^\x01-\x7f]|(?<![^\s;&|(])[-[\]](?![^\s;&|)<>])")
 _STRANGE = "it has syntax that we do not follow"
 
 
@@ -286,36 +305,92 @@ def _grammar() -> "Language":
 
 
 def _read_into(script: Script, line: str, depth: int) -> None:
-    if _CONTROL.search(line):
-        script.cannot_explain("it has a control character", is_opaque=True)
-    if depth > _DEEPEST or sum(map(line.count, "|($")) > _MOST_MARKS:
-        script.cannot_explain("it is too long or too deeply nested", is_opaque=True)
-        return
     try:
         _Reader(script, line, depth).read()
     except RecursionError:
         script.cannot_explain("it is too deeply nested", is_opaque=True)
 
 
+class _Document(NamedTuple):
+    """A here-document. The grammar misreads many, so it is shown `<___` and blanks instead."""
+
+    start: int
+    """Where the line break before its body is."""
+    body: str
+    delimiter: str
+    is_quoted: bool
+
+
+def _without_documents(line: str, skipped: set[int]) -> tuple[str, dict[int, _Document]]:
+    """The line, as long as before, and its here-documents by the place of their `<<`."""
+    documents: dict[int, _Document] = {}
+    at, tries = 0, 0
+    while (found := _HERE.search(line, at)) and (tries := tries + 1) <= _MOST_DOCUMENTS:
+        at, start, tabs = found.end(), line.find("\n", found.end()), r"\t*" * len(found[1])
+        last = re.compile(rf"\n{tabs}{found[4]}(?![^\n])").search(line, at)
+        if last and found.start() not in skipped:
+            body, is_quoted = line[start + 1 : last.start()], bool(found[2] or found[3])
+            documents[found.start()] = _Document(start, body, found[4], is_quoted)
+            head = line[: found.start()] + "<".ljust(len(found[0]), "_") + line[at : start + 1]
+            line = head.ljust(last.end()) + line[last.end() :]
+    return line, documents
+
+
+def _scope(node: "Node | None") -> "Node | None":
+    """The word or substitution that `node` lies in, if any."""
+    while node and node.type in (*_GROUPS, "for_statement", "file_redirect", "command", "<"):
+        node = node.parent
+    return node
+
+
 class _Reader:
     """One walk through the tree of one text."""
 
     def __init__(self, script: Script, line: str, depth: int) -> None:
-        self._script, self._line, self._depth = script, line, depth
+        self._script, self._written, self._depth = script, line, depth
+        self._line, self._documents = _without_documents(line, set())
         self._programs: list[Program] = []
         self._last: Program | None = None
         """The grammar hangs the words that follow a redirection on it, not on their command."""
         self._loops = False
 
-    def read(self) -> None:
+    def _parse(self) -> "Node | None":
         from tree_sitter import Parser
 
-        # One byte for each character, and none that the grammar might take for a space.
-        root = Parser(_grammar()).parse(re.sub(r"[^\x01-\x7f]", "_", self._line).encode()).root_node
-        script, outside = self._script, self._line[: root.start_byte] + self._line[root.end_byte :]
+        skipped: set[int] = set()
+        for _ in range(self._depth, _DEEPEST + 1):
+            if sum(map(self._line.count, "|($")) > _MOST_MARKS:
+                break
+            # One byte for each character, and none that the grammar might take for a space.
+            root = Parser(_grammar()).parse(_MISREAD.sub("_", self._line).encode()).root_node
+            wrong = [at for at in self._documents if not self._is_a_document(root, at)]
+            if not wrong:
+                return root
+            skipped.add(wrong[0])
+            self._line, self._documents = _without_documents(self._written, skipped)
+        return None
+
+    def _is_a_document(self, root: "Node", at: int) -> bool:
+        """It is not, if its `<<` or the line break after it stands in quotes or a comment."""
+        start = self._documents[at].start
+        sign, end = (root.descendant_for_byte_range(it, it + 1) for it in (at, start))
+        if not (sign and sign.parent and sign.parent.type == "file_redirect"):
+            return False
+        return sign.type == "<" and _scope(sign) == _scope(end) and self._line[start - 1] != "\\"
+
+    def read(self) -> None:
+        script, root = self._script, self._parse()
+        if "\r" in self._line or _CONTROL.search(self._written.replace("\r", "")):
+            script.cannot_explain("it has a control character", is_opaque=True)
+        if not root:
+            script.cannot_explain("it is too long or too deeply nested", is_opaque=True)
+            return
+        outside = self._line[: root.start_byte] + self._line[root.end_byte :]
         self._require(not root.has_error and not outside.strip(" \t\n"))
         self._statement(root)
         for program in self._programs:
+            if [word.text for word in program.words[:1] + program.words[-1:]] == ["[", "]"]:
+                program.words = [Word("test"), *program.words[1:-1]]
             if program.words:
                 _add_program(script, program, self._depth)
         if self._loops and script.moves:
@@ -329,7 +404,7 @@ class _Reader:
             self._script.cannot_explain(_STRANGE, is_opaque=True)
 
     def _source(self, node: "Node") -> str:
-        return self._line[node.start_byte : node.end_byte]
+        return self._written[node.start_byte : node.end_byte]
 
     def _children(self, node: "Node", *, is_one_line: bool = False) -> Iterator["Node"]:
         """Checks that only space lies between them, and that bash would part them there too."""
@@ -368,8 +443,6 @@ class _Reader:
             self._assignment(node, is_for_a_program=False)
         elif kind == "for_statement":
             self._loop(node)
-        elif kind == "test_command":
-            self._test(node)
         elif kind == "comment":
             self._require(self._line[: node.start_byte][-1:] in ("", " ", "\t", "\n", ";"))
         else:
@@ -387,7 +460,7 @@ class _Reader:
                 self._statement(child)
 
     def _search_text(self, text: str) -> None:
-        for found in re.finditer(r"`([^`]*)`|\$\(([^()]*)\)", text):
+        for found in re.finditer(r"`([^`]*)`|\$\(((?:[^()]|\([^()]*\))*)\)", text):
             _read_into(self._script, found[1] or found[2] or "", self._depth + 1)
 
     def _command(self, node: "Node") -> None:
@@ -425,7 +498,7 @@ class _Reader:
             return word
         self._require(False)
         self._search_text("".join(masked).replace(SUBSTITUTED, "_"))
-        return Word(source, "unknown")
+        return Word(source, "unknown", may_split=True)
 
     def _substitution(self, node: "Node") -> None:
         source, self._last = self._source(node).lstrip(), None
@@ -458,30 +531,19 @@ class _Reader:
         edges = zip(node.children, node.children[1:], strict=False)
         self._require(all(not self._line[a.end_byte : b.start_byte].strip() for a, b in edges))
 
-    def _test(self, node: "Node") -> None:
-        """`[ … ]` is the program `test`. `[[ … ]]` evaluates its words."""
-        words = split_words(self._source(node)) or []
-        if [word.text for word in words[:1] + words[-1:]] == ["[", "]"]:
-            self._last = Program([Word("test"), *words[1:-1]])
-            self._programs.append(self._last)
-        else:
-            self._require(False)
-            self._search(node)
-
     def _redirect(self, node: "Node") -> None:
-        if node.type == "heredoc_redirect":
-            self._here_document(node)
-            return
-        found = _OPERATOR.match(self._source(node))
-        operator, end = (found[0] if found else ""), node.start_byte + (found.end() if found else 0)
+        found = _OPERATOR.match(self._line, node.start_byte, node.end_byte)
+        operator, end = (found[0], found.end()) if found else ("", node.start_byte)
         words = [child for child in node.children if child.start_byte >= end]
-        self._require(operator and operator.lstrip("0123456789") not in ("<<", "<<-"))
-        self._require(not re.match(r"\d+&", operator))
+        self._require(operator and not re.match(r"\d+&", operator))
+        document = self._documents.get(end - 1)
         for index, child in enumerate(words):
             gap, end = self._line[end : child.start_byte], child.end_byte
             self._require(_BLANK.fullmatch(gap) and (gap.replace("\\\n", "") or not index))
             if index or operator.endswith("-"):
                 self._argument(child)
+            elif document:
+                self._here_document(document, is_substituted=bool(_scope(node)))
             else:
                 self._open(operator, self._word(child))
         self._require(end == node.end_byte)
@@ -501,40 +563,16 @@ class _Reader:
             is_opaque = operator.endswith("&") and not target.text.isdecimal()
             script.cannot_explain(f"it writes to {target.text[:80]}", is_opaque=is_opaque)
 
-    def _here_document(self, node: "Node") -> None:
-        """Its body is data, if nothing in it runs and the grammar ends it where bash does."""
-        start = re.match(r"""\d*<<(-?) ?(['"]?)([\w-]+)\2(?=[ \t\n])""", self._source(node), re.A)
-        reader, end = self._last, node.start_byte + (start.end() if start else 0)
-        for child in node.children:
-            if child.start_byte < end or child.type in ("heredoc_start", "heredoc_end"):
-                continue
-            if child.type == "heredoc_body":
-                if not (start and start[2]):
-                    for inner in _substitutions_in(child):
-                        self._substitution(inner)
-                continue
-            self._require(_BLANK.fullmatch(self._line[end : child.start_byte]))
-            end = child.end_byte
-            if child.type in ("word", "string", "raw_string", "concatenation", "number"):
-                self._argument(child)
-            else:
-                self._statement(child)
-        rest, _, body = self._line[end : node.end_byte].partition("\n")
-        if reader and any(basename(word.text) in _SHELLS for word in reader.words[:2]):
-            _read_into(self._script, body.rpartition("\n")[0], self._depth + 1)
-        if start is None:
-            self._require(False)
-            return
-        *lines, last = [line.lstrip("\t" * len(start[1])) for line in body.split("\n")]
-        is_alone = "\n" not in self._line[node.start_byte : end].replace("\\\n", "")
-        self._require(is_alone and self._line[node.start_byte : end].count("<<") == 1)
-        self._require(not rest.strip() and last == start[3])
-        self._require(self._line[node.end_byte : node.end_byte + 1] in ("", "\n"))
-        self._require(not any(line.startswith(start[3]) for line in lines))
-        if not start[2] and re.search(r"[`\\]|\$[({[]", body):
+    def _here_document(self, document: _Document, *, is_substituted: bool) -> None:
+        """Its body is data, if nothing in it runs and bash ends it where we did."""
+        body = document.body
+        if self._last and any(basename(word.text) in _SHELLS for word in self._last.words[:2]):
+            _read_into(self._script, body, self._depth + 1)
+        if is_substituted:
+            self._require(not re.search(rf"(?m)^\s*{document.delimiter}.*\)", body))
+        if not document.is_quoted and (may_run_code(body) or "\\\n" in f"{body}\n"):
             self._require(False)
             self._search_text(body)
-        self._last = None
 
 
 def _substitutions_in(node: "Node") -> Iterator["Node"]:

@@ -9,10 +9,14 @@ class Word(NamedTuple):
 
     text: str
     kind: Literal["literal", "pattern", "unknown"] = "literal"
+    may_split: bool = False
+    """It may become several words."""
 
 
 SUBSTITUTED = "\0"
-_VARIABLE = r"\$(?:[A-Za-z_]\w*|[\d?#$!@*]|\{(?:[A-Za-z_]\w*|\d+)\})(?!\[)|\0+"
+# Not `${a:i}`, `${a[i]}` or `${!a}`, which evaluate what a variable holds.
+_IN_BRACES = r"#?(?:[A-Za-z_]\w*(?:\[(?:\d+|@)\])?|\d+)(?:(?::?[-+]|[%#/])[\w%#/.*:-]*)?"
+_VARIABLE = rf"\$(?:[A-Za-z_]\w*|[\d?#$!@*]|\{{{_IN_BRACES}\}})(?!\[)|\0+"
 _PIECE = re.compile(
     r"""(?P<bare>[^ \t\n'"\\|&;<>()$`\0]+|\$(?![^\s/]))|\\(?P<escaped>[^\n\0])|(?P<joined>\\\n)"""
     rf"""|'(?P<single>[^'\0]*)'|"(?P<double>(?:[^"\\]|\\[^\0])*)"|(?P<variable>{_VARIABLE})"""
@@ -20,7 +24,8 @@ _PIECE = re.compile(
     re.DOTALL | re.ASCII,
 )
 _IN_QUOTES = re.compile(
-    rf"""\\\n|\\(?P<escaped>[\\"$`])|(?P<variable>{_VARIABLE})|(?P<syntax>`|\$(?![\s/|),.]|\Z))""",
+    rf"""\\\n|\\(?P<escaped>[\\"$`])|(?P<variable>{_VARIABLE})"""
+    r"""|(?P<syntax>`|\$(?![\s/|),.'\]]|\\.|\Z))""",
     re.ASCII,
 )
 _BRACES = re.compile(r"\{[^,.]*(?:,|\.\.|\.[^.])")
@@ -29,28 +34,37 @@ _PATTERN = re.compile(r"[*?[]|(?:^|[=:])~")
 
 def read_word(source: str, masked: str) -> Word | None:
     """None if it is not one word that we understand. `masked` has its substitutions blanked."""
-    texts, unquoted, is_known = [], [], True
+    texts, unquoted, is_known, may_split = [], [], True, False
     for piece in _PIECE.finditer(masked):
         kind = piece.lastgroup or "syntax"
         text = source[slice(*piece.span(kind))]
         if kind in ("syntax", "gap"):
             return None
         if kind == "double":
-            found = {each.lastgroup for each in _IN_QUOTES.finditer(piece[kind])}
-            if "syntax" in found:
+            if may_run_code(piece[kind]):
                 return None
-            is_known &= "variable" not in found
+            variables = "".join(it["variable"] or "" for it in _IN_QUOTES.finditer(piece[kind]))
+            is_known &= not variables
+            may_split |= "@" in variables
             text = _IN_QUOTES.sub(_unescaped, text)
         is_known &= kind not in ("variable", "ansi")
+        may_split |= kind == "variable" and text != "$?"
         if kind != "joined":
             texts.append(text)
             unquoted.append(text if kind == "bare" else "_")
     outline = "".join(unquoted)
     if not outline or outline.startswith("#"):
         return None
-    if not is_known or ("}" in outline and _BRACES.search(outline, outline.find("{"))):
-        return Word("".join(texts), "unknown")
-    return Word("".join(texts), "pattern" if _PATTERN.search(outline) else "literal")
+    has_braces = "}" in outline and bool(_BRACES.search(outline, outline.find("{")))
+    is_pattern = bool(_PATTERN.search(outline))
+    if has_braces or not is_known:
+        return Word("".join(texts), "unknown", may_split or has_braces or is_pattern)
+    return Word("".join(texts), "pattern" if is_pattern else "literal", is_pattern)
+
+
+def may_run_code(quoted: str) -> bool:
+    """Whether bash does more than fill in variables, in double quotes or a here-document."""
+    return any(found["syntax"] for found in _IN_QUOTES.finditer(quoted))
 
 
 def _unescaped(found: re.Match[str]) -> str:
