@@ -28,8 +28,8 @@ _KIND_OF_WORK = re.compile(
 )
 # What these do depends wholly on their next word, or two.
 _TAKES_A_COMMAND = re.compile(
-    r"(bash|bun|cargo|deno|docker|gh|git|go|kubectl|node|npm|npx|perl|pip3?|pnpm|poetry|python[\d.]*"
-    r"|ruby|ruff|sh|uv|uvx|yarn|zsh)( (-m|compose|exec|issue|pip|pr|run))?"
+    r"(bash|bun|cargo|deno|docker|git|go|kubectl|node|npm|npx|perl|pip3?|pnpm|poetry|python[\d.]*"
+    r"|ruby|ruff|sh|terraform|uv|uvx|yarn|zsh)( (-m|compose|exec|pip|run))?|(aws|gh)( \S+)?"
 )
 _READ_ONLY = {"read_only": Condition(eq=True)}
 _IN_THE_WORKSPACE = {"path": Condition(prefix=".")}
