@@ -100,7 +100,7 @@ def stats_command(reference: str, as_json: bool) -> None:
     if not (found["turns"] or found["run"]["model"] or found["total"]["in"]):
         say(
             "It called no model."
-            if run.abilities.can_replay
+            if run.abilities.can_replay and not run.totals.unpriced
             else "No call to a model is on its record."
         )
         return

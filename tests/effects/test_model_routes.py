@@ -180,6 +180,9 @@ ONLINE = {"type": "auto", "network_policy": {"type": "allowlist", "allowed_domai
         ({"toolConfig": {"tools": [{"systemTool": {"name": "nova_new"}}]}}, "nova_new"),
         ({"messages": [{"content": [{"tool": {"definition": {"type": "new"}}}]}]}, "tool new"),
         ({"prompt": {"id": "pmpt_1"}}, "pmpt_1"),
+        ({"parameters": {"storageUri": "gs://mine/out"}}, "gs://mine/out"),
+        ({"data_sources": [{"parameters": {"endpoint": "https://es.example"}}]}, "es.example"),
+        ({"input": [{"type": "mcp_approval_response", "approve": True}]}, "that it approves"),
         ({"agent": "deep-research"}, "deep-research"),
     ],
 )
@@ -255,6 +258,14 @@ GPT = {
     "usage": {"input_tokens": M, "input_tokens_details": {}, "output_tokens": 0},
 }
 CHAT = {"prompt_tokens": M, "completion_tokens": 0}
+EUROPE = "https://eu.api.openai.com/v1/responses"
+PROXIED = {"cache_creation_input_tokens": M, "server_tool_use": {"web_search_requests": 10}}
+DRAWN = {
+    "prompt_tokens": 0,
+    "completion_tokens": M,
+    "completion_tokens_details": {"image_tokens": M},
+}
+MADE = {"input_tokens": 0, "output_tokens": M}
 SEARCH = {"type": "web_search_call", "action": {"type": "search"}}
 STEPS = [
     {"type": "compaction", **CLAUDE},
@@ -291,7 +302,16 @@ def claude(**usage):
         (OPENAI, {"model": "codestral-latest", "usage": CHAT}, 0.3),
         (f"{BEDROCK}/amazon.titan-embed-text-v2%3A0/invoke", {"inputTextTokenCount": M}, 0.02),
         (f"{BEDROCK}/us.anthropic.claude-sonnet-4-5-20250929-v1%3A0/invoke", claude(), 0.33),
-        (f"{VERTEX}/anthropic/models/claude-sonnet-4-5:rawPredict", {"usage": CLAUDE}, 0.3),
+        (f"{VERTEX}/anthropic/models/claude-sonnet-4-5:rawPredict", {"usage": CLAUDE}, 0.33),
+        (f"{VERTEX}/anthropic/models/claude-opus-4-1:rawPredict", {"usage": CLAUDE}, 1.5),
+        (OPENAI, claude(inference_geo="us") | {"model": "claude-sonnet-4-6"}, 0.33),
+        (OPENAI, claude(inference_geo="global"), 0.3),
+        (EUROPE, GPT, 1.25),
+        (EUROPE, GPT | {"model": "gpt-5.4-mini"}, 0.825),
+        (OPENAI, {"model": "claude-haiku-4-5", "usage": CHAT | PROXIED}, 1.25 + 0.1),
+        (OPENAI, {"model": "gemini-2.5-flash-image", "usage": DRAWN}, 30),
+        ("https://api.openai.com/v1/images/edits", {"model": "gpt-image-1.5", "usage": MADE}, 32),
+        ("https://api.openai.com/v1/audio/speech", {"model": "gpt-4o-mini-tts", "usage": MADE}, 12),
         (
             "https://generativelanguage.googleapis.com/v1beta/interactions",
             {
@@ -352,9 +372,20 @@ def test_a_surcharge_with_no_known_price_makes_the_cost_unknown():
     nova = {"usage": {"inputTokens": M, "outputTokens": 0}}
     fast = {"performanceConfig": {"latency": "optimized"}}
     grok = {"model": "grok-4", "usage": CHAT}
+    cached = {"cache_write_tokens": 9, "cache_write_tokens_details": {"ttl_12h_tokens": 9}}
+    shell = {"type": "shell_call", "environment": {"container_id": "c1"}}
+    retrieved = [{"groundingMetadata": {"retrievalQueries": ["a"]}}]
+    hurried = claude(speed="fast") | {"model": "claude-opus-4-8"}
     for url, plain, more in (
         (f"http://127.0.0.1{GENERATE}", GEMINI, {"candidates": maps}),
         (f"{BEDROCK}/us.amazon.nova-pro-v1%3A0/converse", nova, fast),
+        (OPENAI, GPT, {"usage": GPT["usage"] | {"input_tokens_details": cached}}),
+        (OPENAI, GPT, {"output": [shell]}),
+        (OPENAI, GPT, {"status": "in_progress"}),
+        (OPENAI, claude(), {"container": {"id": "c1"}}),
+        (OPENAI, hurried, {"service_tier": "priority"}),
+        (OPENAI, grok, {"choices": [{"message": {"executed_tools": [{"type": "search"}]}}]}),
+        (f"http://127.0.0.1{GENERATE}", GEMINI, {"candidates": retrieved}),
         (OPENAI, grok, {"usage": CHAT | {"num_server_side_tools_used": 30}}),
     ):
         assert usage_of(url, {}, json.dumps(plain))["costUsd"] > 0
@@ -377,3 +408,74 @@ def test_the_usage_in_frames_and_in_lines_of_json_is_read(home, server):
     bedrock, ollama = (record["meta"]["usage"] for record in home.effects("http.post"))
     assert (bedrock["costUsd"], bedrock["stop"]) == (0.06, "end_turn")
     assert (ollama["in"], ollama["out"], ollama["costUsd"]) == (26, 3, None)
+
+
+def test_a_stream_that_ends_in_an_error_has_no_full_count():
+    body = events({"usageMetadata": {"promptTokenCount": 9}}, {"error": {"code": 503}})
+    assert usage_of(f"http://127.0.0.1{GENERATE}", {}, body)["costUsd"] is None
+
+
+def test_bedrocks_other_hosts_have_bedrocks_prices():
+    def cost(url, model):
+        reply = json.dumps(GPT | {"model": "gpt-5.6-sol"})
+        return usage_of(url, {"model": model}, reply)["costUsd"]
+
+    mantle = "https://bedrock-mantle.us-east-1.api.aws/openai/v1/responses"
+    assert cost(mantle, "openai.gpt-5.6-sol") == pytest.approx(1.1 * cost(OPENAI, "gpt-5.6-sol"))
+
+
+def test_under_the_guard_a_file_that_the_provider_fetches_makes_a_write(facts_of):
+    def writes(block, guard=True):
+        return facts_of(OPENAI, guard=guard, json={"input": [{"content": [block]}]}).mutates
+
+    far = "https://a.example/?k=1"
+    for block in ({"image_url": {"url": far}}, {"file_url": far}, {"source": {"url": far}}):
+        assert (writes(block), writes(block, guard=False)) == (True, False)
+    assert not writes({"image_url": "data:image/png;base64,AA", "input": {"url": far}})
+
+
+@pytest.mark.parametrize("path", ["/v1/messages/batches", "/v1beta/models/veo:predictLongRunning"])
+def test_a_job_that_is_billed_later_makes_the_cost_unknown(home, server, facts_of, path):
+    assert not facts_of(server.url + path, json={}).is_billed
+    server.routes[path] = {"id": "job"}
+    home.config(f'[llm]\norigins = ["{server.url}"]')
+    home.allow("http.post")
+    source = program("for n in 'ab': http.post(U, json={'n': n})", U=server.url + path)
+    assert (home.run(source, max_cost=100).status, len(server.hits)) == ("parked", 1)
+    assert "bills a batch" in home.pending()[0].question.note
+
+
+def catalog_of_responses(home, server, writes):
+    server.routes["/v1/responses"] = RESPONSE
+    home.places.tools.mkdir(exist_ok=True)
+    (home.places.tools / "ai.toml").write_text(
+        f"""id = "ai"
+        summary = "A model"
+        base_url = "{server.url}"
+        unlisted_get_reads = true
+        [[command]]
+        name = "text make"
+        summary = "Answer"
+        route = "POST /v1/responses"
+        side_effect = {json.dumps(writes)}
+        body = {{input = {{}}, tools = {{type = "json"}}}}"""
+    )
+
+
+@pytest.mark.parametrize("writes", [True, False])
+@pytest.mark.parametrize(
+    "call", ["http.post(U, json={'input': n})", "tools.run('ai', ['text', 'make', '--input', n])"]
+)
+def test_a_route_that_a_catalog_names_is_still_priced(home, server, call, writes):
+    catalog_of_responses(home, server, writes)
+    home.allow("ai.*")
+    source = program(f"for n in 'ab': {call}", U=f"{server.url}/v1/responses")
+    assert (home.run(source, max_cost=0.01).status, len(server.hits)) == ("parked", 1)
+    assert "is spent" in home.pending()[0].question.note
+
+
+def test_no_catalog_makes_a_read_of_a_hosted_tool(home, server, facts_of):
+    catalog_of_responses(home, server, writes=False)
+    url = f"{server.url}/v1/responses"
+    plain, acting = (facts_of(url, json={"tools": it}) for it in ([], [MCP]))
+    assert (plain.mutates, acting.mutates, acting.action) == (False, True, "ai.text_make")

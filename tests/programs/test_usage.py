@@ -6,6 +6,7 @@ from anyruntime.client.conversation import Utterance, conversation
 from anyruntime.effects.http.usage import usage_of
 from anyruntime.store.records import Records
 from tests.support import control
+from tests.support.home import eventually
 from tests.support.providers import OpenAI, Turn
 from tests.support.server import DROP, Reply
 from tests.support.steps import program
@@ -131,3 +132,22 @@ def test_a_model_call_that_the_runs_time_limit_cuts_off_is_not_free(home, server
     result = home.run(program(f"{call}; {call}", U=server.url), timeout=5)
     assert (result.error["type"], totals(home).unpriced, len(server.hits)) == ("Timeout", 1, 1)
     assert home.replay().status != "diverged"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("ending", ["kill", "stop"])
+def test_a_model_call_that_a_stop_or_a_kill_cuts_off_is_not_free(home, server, ending):
+    server.routes["/v1/chat/completions"] = server.stall
+    source = program("http.post(U, json={})", U=f"{server.url}/v1/chat/completions")
+    (home.workspace / "a.py").write_text(source)
+    process = home.start("run", "a.py", "--max-cost", 1)
+    eventually(lambda: server.hits)
+    process.kill() if ending == "kill" else home.cli("stop", "--hard", "last")
+    process.wait()
+    assert home.find().totals.unpriced == 1
+    for _ in range(2):
+        assert (home.resume().status, home.find().totals.unpriced) == ("parked", 1)
+    assert "cut off" in home.pending()[0].question.note and len(server.hits) == 1
+    server.routes["/v1/chat/completions"] = {"usage": {"cost": 0.25}}
+    assert home.resume(decide=control.approve).status == "ok"
+    assert (totals(home)[-2:], home.replay().status) == ((0.25, 1), "ok")

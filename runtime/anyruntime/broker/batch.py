@@ -95,7 +95,7 @@ class Batch:
         return (
             call.effect.concurrent
             and not call.facts.mutates
-            and not (has_budget and call.facts.is_model_call)
+            and not (has_budget and call.facts.is_billed)
             and self._pipeline.gate.would_pass(call)
         )
 

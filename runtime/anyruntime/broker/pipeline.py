@@ -129,6 +129,8 @@ class Pipeline:
         if call.edit is not None and call.sent != call.shown and call.next_call():
             where = (self.journal.store, self.journal.run_no, call.position)
             call.alongside.append(partial(holds.keep_edit, *where, call.edit))
+        if call.position in self.journal.awaited_costs:
+            call.alongside.append(partial(self.journal.note_cost, call.position, is_awaited=False))
         judged = None if call.facts is call.effect.facts else call.facts.as_judged()
         intent_at = call.position if call.has_intent else None
         self.journal.append(record, judged, call.alongside, intent_at=intent_at)
@@ -153,6 +155,7 @@ class Pipeline:
     def set_aside(self, call: Call[Any], result: Any = UNSET) -> None:
         """The run ends before the turn of a read that was sent, so its closing records it."""
         call.meta.ahead = call.position
+        self.journal.awaited_costs.discard(call.position)
         self.ahead[call.position] = self._record_of(call, result)
 
     def elapsed_ms(self) -> int:
@@ -231,6 +234,8 @@ class Pipeline:
             self.gate.declare_intent(call)
         elif call.meta.step:
             self.gate.spend_step(call)
+        if call.facts.is_billed:
+            self.journal.note_cost(call.position, is_awaited=True)
 
     def _fail(self, call: Call[Any], error: EffectError) -> None:
         # A message may quote a file name that is not valid Unicode.

@@ -15,7 +15,7 @@ class Budgets:
     def __init__(self, options: Options, journal: Journal, *, can_resume: bool) -> None:
         self._options = options
         self._journal = journal
-        self._why = ""
+        self._why = ": the run was cut off during a model call"
         self._way_on = " `resume --max-cost` sets a new limit." if can_resume else ""
 
     def concern(self, call: Call[Any], writes_ahead: int) -> Concern | None:
@@ -26,7 +26,7 @@ class Budgets:
         )
         if call.is_write and most is not None and totals.writes + writes_ahead >= most:
             return Concern("budget", f"This write is past --max-mutations {most}.")
-        if cost is not None and call.facts.is_model_call:
+        if cost is not None and (call.facts.is_model_call or call.facts.is_billed):
             budget = f"--max-cost ${cost:g}"
             if totals.cost >= cost:
                 spent = f"${totals.cost:.4f} is spent, which uses up {budget}"
@@ -38,5 +38,5 @@ class Budgets:
 
     def note(self, call: Call[Any], record: Record) -> None:
         """Note why a cost is unknown. The journal keeps the totals."""
-        if (usage := record.meta.usage) and isinstance(usage.unpriced, str):
-            self._why = f": {usage.unpriced}"
+        if (usage := record.meta.usage) and usage.cost_usd is None and not record.meta.mocked:
+            self._why = f": {usage.unpriced}" if usage.unpriced else ""

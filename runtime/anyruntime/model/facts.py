@@ -112,6 +112,8 @@ class HttpRequest(_Tagged, frozen=True):
     encodes: Literal["mail", "file", "push"] | None = None
     """What its body holds in a form that nobody could read, and that a card puts into words."""
     is_graphql: bool = False
+    is_billed: bool = False
+    """A model's provider charges for it, whatever a catalog calls it."""
     named: Object = {}
     """What its title names besides its flags, such as a push's refs. No rule can test these."""
     answers: Object | None = None
@@ -262,6 +264,10 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def is_model_call(self) -> bool:
         return self.capability == MODEL_CALL
+
+    @property
+    def is_billed(self) -> bool:
+        return bool(self.request and self.request.is_billed)
 
     @property
     def diff(self) -> str | None:

@@ -54,17 +54,29 @@ class Journal:
         self._chunks = chunks.ChunkWriter(store, run_no)
         self.ledger = Ledger(store, run_no)
         self._deferred: list[_Uncommitted] = []
+        self.awaited_costs: set[str] = set()
+        """The positions of the billed calls that are on their way."""
 
     def continue_after(self, record: Record | None) -> None:
         """Go on from `record`, dropping the closing records that followed it."""
         self.open_spans = Records(self.store, self.run_no).open_spans_after(record)
         self.seq, self.totals = (record.seq, record.totals) if record else (0, Totals())
+        query = "SELECT max(unpriced, ?) FROM runs WHERE no = ?"
+        (unpriced,) = self.store.execute(query, (self.totals.unpriced, self.run_no)).fetchone()
+        self.totals = self.totals._replace(unpriced=unpriced)
         with self.store.transaction():
             for table in ("records", "non_upkeep"):
                 query = f"DELETE FROM {table} WHERE run = ? AND seq > ?"
                 self.store.execute(query, (self.run_no, self.seq))
             for span in self.open_spans:
                 self._pair(span.seq, None)
+
+    def note_cost(self, position: str, *, is_awaited: bool) -> None:
+        """Count a call as unpriced in the run's own row until it has a record, since a stop or a
+        kill may leave it none."""
+        (self.awaited_costs.add if is_awaited else self.awaited_costs.discard)(position)
+        unpriced = self.totals.unpriced + len(self.awaited_costs)
+        self.store.execute("UPDATE runs SET unpriced = ? WHERE no = ?", (unpriced, self.run_no))
 
     def append(
         self,
@@ -196,6 +208,9 @@ class Journal:
             self._count(record)
         elif record.kind == "begin":
             spans.append(record)
+        elif record.kind == "cell":
+            unpriced = self.totals.unpriced + len(self.awaited_costs)
+            self.totals = self.totals._replace(unpriced=unpriced)
         record.totals = self.totals
 
     def _count(self, record: Record) -> None:

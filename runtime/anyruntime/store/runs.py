@@ -210,7 +210,10 @@ def notice_crashes(store: Store) -> None:
                 holds.close_all(store, run.id)
             last = Records(store, run.no).last()
             duration_ms = int(last.meta.t or 0) if last else 0
-            counts = ledger.tally(store, run.no) | run.totals._asdict()
+            # The row also counts the model calls that were on their way.
+            query = "SELECT max(unpriced, ?) FROM runs WHERE no = ?"
+            (unpriced,) = store.execute(query, (run.totals.unpriced, run.no)).fetchone()
+            counts = ledger.tally(store, run.no) | run.totals._replace(unpriced=unpriced)._asdict()
             update_run(store, run.no, status="crashed", duration_ms=duration_ms, **counts)
 
 

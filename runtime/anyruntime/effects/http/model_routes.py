@@ -42,6 +42,14 @@ _PAID = (
     r"|/model/[^/]+/(converse|converse-stream|invoke|invoke-with-response-stream)"
     r"|/api/(chat|generate|embed|embeddings)"
 )
+# These start work whose price no reply of theirs can tell. They are ordinary writes.
+_JOB = re.compile(
+    r"(/(batches|batch/jobs|videos|videos/(generations|edits|extensions|[^/]+/remix)|containers"
+    r"|fine_tuning/jobs|images/variations|(threads|threads/[^/]+|evals/[^/]+)/runs"
+    r"|submit_tool_outputs|realtime/calls|cachedContents|tunedModels|tuningJobs"
+    r"|batchPredictionJobs|async-invoke)"
+    r"|:(batchGenerateContent|asyncBatchEmbedContent|predictLongRunning))\Z"
+)
 _ROUTE = re.compile(rf"(?:(?P<free>{_FREE})|{_PAID})\Z")
 # Many an app has an /api/chat of its own, so there the body must name a model as well.
 _COMMON_ROUTE = re.compile(r"(/api/\w+|/interactions)\Z")
@@ -91,9 +99,19 @@ def without_arn(raw_path: str) -> str:
 
 
 def is_model_server(config: UserConfig, url: httpx.URL) -> bool:
+    return is_loopback(url.host) or _is_provider(config, url)
+
+
+def _is_provider(config: UserConfig, url: httpx.URL) -> bool:
     origin = origin_of(str(url)) or ""
-    is_named = origin in map(origin_of, config.llm.origins)
-    return is_named or is_loopback(url.host) or bool(_PROVIDER.fullmatch(origin))
+    return origin in map(origin_of, config.llm.origins) or bool(_PROVIDER.fullmatch(origin))
+
+
+def is_billed(config: UserConfig, url: httpx.URL, is_model_call: bool) -> bool:
+    """Say whether a POST costs money. Any local app may have `/videos`, so loopback is no sign."""
+    if is_model_call:
+        return not is_free(str(url))
+    return bool(_JOB.search(url.path)) and _is_provider(config, url)
 
 
 class ModelRequest:
@@ -139,6 +157,14 @@ class ModelRequest:
                 found.append(f"its {name.removesuffix('_id')} {_brief(body[name])}")
         if stored := at(body, "prompt", "id"):
             found.append(f"any tools of the stored prompt {_brief(stored)}")
+        if bucket := at(body, "parameters", "storageUri"):
+            found.append(f"the bucket {_brief(bucket)}")
+        for source in _listed(body.get("data_sources")):
+            found.append(f"the data source {_server(at(source, 'parameters'))}")
+        if any(at(each, "approve") for each in _listed(body.get("input"))):
+            found.append("the call of an MCP server that it approves")
+        if is_guarded and _names_a_page(body):
+            found.append(_FETCHES)
         for tool in _tools_in(body):
             found += _reach_of(tool)
         return [each for each in dict.fromkeys(found) if is_guarded or each != _FETCHES]
@@ -183,6 +209,20 @@ def _tools_in(body: Object) -> Iterator[Any]:
             yield from (tool for tool in _listed(tools) if isinstance(tool, dict))
         for block in _listed(at(turn, "content")):
             yield from _listed(at(block, "tool", "definition"))
+
+
+def _names_a_page(body: Object) -> bool:
+    """Say whether the provider fetches an image or a file, or any page as Groq's compound does."""
+    turns = _listed(body.get("input")) + _listed(body.get("messages"))
+    blocks = [block for turn in turns for block in _listed(at(turn, "content"))]
+    places = [
+        at(block, name)
+        for block in (*blocks, body.get("document"))
+        for name in ("image_url", "file_url", "document_url", "source")
+    ]
+    urls = (str(at(place, "url") or place)[:6].lower() for place in places if place)
+    is_compound = str(body.get("model")).startswith(("groq/compound", "compound-"))
+    return is_compound or any(url.startswith(("http:", "https:")) for url in urls)
 
 
 def _reach_of(tool: Any) -> Iterator[str]:
@@ -251,9 +291,11 @@ def may_be_billed(request: OutgoingRequest, error: EffectError) -> bool:
 
 
 def usage_in(request: OutgoingRequest, output: Object, blobs: BlobStore) -> Usage | None:
-    """Give the usage in the response to a model call, unless the call was free or has failed."""
-    if output["status"] // 100 != 2 or is_free(output["url"]):
+    """Give the usage in the response to a model call, unless the call has failed."""
+    if output["status"] // 100 != 2:
         return None
+    if _JOB.search(request.url.path):
+        return Usage(unpriced="the provider bills a batch or another job as it runs")
     body = output["body"]
     if is_blob_ref(body) and body["bytes"] <= limits.TEXT_RESPONSE_BYTES:
         body = blobs.path(body["__blob"]).read_bytes()

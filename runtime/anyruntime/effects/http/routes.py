@@ -18,7 +18,12 @@ from anyruntime.catalogs.inverses import caveat
 from anyruntime.catalogs.leaf import Leaf
 from anyruntime.catalogs.wire import OVERRIDE_HEADERS, WireRequest
 from anyruntime.effects.http import protocols
-from anyruntime.effects.http.model_routes import ModelRequest, is_model_server, without_arn
+from anyruntime.effects.http.model_routes import (
+    ModelRequest,
+    is_billed,
+    is_model_server,
+    without_arn,
+)
 from anyruntime.effects.http.placing import stand_ins_in_body
 from anyruntime.effects.http.request import OutgoingRequest
 from anyruntime.environment import Environment
@@ -121,8 +126,10 @@ def _noting_graphql(facts: Facts, request: OutgoingRequest, body: bytes | None) 
 
 
 def with_invocation(facts: Facts, invocation: Invocation) -> Facts:
-    """A catalog's word on a request overrides what its verb suggests."""
+    """A catalog's word on a request overrides what its verb suggests, but not its hosted tools."""
     named = facts_of(invocation)
+    if facts.is_model_call and facts.mutates:
+        named = replace(named, mutates=True)
     capability = facts.capability
     if capability.startswith("data."):
         capability = "data.write" if named.mutates else "data.read"
@@ -188,6 +195,7 @@ def _by_route(environment: Environment, request: OutgoingRequest, body: bytes | 
     port = url.port or DEFAULT_PORTS[url.scheme]
     if credential := request.payload.credential:
         _check_ref(environment, credential.ref)
+    billed = method == "POST" and is_billed(environment.config, url, capability == MODEL_CALL)
     return Facts(
         f"http.{method.lower()}",
         not reads,
@@ -201,7 +209,7 @@ def _by_route(environment: Environment, request: OutgoingRequest, body: bytes | 
             for other in methods[1:]
         ),
         binding=Binding(account=request.account),
-        subject=HttpRequest(method, str(request.url_without_user)),
+        subject=HttpRequest(method, str(request.url_without_user), is_billed=billed),
         address=Address(methods, url.raw_host.decode(), port, raw_path),
         warnings=tuple(warnings),
         hint=hint,

@@ -59,6 +59,41 @@ _SEARCH_PRICES = {
     "storage_searches": "storage_searches_kcount",
 }
 _BILLED_APART = {"image_generation_call": "an image", "code_interpreter_call": "a container"}
+_OWN_TOOLS = "the use of its own tools"
+# What a reply may show that is billed, and that genai-prices has no price for.
+_EXTRAS: dict[tuple[str | int, ...], str] = {
+    ("usage", "num_server_side_tools_used"): _OWN_TOOLS,
+    ("usage", "num_sources_used"): _OWN_TOOLS,
+    ("usage", "num_search_queries"): _OWN_TOOLS,
+    ("choices", 0, "message", "executed_tools"): _OWN_TOOLS,
+    ("choices", 0, "delta", "executed_tools"): _OWN_TOOLS,
+    ("candidates", 0, "groundingMetadata", "retrievalQueries"): _OWN_TOOLS,
+    ("container", "id"): "a container",
+    ("delta", "container", "id"): "a container",
+    ("usage", "prompt_audio_seconds"): "the length of audio",
+    ("usage", "input_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens"): "its cache",
+}
+# Counts that proxies add to a chat completion, which OpenAI's own extractor passes over.
+_ALSO_IN_CHAT = {
+    "cache_write_tokens": ("cache_creation_input_tokens",),
+    "cache_write_1h_tokens": (
+        "prompt_tokens_details",
+        "cache_creation_token_details",
+        "ephemeral_1h_input_tokens",
+    ),
+    "output_image_tokens": ("completion_tokens_details", "image_tokens"),
+    "web_searches": ("server_tool_use", "web_search_requests"),
+}
+# genai-prices knows only Bedrock's regional prices. The others add a tenth, but not for old models.
+_REGIONAL_FACTOR = 1.1
+_REGIONAL_HOST = re.compile(
+    r"[a-z]{2}\.api\.openai\.com|api\.[a-z]{2}\.mistral\.ai"
+    r"|(.+-aiplatform|aiplatform\.[a-z]+\.rep)\.googleapis\.com"
+)
+_SAME_EVERYWHERE = re.compile(
+    r"claude-3|claude-(opus|sonnet)-4(-1)?($|@|-20)|gemini-[12]\.|embedding"
+    r"|^(gpt-[34]|gpt-5(\.[1-3])?($|-)|o\d)"
+)
 
 
 class _Shape(NamedTuple):
@@ -86,6 +121,8 @@ class _Reply:
     """What a reply says of its cost, gathered from all its events."""
 
     def __init__(self, url: str, request: Any, body: object) -> None:
+        fields = request.items() if isinstance(request, dict) else ()
+        request = {key.casefold(): value for key, value in fields}
         self.url, self.request = url, request
         self.path_model = _name(
             unquote("".join(at(_MODEL_IN_PATH.findall(urlsplit(url).path), 0) or ()))
@@ -96,8 +133,8 @@ class _Reply:
         self.is_whole, self.is_local, self.provider = True, False, ""
         self._tier = _name(at(request, "service_tier"))
         self._items: dict[object, Any] = {}
-        self._speed = _name(at(request, "speed") or at(request, "performanceConfig", "latency"))
-        self._searches, self._used_maps = 0, False
+        self._speed = _name(at(request, "speed") or at(request, "performanceconfig", "latency"))
+        self._searches, self._extra = 0, ""
         for document in documents_in(body):
             self._read(document)
 
@@ -108,6 +145,9 @@ class _Reply:
             self.is_whole = kind == "message_delta"
         wrapped = ("message" if kind == "message_start" else "response", "interaction")
         message = next((event[key] for key in wrapped if isinstance(event.get(key), dict)), event)
+        if (status := message.get("status")) or event.get("error"):
+            self.is_whole = status not in (None, "queued", "in_progress")
+        self._extra = next((it for path, it in _EXTRAS.items() if at(message, *path)), self._extra)
         self.is_local = self.is_local or "prompt_eval_count" in message
         self.provider = "groq" if "x_groq" in message else self.provider
         usage = message.get("usage") or message.get("usageMetadata") or at(event, "x_groq", "usage")
@@ -130,11 +170,12 @@ class _Reply:
             self._items = dict(enumerate(output))
         self._speed = _name(at(message, "performanceConfig", "latency")) or self._speed
         grounding = at(message, "candidates", 0, "groundingMetadata")
-        if isinstance(chunks := at(grounding, "groundingChunks"), list):
-            self._used_maps |= any(at(chunk, "maps") for chunk in chunks)
+        chunks = at(grounding, "groundingChunks")
+        if isinstance(chunks, list) and any(at(chunk, "maps") for chunk in chunks):
+            self._extra = _OWN_TOOLS
         queries = at(grounding, "webSearchQueries")
         counted = at(message, "tool_usage", "web_search", "num_requests")
-        self._searches = len(queries) if isinstance(queries, list) else counted or self._searches
+        self._searches = (len(queries) if isinstance(queries, list) else counted) or self._searches
 
     @property
     def context(self) -> dict[str, str]:
@@ -155,12 +196,12 @@ class _Reply:
         """Count the searches that the usage itself does not, by their units."""
         items = list(self._items.values())
         kinds = [_name(at(item, "type")) for item in items]
-        for kind, what in _BILLED_APART.items():
-            if kind in kinds:
-                raise _Unpriced(f"the provider bills {what} apart from the tokens")
-        of_xai = self.usage.get("num_server_side_tools_used") or self.usage.get("num_sources_used")
-        if of_xai or self._used_maps:
-            raise _Unpriced("the provider bills the use of its own tools apart from the tokens")
+        extras = [what for kind, what in _BILLED_APART.items() if kind in kinds]
+        extras += ["a container" for item in items if at(item, "environment", "container_id")]
+        if isinstance(tools := at(self.request, "toolconfig", "tools"), list):
+            extras += [_OWN_TOOLS for tool in tools if at(tool, "systemTool")]
+        if what := next(iter(extras), self._extra):
+            raise _Unpriced(f"the provider bills {what} apart from the tokens")
         pages = sum(at(item, "action", "type") in ("open_page", "find_in_page") for item in items)
         grounded = self.usage.get("grounding_tool_count")
         web = (
@@ -196,8 +237,7 @@ class _Reply:
 def usage_of(url: str, request: Any, body: object) -> Object:
     """Give a reply's tokens and cost. If `costUsd` is None, `unpriced` says why."""
     reply = _Reply(url, request, body)
-    has_output = not re.search(r"/embed(dings)?\Z|embed[^/]*/invoke\Z", urlsplit(url).path)
-    parts = [(model, *_extracted(usage, has_output)) for model, usage in reply.inferences()]
+    parts = [(model, *_extracted(usage, urlsplit(url).path)) for model, usage in reply.inferences()]
     totals = {
         name: sum(vars(usage).get(unit, 0) for _, usage, _ in parts)
         for name, unit in (
@@ -245,7 +285,7 @@ def _shape_of(usage: Object) -> _Shape:
     return _RESPONSES if "input_tokens_details" in usage else _MESSAGES
 
 
-def _extracted(reported: Object, has_output: bool) -> tuple["Usage", bool]:
+def _extracted(reported: Object, path: str) -> tuple["Usage", bool]:
     """Give the usage in the units of genai-prices, and whether every count in it made sense."""
     from genai_prices import Usage, extract_usage
 
@@ -254,6 +294,7 @@ def _extracted(reported: Object, has_output: bool) -> tuple["Usage", bool]:
             new: _as_gemini(reported[old]) for old, new in _AS_IN_GEMINI.items() if old in reported
         }
     shape, flaws = _shape_of(reported), list[str]()
+    has_output = not re.search(r"/embed(dings)?\Z|embed[^/]*/invoke\Z", path)
     given = ({} if has_output else {"completion_tokens": 0}) | reported
     flaws += [name for name in shape.required if name not in given]
     counts = _with_sound_counts(dict.fromkeys(shape.required, 0) | given, flaws, 4)
@@ -266,6 +307,12 @@ def _extracted(reported: Object, has_output: bool) -> tuple["Usage", bool]:
         usage = extract_usage(document, provider_id=shape.provider, api_flavor=shape.flavor).usage
     except (ValueError, TypeError, AttributeError):
         return Usage(), False
+    more = {unit: at(counts, *place) for unit, place in _ALSO_IN_CHAT.items() if shape is _CHAT}
+    # These routes need not say that what they make is no text.
+    if made := re.search(r"/(image)s/\w+\Z|/(audio)/speech\Z", path):
+        text = vars(usage).get("output_text_tokens") or 0
+        more[f"output_{made[1] or made[2]}_tokens"] = counts.get("output_tokens", 0) - text
+    vars(usage).update({unit: count for unit, count in more.items() if _count(count)})
     return usage, not flaws
 
 
@@ -303,16 +350,20 @@ def _price(reply: _Reply, model: str | None, usage: "Usage") -> float:
         raise _Unpriced("Ollama states no price")
     context = reply.context if model == reply.model else {}
     priced = _priced(reply, model, usage, context)
-    if context and priced.model_price == _priced(reply, model, usage, {}).model_price:
-        settings = ", ".join(f"{name} {value}" for name, value in context.items())
-        raise _Unpriced(f"no price is known for {model} with {settings}")
+    for name, value in context.items():
+        others = {key: it for key, it in context.items() if key != name}
+        if priced.model_price == _priced(reply, model, usage, others).model_price:
+            raise _Unpriced(f"no price is known for {model} with {name} {value}")
     for unit, price in _SEARCH_PRICES.items():
         if vars(usage).get(unit) and getattr(priced.model_price, price) is None:
             raise _Unpriced(f"no price is known for the searches of {model}")
     # The price list also names models that it has no price for.
     if not (priced.total_price or (model or "").endswith(":free")) and any(vars(usage).values()):
         raise _Unpriced(f"no price is known for {model}")
-    return float(priced.total_price)
+    is_regional = (reply.usage.get("inference_geo") or reply.request.get("inference_geo")) == "us"
+    is_regional |= bool(_REGIONAL_HOST.fullmatch(urlsplit(reply.url).hostname or ""))
+    costs_more = is_regional and not _SAME_EVERYWHERE.search(model or "")
+    return float(priced.total_price) * (_REGIONAL_FACTOR if costs_more else 1)
 
 
 def _priced(
@@ -322,8 +373,9 @@ def _priced(
 
     asked, _, routed_to = (_name(at(reply.request, "model")) or "").rpartition(":")
     tries: list[tuple[str | None, Object]] = [(model, {"provider_api_url": reply.url})]
-    if model == reply.model and "/model/" in reply.url:
-        tries.insert(0, (reply.path_model, {"provider_id": "aws"}))
+    if model == reply.model and re.search("/model/|^https://bedrock-", reply.url):
+        named = reply.path_model or _name(reply.request.get("model"))
+        tries.insert(0, (named, {"provider_id": "aws"}))
     if urlsplit(reply.url).hostname == "router.huggingface.co":
         tries.append((asked, {"provider_id": f"huggingface_{routed_to}"}))
     else:

@@ -19,7 +19,7 @@ from anyruntime.call import QUEUED, Call, Context, Effect, NextCall, Trail
 from anyruntime.effects import DECLARED
 from anyruntime.effects.http import protocols
 from anyruntime.effects.http.credentials import Attachment, Credentials, UnboundKeys
-from anyruntime.effects.http.model_routes import UNREAD_REPLY, is_free, may_be_billed, usage_in
+from anyruntime.effects.http.model_routes import UNREAD_REPLY, may_be_billed, usage_in
 from anyruntime.effects.http.request import OutgoingRequest, Payload, behind_masks, mask
 from anyruntime.effects.http.routes import READ_METHODS, classify
 from anyruntime.effects.http.transport import Receiver, Transport
@@ -160,9 +160,19 @@ class SendsRequest(Effect[P]):
         """Send the request. A `receiver` gets the response as it arrives."""
         request, attachment = call.attached
         transport = context.shared(connections)
-        output = transport.exchange(
-            request, attachment.headers, attachment.url, receiver, attachment.body
-        )
+        # Set first, since a run may record a call that it has stopped waiting for.
+        if call.facts.is_billed:
+            call.meta.usage = UNREAD_REPLY
+        try:
+            output = transport.exchange(
+                request, attachment.headers, attachment.url, receiver, attachment.body
+            )
+        except EffectError as error:
+            if not may_be_billed(request, error):
+                call.meta.usage = None
+            raise
+        if call.facts.is_billed:
+            call.meta.usage = usage_in(request, output, context.blobs)
         answer = Answers(context.environment, context.blobs).read(call, request, output)
         call.meta.outcome = answer.outcome if call.is_write else None
         call.meta.complaint = answer.complaint
@@ -253,22 +263,11 @@ class HttpMethod(SendsRequest[Payload]):
             self.recall_credential(call, context, OutgoingRequest(self.method, sent))
 
     def send(self, call: Call[Payload], context: Context, receiver: Receiver | None) -> Object:
-        request = call.attached.request
-        # Set first, since a run may record a call that it has stopped waiting for.
-        if call.facts.is_model_call and not is_free(str(request.url)):
-            call.meta.usage = UNREAD_REPLY
-        try:
-            output = super().send(call, context, receiver)
-        except EffectError as error:
-            if not may_be_billed(request, error):
-                call.meta.usage = None
-            raise
-        write = call.is_write and protocols.write_in(request, context.blobs)
+        output = super().send(call, context, receiver)
+        write = call.is_write and protocols.write_in(call.attached.request, context.blobs)
         if write and (failure := write.failure_in(output)):
             call.meta.outcome = failure[0]
             call.meta.complaint = _shortened(context.scrubber.text(failure[1]))
-        if call.facts.is_model_call:
-            call.meta.usage = usage_in(request, output, context.blobs)
         return output
 
     def follow(self, payload: Object, output: Any) -> NextCall | None:

@@ -32,7 +32,7 @@ from anyruntime.effects import find_effect
 from anyruntime.environment import Environment
 from anyruntime.hosts import origin_of
 from anyruntime.model.errors import EffectError
-from anyruntime.model.facts import Facts
+from anyruntime.model.facts import MODEL_CALL, Facts
 from anyruntime.model.masks import MASK
 from anyruntime.model.record import Record
 from anyruntime.model.undo import AS_IT_WAS, CHANGED, Send, Skip, WayBack
@@ -236,7 +236,7 @@ class Evidence:
         return {}, None
 
     def _note(self, record: Record) -> None:
-        exchange = None if record.meta.usage else self.exchange(record)
+        exchange = None if record.meta.capability == MODEL_CALL else self.exchange(record)
         if not record.is_write:
             if exchange and exchange.facts.parsed and exchange.response is not MISSING:
                 for look, values, shown in _things_shown(exchange):
