@@ -19,6 +19,11 @@ def answering(schema, **operation):
     }
 
 
+def below(root, path, **operations):
+    root["paths"].setdefault(path, {}).update(operations)
+    return root
+
+
 def notes(shown=NOTE, item="/notes/{note_id}", update="patch", **given):
     given = body(members(text=TEXT, **given))
     return {
@@ -53,12 +58,21 @@ def test_a_wrapped_thing_gets_both_inverses_each_marked_for_review(drafted):
     assert toml.count("# Review:") == 2
 
 
+MAY_EXIST = answering(NOTE, **body(members(text=TEXT)))
+MAY_EXIST["responses"]["201"] = MAY_EXIST["responses"]["200"]
+
+
 @pytest.mark.parametrize(
     ("root", "left"),
     [
         (notes(item="/notes/{number}"), "POST"),
         (notes(item="/archive/notes/{id}"), "POST"),
         (notes(members(id=WHOLE, size=WHOLE)), "POST"),
+        (notes(to=TEXT), "POST"),
+        (notes(members(text=TEXT), item="/notes/{text}"), "POST"),
+        (below(notes(), "/notes/{note_id}/pages", get={}, post={}), "POST"),
+        (below(notes(to=TEXT), "/notes/{note_id}", post=answering(NOTE, **body(NOTE))), "POST"),
+        (below(notes(), "/notes", post=MAY_EXIST), "POST"),
         (notes(update="put", secret=TEXT), "PUT"),
         (notes(members(id=WHOLE, text={"type": "object"})), "PATCH"),
     ],
@@ -94,3 +108,20 @@ def test_github_s_description_gives_the_inverses_that_its_shipped_catalog_has():
     assert found[f"PATCH {issue}"]["sets"]["state"] == "state"
     assert found["POST /user/gpg_keys"]["flags"] == {"gpg-key-id": "response.id"}
     assert f"POST {issue}/labels" not in found
+
+
+def test_a_thing_that_holds_others_is_deleted_only_while_it_shows_no_more_of_them(drafted):
+    root = notes(members(id=WHOLE, text=TEXT, pages_count=WHOLE, pages_url=TEXT))
+    undo = inverses(drafted(below(root, "/notes/{note_id}/pages", get={}, post={})))["POST /notes"]
+    assert list(undo["same"]) == ["id", "text", "pages_count"]
+
+
+def test_what_the_run_had_read_is_not_deleted_as_its_own(home, server, drafted):
+    server.routes["/notes"] = server.routes["/notes/1"] = {"id": 1, "text": "old"}
+    home.places.tools.mkdir(exist_ok=True)
+    (home.places.tools / "notes.toml").write_text(drafted(notes(), server.url))
+    home.allow("notes.*")
+    url = f"{server.url}/notes"
+    home.value(f"http.get('{url}/1'); http.post('{url}', json={{'text': 'old'}})")
+    (skipped,) = home.json("undo", "last")["value"]["skipped"]
+    assert "did not make it" in skipped["why"] and len(server.hits) == 2

@@ -128,3 +128,38 @@ def test_an_import_alone_lets_a_comment_and_a_close_be_undone(home, gitea, monke
     value = home.json("undo", "last")["value"]
     assert (len(value["undone"]), value["skipped"]) == (4, [])
     assert tracker(gitea) == began
+
+
+def test_the_undo_of_an_update_loses_no_other_field(home, gitea, monkeypatch):
+    """Gitea's PATCH clears much of what it leaves out, and that of a team needs its name."""
+    api = gitea.api
+    for org in ({"username": "acme", "full_name": "Acme Ltd"}, {"username": "bare"}):
+        api.post("/orgs", json=org | {"description": "old"}).raise_for_status()
+    team = {"name": "t", "description": "old", "permission": "read", "units": ["repo.code"]}
+    team = f"/teams/{api.post('/orgs/acme/teams', json=team).json()['id']}"
+    api.post("/user/repos", json={"name": "shop"}).raise_for_status()
+    hook = {"url": "http://127.0.0.1:9/", "content_type": "json"}
+    hook = {"type": "gitea", "config": hook, "events": ["push", "fork"], "branch_filter": "main"}
+    api.post(f"{SHOP}/hooks", json=hook).raise_for_status()
+    home.cli("tools", "import", f"{gitea.url}/swagger.v1.json", "--id", "gitea", "--get-reads")
+    home.config(f'[credentials."local.key.gitea"]\nhosts = ["{gitea.host}"]\nenv = "GITEA_TOKEN"')
+    monkeypatch.setenv("GITEA_TOKEN", gitea.token)
+    home.allow("gitea.*")
+    new = {"description": "new"}
+    updates = {"/orgs/acme": new, "/orgs/bare": new, team: new | {"name": "t"}}
+    updates[f"{SHOP}/hooks/1"] = {"active": True}
+    home.value(f"""
+        key = {{"ref": "local.key.gitea", "prefix": "token "}}
+        for path, body in {updates}.items():
+            http.get("{gitea.base_url}" + path, credential=key)
+            http.patch("{gitea.base_url}" + path, json=body, credential=key)
+    """)
+    api.patch("/orgs/bare", json=new | {"location": "Rome"}).raise_for_status()
+    api.patch(team, json={"name": "mine"}).raise_for_status()
+
+    undone = home.json("undo", "last")["value"]["undone"]
+    acme, bare, team, hook = (api.get(path).json() for path in updates)
+    assert [it["description"] for it in (acme, bare, team)] == ["old"] * 3
+    assert (acme["full_name"], bare["location"], team["name"]) == ("Acme Ltd", "Rome", "mine")
+    assert (hook["active"], hook["branch_filter"]) == (False, "main")
+    assert ["--events has changed" in it.get("note", "") for it in undone] == [True, *[False] * 3]

@@ -154,7 +154,7 @@ class UndoSpec(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=
     ignore: list[str] = []
     """Flags that need no taking back."""
     answers_as_look: bool = False
-    """The response shows the thing as `look` does, and so shows what else a list lost."""
+    """The response shows the thing as `look` does, and so shows what else the write took."""
     omits_empty: bool = False
     """The service leaves an empty list out."""
     same: dict[str, str] = {}

@@ -20,7 +20,9 @@ from anyruntime.model.errors import UsageError
 
 _FIELD_NAME = re.compile(r"[\w-]+", re.ASCII)
 _REVISION = re.compile(r"(^|-)(updated|modified|edited|etag|version|revision)(-at|-on|-time)?$")
+_RECIPIENTS = {"to", "cc", "bcc", "recipient", "recipients"}
 _SCALARS = {"string", "integer", "number", "boolean"}
+_NO_MEASURE = {"string", "boolean"}
 _ID = "{}"
 
 Steps = tuple[str, ...]
@@ -78,15 +80,23 @@ class _Pairing:
         self._at = {(it.operation.method, it.steps): it for it in reversed(commands)}
         self._removable: dict[str, list[Steps]] = defaultdict(list)
         """The routes of things that can be read and deleted, by the name of their collection."""
+        self._holds: dict[Steps, set[str]] = defaultdict(set)
+        """By a thing's route, the lists below it that can be added to."""
         for method, steps in self._at:
+            below = steps[:-1] if steps[-1] == _ID else steps
+            if method in ("POST", "PUT") and below and ("GET", below) in self._at:
+                self._holds[below[:-1]].add(slug(below[-1]))
             is_item = len(steps) > 1 and steps[-1] == _ID
             if method == "DELETE" and is_item and ("GET", steps) in self._at:
                 self._removable[steps[-2]].append(steps)
 
     def pair(self, write: DraftedCommand) -> None:
         method, look = write.operation.method, self._at.get(("GET", write.steps))
-        # Some services update with a POST to the item itself.
-        if method in ("PATCH", "PUT") or (method == "POST" and write.steps[-1] == _ID):
+        # Some services update with a POST to the item itself. Beside a PUT, that creates it.
+        has_update = any((it, write.steps) in self._at for it in ("PATCH", "PUT"))
+        if method in ("PATCH", "PUT") or (
+            method == "POST" and write.steps[-1] == _ID and not has_update
+        ):
             if look and (undo := self._setting_back(write, look)):
                 self._add(write, "undo", undo)
                 self._list_of(look)
@@ -100,24 +110,36 @@ class _Pairing:
 
     def _deleting(self, create: DraftedCommand) -> Table | None:
         made, home = self._shown(create), self._home_of(create)
-        if home is None:
+        given = {slug(field.wire_name) for field in create.body_flags}
+        answers = plain(create.operation.own.get("responses"))
+        # To delete a message's record does not unsend it. A 200 beside a 201 finds an older thing.
+        if home is None or given & _RECIPIENTS or {"200", "201"} <= answers.keys():
             return None
         by, look = self._at["DELETE", home], self._at["GET", home]
         shown = self._shown(look)
         shared = [name for name in made.fields if name in shown.fields]
         if by.slots != look.slots or not (id_field := _id_field(by.slots[-1], shared)):
             return None
-        given = {slug(field.wire_name) for field in create.body_flags}
+        # What is created under a name of the caller's choice may have been there already.
+        if slug(id_field) in given and "201" not in answers:
+            return None
+        for update in filter(None, (self._at.get((it, home)) for it in ("PATCH", "PUT", "POST"))):
+            given |= {slug(field.wire_name) for field in update.body_flags}
         telling = [it for it in shared if slug(it) in given or _REVISION.search(slug(it))]
-        telling = [it for it in telling if self._kind(shown.fields[it]) in _SCALARS]
-        if not telling:
+        kinds = {it: self._kind(shown.fields[it]).removesuffix("[]") for it in telling}
+        telling = [it for it in telling if kinds[it] in _SCALARS and it != id_field]
+        # Its deletion takes along what was put in it since, so that has to show.
+        lists = self._holds[home]
+        contents = [it for it in shared if any(f"-{name}-" in f"-{slug(it)}-" for name in lists)]
+        contents = [it for it in contents if self._kind(shown.fields[it]) not in _NO_MEASURE]
+        if not telling or (lists and not contents):
             return None
         flags = _renamed(by.slots, create.slots) if home[:-1] == create.steps else {}
         return {
             "by": by.name,
             "look": look.name,
             "flags": flags | {by.slots[-1]: f"response.{made.at}{id_field}"},
-            "same": {made.at + name: shown.at + name for name in (id_field, *telling)},
+            "same": {made.at + name: shown.at + name for name in (id_field, *telling, *contents)},
         }
 
     def _home_of(self, create: DraftedCommand) -> Steps | None:
@@ -151,7 +173,10 @@ class _Pairing:
         flags = _renamed(look.slots, update.slots)
         if flags.keys() & update.leaf.fields.keys():
             return None
-        undo = {"by": update.name, "look": look.name, "sets": sets}
+        undo: Table = {"by": update.name, "look": look.name, "sets": sets}
+        made = self._shown(update)
+        if {*sets.values()} <= {made.at + name for name in made.fields}:
+            undo["answers_as_look"] = True
         return undo | ({"flags": flags} if flags else {})
 
     def _list_of(self, look: DraftedCommand) -> None:

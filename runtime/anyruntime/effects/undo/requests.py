@@ -46,6 +46,8 @@ Thing = tuple[str, ...]
 
 NO_INVERSE = "it has no inverse"
 _UNSEEN = "the run had not read it first, so the record cannot show that this made the difference"
+_RESPELLED = "its service does not show the value as it was sent, so the earlier one is in doubt"
+_EMPTY: tuple[Any, ...] = (None, "", [])
 _NO_DIFFERENCE = "it was so before, and this made no difference"
 
 Read = Callable[[Send], Object]
@@ -92,6 +94,11 @@ class Exchange(NamedTuple):
                     continue
                 values[name] = flag.value if flag else other.fields[name].default
         return {name: MISSING if value is None else value for name, value in values.items()}
+
+    def shows(self, path: str) -> Any:
+        """A field as the write left it, or MISSING if its response does not tell."""
+        undo = self.leaf.spec.undo
+        return at(self.response, path) if undo and undo.answers_as_look else MISSING
 
     def thing(self, look: Leaf, values: Object) -> Thing:
         named = (text_of(values[name], look.fields[name].lower) for name in look.needed)
@@ -144,7 +151,9 @@ class Knowledge:
         assert undo is not None
         for name, path in changed_flags(undo).items():
             flag, lower = write.facts.flags[name], write.leaf.fields[name].lower
-            if flag.set and name in undo.sets:
+            if name in undo.sets and write.shows(path) is not MISSING:
+                written[path, ""] = write.shows(path)
+            elif flag.set and name in undo.sets:
                 written[path, ""] = flag.value
             for member in members(flag.value) if flag.set and name not in undo.sets else ():
                 written[path, text_of(member, lower)] = name in undo.adds
@@ -252,6 +261,10 @@ class Evidence:
             is_clear = exchange.facts.parsed and record.outcome == "changed"
             if known and is_clear and not uncovered_flags(exchange.leaf, exchange.facts.flags):
                 self._known[thing] = known.after(exchange)
+        elif exchange and undo:
+            look = exchange.command(undo.look)
+            thing = exchange.thing(look, exchange.flags_for(look, undo.flags))
+            self.before[record.seq] = self.known(thing)
         elif not undo and (facts := self._described(record)[1]) and facts.address:
             self._forget_at(facts.address.path)
 
@@ -340,6 +353,8 @@ class CommandUndo:
         if origin_of(url) != origin_of(write.catalog.base_url) and write.record.name == "tool.run":
             raise Skip(f"it went to {urlsplit(url).netloc}, which its catalog no longer names")
         if not changed_flags(undo):
+            if before:
+                raise Skip("the run had read it earlier, so this did not make it")
             return self._remove(write, undo, read)
         for name in uncovered_flags(write.leaf, write.facts.flags):
             raise Skip(f"{NO_INVERSE} for --{name}")
@@ -351,7 +366,8 @@ class CommandUndo:
         by = write.command(undo.by)
         inverse = self._send(write, by, write.flags_for(by, undo.flags))
         now = self._look(write, undo, read)
-        if any(at(write.response, made) != at(now, shown) for made, shown in undo.same.items()):
+        pairs = [(at(write.response, made), at(now, shown)) for made, shown in undo.same.items()]
+        if any(made != shown and not _is_same(made, shown) for made, shown in pairs):
             raise Skip(CHANGED)
         if all(at(now, shown) is MISSING for shown in undo.same.values()):
             raise Skip("its service does not show whether it has changed since")
@@ -441,17 +457,32 @@ def _members_back(
 def _values_back(
     write: Exchange, undo: UndoSpec, before: Knowledge, now: Knowledge, left: list[str]
 ) -> Object:
-    back, by = {}, write.command(undo.by)
+    back, kept, by = {}, {}, write.command(undo.by)
+    is_put = by.routes[0].method == "PUT"
     for name, path in undo.sets.items():
         flag, lower = write.facts.flags[name], write.leaf.fields[name].lower
-        was, is_now = before.value(path), now.value(path)
-        if not flag.set or (was is not MISSING and text_of(was, lower) == text_of(flag.value)):
+        was, made, is_now = before.value(path), write.shows(path), now.value(path)
+        reverse = flag_that_reverses(undo, name)
+        is_untouched = _is_same(made, is_now)
+        # Many a service clears what an update leaves out, so what might not survive is sent again.
+        is_at_risk = made is not MISSING and (flag.set or not is_untouched)
+        if (is_at_risk or reverse in by.needed) and is_now not in (MISSING, *_EMPTY):
+            kept[reverse] = flag.value if flag.set and is_untouched else is_now
+        if not flag.set:
+            if is_untouched and was not in (MISSING, *_EMPTY) and not _is_same(was, made):
+                if made in _EMPTY:
+                    back[reverse] = now.written[path, ""] = was
+                elif not is_put:
+                    left.append(f"--{name} has changed too, perhaps by this write, and stays")
+            continue
+        if was is not MISSING and text_of(was, lower) == text_of(flag.value):
             continue
         if was is MISSING or is_now is MISSING:
             raise Skip(_UNSEEN)
         if text_of(is_now, lower) != text_of(flag.value):
-            raise Skip(AS_IT_WAS if is_now == was else CHANGED)
-        reverse = flag_that_reverses(undo, name)
+            if is_untouched and is_now == was:
+                continue
+            raise Skip(AS_IT_WAS if is_now == was else _RESPELLED if is_untouched else CHANGED)
         if was in (None, []) and not by.fields[reverse].clearable:
             left.append(f"--{name} had no value, and cannot be given none")
         else:
@@ -461,7 +492,13 @@ def _values_back(
     for name, path in undo.restores.items():
         if (was := before.value(path)) not in (MISSING, None, now.value(path)):
             back[name] = now.written[path, ""] = was
-    return _with_the_rest(write, undo, before, now) | back if by.routes[0].method == "PUT" else back
+    return (_with_the_rest(write, undo, before, now) if is_put else kept) | back
+
+
+def _is_same(shown: Any, other: Any) -> bool:
+    """A service may list a set's members in any order."""
+    one, two = (sorted(map(text_of, members(it))) for it in (shown, other))
+    return MISSING not in (shown, other) and one == two
 
 
 def _with_the_rest(write: Exchange, undo: UndoSpec, before: Knowledge, now: Knowledge) -> Object:
@@ -469,7 +506,7 @@ def _with_the_rest(write: Exchange, undo: UndoSpec, before: Knowledge, now: Know
     rest = {}
     for name, path in undo.sets.items():
         was, is_now = before.value(path), now.value(path)
-        is_cleared = not write.facts.flags[name].set and is_now in (MISSING, None, "", [])
+        is_cleared = not write.facts.flags[name].set and is_now in (MISSING, *_EMPTY)
         if was != is_now and not is_cleared:
             raise Skip(CHANGED)
         if was not in (MISSING, None, []):
