@@ -71,7 +71,8 @@ class RunSummary(msgspec.Struct):
         """Warn that the program may have used a default in place of the user's value."""
         if not (names := self.hidden_variables.split()):
             return ""
-        fix = f"To pass a value that is no key, run it with {' '.join(f'--env {name}' for name in names)}."
+        options = " ".join(f"--env {name}" for name in names)
+        fix = f"To pass a value that is no key, run it with {options}."
         listed, were = ", ".join(names), "were" if names[1:] else "was"
         return f"{listed} {were} hidden from the script, which may have used a default. {fix}"
 
