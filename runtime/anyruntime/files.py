@@ -1,10 +1,12 @@
 """Reading the files that people write, and replacing files safely."""
 
 import os
+import shutil
 import tempfile
 import tomllib
 from codecs import BOM_UTF8
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +50,12 @@ def replace_file(path: Path, content: bytes | Iterable[bytes], mode: int = 0o600
 
 
 def rewrite_text(path: Path, text: str) -> None:
-    """Replace a file that a person keeps. Its mode, its byte order mark and a link to it stay."""
+    """Replace a file that a person keeps. Its owner, mode, byte order mark and symlinks stay."""
     if not path.exists():
         replace_file(path, text.encode())
         return
     mark = BOM_UTF8 if path.read_bytes().startswith(BOM_UTF8) else b""
-    replace_file(path.resolve(), mark + text.encode(), path.stat().st_mode & 0o777)
+    was = path.stat()
+    replace_file(path.resolve(), mark + text.encode(), was.st_mode & 0o777)
+    with suppress(OSError):  # Only root can give a file away.
+        shutil.chown(path, was.st_uid, was.st_gid)

@@ -3,10 +3,13 @@
 import json
 import os
 import subprocess
+import sys
 import tomllib
 
 import pytest
 
+from anyruntime.client import adopting
+from anyruntime.model.errors import UsageError
 from tests.mcp.scenes import Peer, command_of, over_http, table, text_of
 from tests.support.home import PATIENCE
 
@@ -142,3 +145,98 @@ def test_a_file_that_is_no_config_is_left_alone(home, content, said):
 def test_a_name_or_a_file_is_needed_and_not_both(home, words):
     done = home.cli("mcp", *words)
     assert (done.returncode, "--adopt FILE" in done.stderr) == (2, True)
+
+
+WEB = "https://a.example/mcp"
+COMMENTED = {
+    "config.toml": f"""[mcp_servers.git]
+command = "uvx"
+args = [
+  "a", # note
+  "b",
+]
+[mcp_servers.web]
+url = "{WEB}" # note
+[mcp_servers.web.http_headers]
+X-Key = "k"
+
+# note
+[tui]
+""",
+    "mcp.json": f"""{{"mcpServers": {{
+  "git": {{"command": "uvx", "env": null, "args": [ // note
+    /* note */]}},
+  "web": {{"url": "https://old.example", "url": "{WEB}", "headers": {{
+    // note
+    "X-Key": "k"}}}}
+}}}}""",
+}
+
+
+@pytest.mark.parametrize("name", COMMENTED)
+def test_comments_survive_a_revert_after_an_edit(home, name):
+    path = home.write(name, COMMENTED[name])
+    adopting.adopt(home.places, path)
+    assert (path.read_text().count("note"), "example" in path.read_text()) == (3, False)
+    path.write_text(path.read_text() + "\n")
+    assert adopting.revert(home.places, path).changed == ["git", "web"]
+    now, before = (adopting._document(path, it) for it in (path.read_text(), COMMENTED[name]))
+    assert (now.value, now.text.count("note")) == (before.value, 3)
+
+
+def test_two_accounts_at_one_address_get_a_table_each(home):
+    home.config(f'[mcp.web]\nurl = "{WEB}"\nheaders = {{X-Team = "mine"}}\n')
+    projects = {
+        team: {"mcpServers": {"web": {"url": WEB, "headers": {"X-Team": team}}}} for team in "ab"
+    }
+    adopting.adopt(home.places, home.write("a.json", json.dumps({"projects": projects})))
+    for variable in "ABA":
+        text = f'[mcp_servers.web]\nurl = "{WEB}"\nbearer_token_env_var = "{variable}"\n'
+        adopting.adopt(home.places, home.write("config.toml", text))
+    config = tomllib.loads(home.places.config_file.read_text())
+    teams = [it.get("headers", {}).get("X-Team") for it in config["mcp"].values()]
+    assert teams == ["mine", "a", "b", None, None]
+    assert [it["env"] for it in config["credentials"].values()] == ["A", "B"]
+
+
+def test_the_newest_backup_counts_when_an_older_one_was_deleted(home):
+    for version in "123":
+        text = json.dumps({"mcpServers": {"web": {"url": f"{WEB}/{version}"}}})
+        adopting.adopt(home.places, path := home.write("a[1].json", text))
+        if version == "2":
+            (home.workspace / "a[1].json.anyconsole-backup").unlink()
+    adopting.revert(home.places, path)
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize("said", ["read-only", "hard link", "saved just now"])
+def test_a_file_that_cannot_be_replaced_safely_is_refused(home, monkeypatch, said):
+    path = home.write("mcp.json", text := json.dumps({"mcpServers": {"web": {"url": WEB}}}))
+    if said == "read-only":
+        path.chmod(0o444)
+    elif said == "hard link":
+        (home.workspace / "other.json").hardlink_to(path)
+    else:
+        text += " "
+        monkeypatch.setattr(adopting, "set_in_config", lambda *_: path.write_text(text))
+    with pytest.raises(UsageError, match=said):
+        adopting.adopt(home.places, path)
+    assert path.read_text() == text
+
+
+def test_a_link_and_the_files_owner_stay_and_a_kill_can_be_made_good(home, monkeypatch):
+    real = home.write("dotfile.json", text := json.dumps({"mcpServers": {"web": {"url": WEB}}}))
+    os.chown(real, owner := os.geteuid() or 1234, -1)
+    (path := home.workspace / "mcp.json").symlink_to(real)
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        rewrite = adopting.rewrite_text
+        patched.setattr(
+            adopting,
+            "rewrite_text",
+            lambda to, text: sys.exit() if to == path else rewrite(to, text),
+        )
+        adopting.adopt(home.places, path)
+    adopting.adopt(home.places, path)
+    assert json.loads(real.read_text())["mcpServers"]["web"]["args"][-2:] == ["mcp", "web"]
+    adopting.revert(home.places, path)
+    assert (path.is_symlink(), real.stat().st_uid, real.read_text()) == (True, owner, text)

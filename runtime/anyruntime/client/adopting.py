@@ -1,6 +1,7 @@
 """Putting the servers of an MCP client's config behind the relay, and taking them out again."""
 
 import copy
+import glob
 import itertools
 import json
 import os
@@ -31,7 +32,8 @@ _SERVERS_AT = (
 )
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _HEADER_KEYS = ("headers", "http_headers")
-_OWN_SIGN_IN = ("auth", "env_http_headers", "headersHelper", "oauth")
+_TRANSPORT_KEYS = ("type", "transport", "transportType")
+_OWN_SIGN_IN = ("auth", "authProviderType", "env_http_headers", "headersHelper", "oauth")
 _OF_THE_RELAY = ("args", "command", "env", "env_vars", "environment", "type")
 _FOLDER_VARIABLES = ("ANYCONSOLE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
 _MAY_BE_SECRET = re.compile(r"(?i)auth|cookie|key|password|secret|token")
@@ -51,12 +53,14 @@ def adopt(places: Places, path: Path) -> Adoption:
     if path.resolve() == places.config_file.resolve():
         raise UsageError(f"{path} is anyconsole's own config. Give that of the MCP client.")
     adopter = _Adopter(places)
-    text = adopter.rewritten(path, _read(path))
+    text = adopter.rewritten(path, before := _read(path))
     if not adopter.changed:
         return Adoption([], adopter.left, None)
+    _check_replaceable(path, before)
     backup = _back_up(path)
     for route, table in adopter.tables.items():
         set_in_config(places, route, table)
+    _check_replaceable(path, before)
     rewrite_text(path, text)
     return Adoption(adopter.changed, adopter.left, backup)
 
@@ -64,7 +68,7 @@ def adopt(places: Places, path: Path) -> Adoption:
 def revert(places: Places, path: Path) -> Adoption:
     """What the user has changed since stays. If nothing has, the file is as it was."""
     text = _read(path)
-    document, backups = _document(path, text), [_read(each) for each in _backups(path)][::-1]
+    document, backups = _document(path, text), [*map(_read, reversed(_backups(path).values()))]
     changed, left = [], {}
     for route, entry in _servers(path, document.value):
         if not _is_relay(words := _command_of(entry)):
@@ -84,9 +88,22 @@ def revert(places: Places, path: Path) -> Adoption:
         return Adoption([], left, None)
     untouched = next((it for it in backups if _Adopter(places).rewritten(path, it) == text), None)
     is_exact = untouched is not None and _document(path, untouched).value == document.value
+    _check_replaceable(path, text)
     backup = None if is_exact else _back_up(path)
     rewrite_text(path, untouched if untouched and is_exact else document.text)
     return Adoption(changed, left, backup)
+
+
+def _check_replaceable(path: Path, text: str) -> None:
+    """Refuse a file that a new one cannot take the place of, or that no longer holds `text`."""
+    real, about = path.resolve(), path.stat()
+    places = (real, real.parent, path.parent)
+    if not (about.st_mode & 0o222 and all(os.access(it, os.W_OK) for it in places)):
+        raise UsageError(f"{path} or its folder is read-only. Make it writable, and try again.")
+    if about.st_nlink > 1:
+        raise UsageError(f"{path} has a hard link, which would break. Make that a symbolic link.")
+    if _read(path) != text:
+        raise UsageError(f"{path} was saved just now. Close the client, and try again.")
 
 
 def set_in_config(places: Places, route: Route, settings: Object) -> None:
@@ -103,7 +120,9 @@ class _Adopter:
     """Rewrites one config, and gathers the tables that config.toml needs for it."""
 
     def __init__(self, places: Places) -> None:
-        self._known = dict(load_config(places).mcp)
+        config = load_config(places)
+        self._known = dict(config.mcp)
+        self._variables = {ref: binding.env for ref, binding in config.credentials.items()}
         self.changed: list[str] = []
         self.left: dict[str, str] = {}
         self.tables: dict[Route, Object] = {}
@@ -132,14 +151,16 @@ class _Adopter:
             return self._adopted_url(route, entry, variables)
         if len(words) == 1 and re.match(r"[^/\\\s]+\s", words[0]):
             raise UsageError("its `command` has arguments in it; move them to `args`")
-        name = self._name_for(route[-1], McpServer(command=words))
+        server = McpServer(command=words)
+        name = next(it for it in _names_for(route[-1]) if _may_be(self._known.get(it), server))
         return _with_command(entry, [*_own_command(), "mcp", name, "--", *words], variables)
 
     def _adopted_url(self, route: Route, entry: Object, variables: dict[str, str]) -> Object:
         url = next((entry[key] for key in _URL_KEYS if isinstance(entry.get(key), str)), None)
         if url is None:
             raise UsageError("it has neither a command nor a url")
-        if entry.get("type") in ("sse", "ws") or re.search(r"/sse/?($|\?)", url):
+        is_old = any(entry.get(key) in ("sse", "ws") for key in _TRANSPORT_KEYS)
+        if is_old or re.search(r"/sse/?($|\?)", url):
             raise UsageError("the relay speaks streamable HTTP, and not the old SSE or WebSocket")
         if _PLACEHOLDER.search(url) or _MAY_BE_SECRET.search(url.partition("?")[2]):
             raise UsageError("its url has a variable or a key in it; describe it in config.toml")
@@ -150,22 +171,15 @@ class _Adopter:
             server = msgspec.convert({"url": url, "headers": given}, McpServer)
         except msgspec.ValidationError as error:
             raise UsageError(str(error)) from None
-        name = self._name_for(route[-1], server)
-        table: Object = {"url": url}
-        # A key stays in the client's file, as a variable, where the client can also fill it in.
-        for header, value in server.headers.items():
-            # Copied as it is, a value that looks like a ref would fetch one of the user's keys.
-            is_a_ref = value in server.key_refs
-            if _MAY_BE_SECRET.search(header) or _PLACEHOLDER.search(value) or is_a_ref:
-                variable = _variable_for(name, header)
-                variables[variable], value = value, f"mcp.key.{name}_{header}".lower()
-                self.tables["credentials", value] = {"env": variable}
-            table.setdefault("headers", {})[header] = value
         rest = {key: it for key, it in entry.items() if key not in (*_URL_KEYS, *_HEADER_KEYS)}
-        if variable := rest.pop("bearer_token_env_var", None):
-            table["credential"], rest["env_vars"] = f"mcp.key.{name}", [variable]
-            host = url.split("/")[2]
-            self.tables["credentials", table["credential"]] = {"env": variable, "hosts": [host]}
+        if token := rest.pop("bearer_token_env_var", None):
+            rest["env_vars"] = [token]
+        options = (_described(name, server, token) for name in _names_for(route[-1]))
+        name, table, keys, own = next(it for it in options if self._is_free(it))
+        variables |= own
+        self._known[name] = msgspec.convert(table, McpServer)
+        self._variables |= {ref: binding["env"] for ref, binding in keys.items()}
+        self.tables |= {("credentials", ref): binding for ref, binding in keys.items()}
         self.tables["mcp", name] = table
         if rest.get("type") == "remote":
             rest |= {"type": "local", "command": []}
@@ -173,14 +187,48 @@ class _Adopter:
             rest["type"] = "stdio"
         return _with_command(rest, [*_own_command(), "mcp", name], variables)
 
-    def _name_for(self, given: str, server: McpServer) -> str:
-        """A name that config.toml gives to no other server, whose keys and trust this would get."""
-        stem = re.sub(r"[^A-Za-z0-9_]+", "-", given).strip("-")[:60] or "server"
-        names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
-        name = next(name for name in names if _may_be(self._known.get(name), server))
-        if server.url:
-            self._known[name] = server
-        return name
+    def _is_free(self, it: "_Described") -> bool:
+        """One address may serve two accounts, so the headers and the keys must agree too."""
+        if any(self._variables.get(ref, key["env"]) != key["env"] for ref, key in it.keys.items()):
+            return False
+        known, server = self._known.get(it.name), msgspec.convert(it.table, McpServer)
+        if not (known and known.url):
+            return _may_be(known, server)
+        # The user may have signed the relay in since, which an entry with no key of its own shares.
+        is_signed_in = not server.credential and known.credential != f"mcp.key.{it.name}"
+        is_same_key = is_signed_in or known.credential == server.credential
+        return is_same_key and (known.url, known.headers) == (server.url, server.headers)
+
+
+class _Described(NamedTuple):
+    """A server at a url: its table and credentials in config.toml, and the client's variables."""
+
+    name: str
+    table: Object
+    keys: dict[str, Object]
+    variables: dict[str, str]
+
+
+def _described(name: str, server: McpServer, token_variable: str | None) -> _Described:
+    it = _Described(name, {"url": server.url}, {}, {})
+    # A key stays in the client's file, as a variable, where the client can also fill it in.
+    for header, value in server.headers.items():
+        # Copied as it is, a value that looks like a ref would fetch one of the user's keys.
+        if _MAY_BE_SECRET.search(header) or _PLACEHOLDER.search(value) or value in server.key_refs:
+            variable = _variable_for(name, header)
+            it.variables[variable], value = value, f"mcp.key.{name}_{header}".lower()
+            it.keys[value] = {"env": variable}
+        it.table.setdefault("headers", {})[header] = value
+    if token_variable:
+        it.table["credential"] = ref = f"mcp.key.{name}"
+        it.keys[ref] = {"env": token_variable, "hosts": [str(server.url).split("/")[2]]}
+    return it
+
+
+def _names_for(given: str) -> Iterator[str]:
+    """Where config.toml gives a name to another server, this one would get its keys and trust."""
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", given).strip("-")[:60] or "server"
+    return (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
 
 
 def _variable_for(server: str, header: str) -> str:
@@ -207,7 +255,7 @@ def _is_relay(words: list[str]) -> bool:
 def _command_of(entry: Object) -> list[str]:
     match entry:
         case {"command": {"path": program} as inner}:
-            words = [program, *(inner.get("args") or ())]
+            return _command_of({**inner, "command": program})
         case {"command": list(words)}:
             pass
         case {"command": str(program)} if program and isinstance(entry.get("args") or [], list):
@@ -250,6 +298,8 @@ def _unwrapped(entry: Object, words: list[str], original: Object) -> Object:
     for field in ("args", "env", "environment"):
         if field in now and not now[field] and field not in before:
             del now[field]
+        elif field in now and not now[field]:
+            now[field] = before[field] and now[field]
     return entry
 
 
@@ -300,21 +350,20 @@ def _read(path: Path) -> str:
     return path.read_bytes().decode("utf-8-sig")
 
 
-def _backup_names(path: Path) -> Iterator[Path]:
-    for number in itertools.count(1):
-        yield path.with_name(f"{path.name}.anyconsole-backup{f'-{number}' if number > 1 else ''}")
-
-
-def _backups(path: Path) -> list[Path]:
-    return list(itertools.takewhile(Path.exists, _backup_names(path)))
+def _backups(path: Path) -> dict[int, Path]:
+    """By number, oldest first. The user may have deleted some."""
+    stem = f"{path.name}.anyconsole-backup"
+    found = {it.name.removeprefix(stem): it for it in path.parent.glob(f"{glob.escape(stem)}*")}
+    numbered = (end for end in found if re.fullmatch("(-[0-9]+)?", end))
+    return dict(sorted((int(end[1:] or 1), found[end]) for end in numbered))
 
 
 def _back_up(path: Path) -> Path:
     """No backup is overwritten. Only its owner can read one, since a config may hold keys."""
     content, earlier = path.read_bytes(), _backups(path)
-    if earlier and earlier[-1].read_bytes() == content:
-        return earlier[-1]
-    backup = next(name for name in _backup_names(path) if not name.exists())
+    if (last := max(earlier, default=0)) and earlier[last].read_bytes() == content:
+        return earlier[last]
+    backup = path.with_name(f"{path.name}.anyconsole-backup{f'-{last + 1}' if last else ''}")
     replace_file(backup, content)
     return backup
 
@@ -341,6 +390,7 @@ def _document(path: Path, text: str) -> "_Document":
 class _TomlDocument:
     def __init__(self, text: str) -> None:
         self._document, self._has_returns = tomlkit.parse(text), "\r\n" in text
+        self._has_returns &= text.count("\r\n") == text.count("\n")
 
     @property
     def value(self) -> Any:
@@ -355,10 +405,27 @@ class _TomlDocument:
         if isinstance(value, dict):
             value, items = tomlkit.inline_table(), value
             value.update(items)
-        self._table(route)[key] = value
+        table = self._table(route)
+        if more := _longer_at_front(value, table.get(key)):
+            for item in reversed(value[:more]):
+                table[key].insert(0, item)
+        elif fewer := _longer_at_front(table.get(key), value):
+            for _ in range(fewer):
+                del table[key][0]
+        else:
+            table[key] = value
 
     def remove(self, route: Route, key: str) -> None:
-        del self._table(route)[key]
+        """Keep its comments. Those below a table may be about anything."""
+        table = self._table(route)
+        items = [table[key]]
+        del table[key]
+        if isinstance(items[0], tomlkit.items.Table):
+            items += [item for _, item in items[0].value.body]
+        for item in items if isinstance(table, tomlkit.items.Table) else ():
+            is_plain = isinstance(item, tomlkit.items.Whitespace | tomlkit.items.Null)
+            if isinstance(item, tomlkit.items.Item) and not is_plain and item.trivia.comment:
+                table.add(tomlkit.comment(item.trivia.comment[1:].removeprefix(" ")))
 
     def _table(self, route: Route) -> Any:
         table: Any = self._document
@@ -417,6 +484,10 @@ class _JsonDocument:
     def _splice(self, start: int, end: int, text: str) -> None:
         self._take(self.text[:start] + text + self.text[end:])
 
+    def _comments_in(self, start: int, end: int) -> str:
+        found = (it[0] for it in self._COMMENT.finditer(self.text, start, end) if not it[1])
+        return "".join(it + ("\r\n" if "\r\n" in self.text else "\n") for it in found)
+
     def set(self, route: Route, key: str, value: Any) -> None:
         opening, members = self._members(route)
         old, text = (_table_at(self.value, route) or {}).get(key), _as_json(value)
@@ -428,25 +499,44 @@ class _JsonDocument:
             indent = re.search(r"(\r?\n[ \t]*)?\Z", before[-200:])
             gap = (indent and indent[0]) or " "
             self._splice(last.end, last.end, f",{gap}{_as_json(key)}: {text}")
-        elif isinstance(old, list) and old and len(value) > len(old) and value[-len(old) :] == old:
+        elif old and (more := _longer_at_front(value, old)):
             first = self._next(members[key].value + 1)
-            self._splice(first, first, _as_json(value[: -len(old)])[1:-1] + ", ")
+            self._splice(first, first, _as_json(value[:more])[1:-1] + ", ")
+        elif fewer := _longer_at_front(old, value):
+            first = end = self._next(members[key].value + 1)
+            for _ in range(fewer):
+                end = self._next(json.JSONDecoder().raw_decode(self._plain, end)[1])
+            self._splice(first, end, self._comments_in(first, end))
         else:
-            self._splice(members[key].value, members[key].end, text)
+            _, start, end = members[key]
+            self._splice(start, end, self._comments_in(start, end) + text)
 
     def remove(self, route: Route, key: str) -> None:
-        opening, members = self._members(route)
-        start, _, end = members[key]
+        """Remove it as often as it is there, and keep the comments inside it."""
+        while key in (found := self._members(route))[1]:
+            self._cut(found[0], found[1][key])
+
+    def _cut(self, opening: int, member: _Member) -> None:
+        start, _, end = member
+        kept = self._comments_in(start, end)
         if comma := re.match(r"\s*,", self._with_commas[end:]):
             end += comma.end()
         elif (before := self._with_commas.rfind(",", opening, start)) >= 0:
-            self._splice(before, end, self.text[before + 1 : start].rstrip(" \t"))
+            self._splice(before, end, self.text[before + 1 : start].rstrip(" \t") + kept)
             return
-        self._splice(len(self.text[:start].rstrip(" \t")), end, "")
+        self._splice(len(self.text[:start].rstrip(" \t")), end, kept)
 
 
 _Document = _TomlDocument | _JsonDocument
 
 
+def _longer_at_front(long: Any, short: Any) -> int:
+    """How many items one list has before those of the other. To edit only those keeps comments."""
+    if isinstance(long, list) and isinstance(short, list) and len(long) > len(short):
+        more = len(long) - len(short)
+        return more if long[more:] == short else 0
+    return 0
+
+
 def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
