@@ -137,7 +137,8 @@ def test_the_undo_of_an_update_loses_no_other_field(home, gitea, monkeypatch):
         api.post("/orgs", json=org | {"description": "old"}).raise_for_status()
     team = {"name": "t", "description": "old", "permission": "read", "units": ["repo.code"]}
     team = f"/teams/{api.post('/orgs/acme/teams', json=team).json()['id']}"
-    api.post("/user/repos", json={"name": "shop"}).raise_for_status()
+    api.post("/user/repos", json={"name": "shop", "auto_init": True}).raise_for_status()
+    api.post(f"{SHOP}/releases", json={"tag_name": "v1"}).raise_for_status()
     hook = {"url": "http://127.0.0.1:9/", "content_type": "json"}
     hook = {"type": "gitea", "config": hook, "events": ["push", "fork"], "branch_filter": "main"}
     api.post(f"{SHOP}/hooks", json=hook).raise_for_status()
@@ -148,6 +149,7 @@ def test_the_undo_of_an_update_loses_no_other_field(home, gitea, monkeypatch):
     new = {"description": "new"}
     updates = {"/orgs/acme": new, "/orgs/bare": new, team: new | {"name": "t"}}
     updates[f"{SHOP}/hooks/1"] = {"active": True}
+    updates[f"{SHOP}/releases/1"] = {"body": "Gitea never empties this again"}
     home.value(f"""
         key = {{"ref": "local.key.gitea", "prefix": "token "}}
         for path, body in {updates}.items():
@@ -157,8 +159,10 @@ def test_the_undo_of_an_update_loses_no_other_field(home, gitea, monkeypatch):
     api.patch("/orgs/bare", json=new | {"location": "Rome"}).raise_for_status()
     api.patch(team, json={"name": "mine"}).raise_for_status()
 
-    undone = home.json("undo", "last")["value"]["undone"]
-    acme, bare, team, hook = (api.get(path).json() for path in updates)
+    value = home.json("undo", "last")["value"]
+    undone, (skipped,) = value["undone"], value["skipped"]
+    acme, bare, team, hook, release = (api.get(path).json() for path in updates)
+    assert release["body"] and "shows another --body" in skipped["why"]
     assert [it["description"] for it in (acme, bare, team)] == ["old"] * 3
     assert (acme["full_name"], bare["location"], team["name"]) == ("Acme Ltd", "Rome", "mine")
     assert (hook["active"], hook["branch_filter"]) == (False, "main")

@@ -73,7 +73,7 @@ class UndoOutcome(Upkeep[Nothing]):
     mockable = False
 
     def run(self, call: Call[Nothing], context: Context) -> Object:
-        return {"outcome": context.shared(Undoing).latest_outcome()}
+        return context.shared(Undoing).latest_outcome()
 
 
 class _Attempt(NamedTuple):
@@ -247,13 +247,16 @@ class Undoing:
         if is_request and not (step := self._less_what_was_sent(seq, WayBack([own]))).writes:
             raise EffectError("approval_stale", step.why)
 
-    def latest_outcome(self) -> Outcome | None:
+    def latest_outcome(self) -> Object:
         own = Records(self._store, self._context.run.no)
         for write in own.select("is_write", limit=1, backwards=True):
             # A step that is left out of a plan is answered with a made-up success.
             is_left_out = write.meta.dry_run and not self._environment.options.dry_run
-            return "refused" if is_left_out else write.outcome
-        return None
+            evidence = Evidence(self._environment, own, ())
+            sent = evidence.exchange(write) if write.outcome == "changed" else None
+            ignored = {"ignored": names} if sent and (names := sent.ignored_flags()) else {}
+            return {"outcome": "refused" if is_left_out else write.outcome, **ignored}
+        return {"outcome": None}
 
 
 def _why_not(write: Record) -> str | None:

@@ -100,6 +100,17 @@ class Exchange(NamedTuple):
         undo = self.leaf.spec.undo
         return at(self.response, path) if undo and undo.answers_as_look else MISSING
 
+    def ignored_flags(self) -> list[str]:
+        """Those whose values the response does not show, as when a service takes "" for none."""
+        sets = self.leaf.spec.undo.sets if self.leaf.spec.undo else {}
+        return [
+            name
+            for name, path in sets.items()
+            if (flag := self.facts.flags[name]).set
+            and (shown := self.shows(path)) is not MISSING
+            and not (_is_same(shown, flag.value) or (shown in _EMPTY and flag.value in _EMPTY))
+        ]
+
     def thing(self, look: Leaf, values: Object) -> Thing:
         named = (text_of(values[name], look.fields[name].lower) for name in look.needed)
         return (self.facts.binding.account, look.action, *named)

@@ -48,4 +48,7 @@ def _failure_of(write: dict[str, Any]) -> str | None:
         effect(write["effect"], write["payload"])
     except EffectError as error:
         return error.message
-    return _FAILURES.get(effect("undo.outcome", {})["outcome"])
+    answer = effect("undo.outcome", {})
+    if ignored := answer.get("ignored"):
+        return f"its inverse was sent, but its service shows another --{', --'.join(ignored)}"
+    return _FAILURES.get(answer["outcome"])
