@@ -216,6 +216,7 @@ def test_the_shipped_rule_allows_only_looking_and_only_here(judged, home):
         *("find . -name '*.py' -not -path './.git/*'", "sed -n '1,5p;/^a/,$p' src/a.py", "rg -n a"),
         *("cd src", "[ -f a ] && timeout 5 cat a || echo none $?", "jq -r .a a 2>/dev/null"),
         *('echo "--- src/a.py ---"; ls .env*', "cut -d/ -f1 a | cut -d '/' -f2", "rg --json a"),
+        "ls &>/dev/null && ls",
         r"sed -n '/^\[tool/,/^[^ ]/p;s/\s*\/w b//' a",
     ):
         assert judged(line, SHIPPED) == "allow", line
@@ -236,6 +237,8 @@ def test_the_shipped_rule_allows_only_looking_and_only_here(judged, home):
         *(
             "printf %n PATH; ls",
             "sed 's/[/]/a/w b' a",
+            "ls &>/dev/null touch a",
+            "ls &>/dev/null 2>&1 touch a",
             r"sed 's/a\\/b/w c/' a",
             "cut -d/ /etc/passwd",
         ),

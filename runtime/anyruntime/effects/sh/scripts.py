@@ -537,6 +537,8 @@ class _Reader:
         words = [child for child in node.children if child.start_byte >= end]
         self._require(operator and not re.match(r"\d+&", operator))
         document = self._documents.get(end - 1)
+        if operator.startswith("&"):
+            self._last = None  # To dash, a word after `&>FILE` starts another command.
         for index, child in enumerate(words):
             gap, end = self._line[end : child.start_byte], child.end_byte
             self._require(_BLANK.fullmatch(gap) and (gap.replace("\\\n", "") or not index))
