@@ -215,6 +215,13 @@ def test_model_calls_are_priced_and_limited_and_the_key_stays_outside(lab, agent
 
 
 @both
+def test_one_no_at_a_spent_budget_ends_the_agent(lab, agents, name):
+    agents.start(name, [shell(name, "true")], "--max-cost", "0.0000001")
+    lab.cli("deny", agents.held().id, "--reason", "enough for today")
+    assert "enough for today" in agents.end(code=1)
+
+
+@both
 def test_a_conversation_can_be_continued(lab, agents, name):
     agents.start(name, [shell(name, "echo remember-me")]).end()
     again = ["--continue"] if name == "claude" else ["resume", "--last"]

@@ -501,7 +501,11 @@ class _RequestTicket(_Ticket[IncomingRequest]):
             # Libraries look for a message in either place.
             inner = {"type": error.type, "message": text}
             mime, body = "application/json", dumps({"message": text, "error": inner})
-        status = _STATUS_OF.get(error.type, 403)
+        # Codex tries a model call five more times after a 403, and each try would ask again.
+        is_codex = self._gateway.context.environment.options.program == "codex"
+        status = _STATUS_OF.get(
+            error.type, 400 if is_codex and self.call.facts.is_model_call else 403
+        )
         client.reply(status, [("Content-Type", mime)], body.encode())
 
     def _answer_in_protocol(self, client: IncomingRequest, refusal: str | None) -> bool:
