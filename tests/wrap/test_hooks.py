@@ -142,6 +142,19 @@ def test_agents_side_by_side_keep_their_own_records(home, holds):
     assert home.find().status == "ok"
 
 
+@pytest.mark.parametrize("event", ["PermissionRequest", "UserPromptSubmit"])
+def test_what_you_change_after_turning_a_call_down_in_the_agent_is_not_undone_unasked(home, event):
+    home.allow("sh.run", "fs.restore")
+    agent = StandIn(home)
+    turned_down = agent.ask(*TOUCH)
+    answer_of(turned_down)
+    assert agent.send(event, **turned_down.use) == {}
+    mine = home.write("a", "I did it myself")
+    agent.send("Stop")
+    agent.end()
+    assert "the change may be yours" in home.cli("undo", "last").stderr and mine.exists()
+
+
 def test_what_the_hooks_cannot_vouch_for_is_unknown(home):
     home.allow("sh.run")
     agent = StandIn(home)

@@ -317,6 +317,26 @@ def test_a_broad_allow_lifts_none_of_claudes_own_protections(home, wrap):
     assert "fs.read is denied" in wrap.model.told["go_8_0"]
 
 
+@both
+def test_an_edit_that_the_agent_drops_is_not_given_later_changes(home, wrap, name):
+    home.allow("sh.run", "fs.*")
+    path = home.write(".npmrc", "one\n")
+    home.write("change.sh", "echo two >> .npmrc")
+    dropped = {
+        "claude": ("Edit", {"file_path": str(path), "old_string": "one", "new_string": "2"}),
+        "codex": ("apply_patch", patch("*** Update File: .npmrc", "@@", "-none", "+2")),
+    }[name]
+    read = [("Read", {"file_path": str(path)})] * (name == "claude")
+    uses = [*read, dropped, shell(name, "sh change.sh")]
+    wrap.start(name, {"go": [[use] for use in uses]}, "--on-ask", "deny")
+    wrap.end()
+    writes = home.json("writes", "--json")
+    assert [(it["action"], it["outcome"], it["files"]) for it in writes] == [
+        ("sh.run", "changed", [{"path": ".npmrc", "change": "changed"}]),
+        ("fs.edit", "failed", []),
+    ]
+
+
 def test_the_harmless_tools_of_codexs_default_model_are_reads(home, wrap):
     config = wrap.folder / ".codex/config.toml"
     config.write_text(config.read_text().replace('model = "gpt-5.5"\n', ""))

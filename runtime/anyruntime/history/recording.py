@@ -114,6 +114,7 @@ class FileHistory:
         self._at_wait: Snapshot | None = None
         """While open calls wait for a person: the workspace as that wait last saw it."""
         self._changed_in_waits: set[str] = set()
+        self._doubted: set[str] = set()
 
     def start(self, notice: Callable[[str], None], stop: Stop) -> None:
         """Take the first snapshot, for a run that can run commands, and say what is not kept."""
@@ -200,6 +201,7 @@ class FileHistory:
         own, doubtful = self._split_by_waits(position)
         # A call whose only changes are doubtful has them as its own, or it would pass for a look.
         is_doubtful = bool(doubtful) and not listed(self.workspace, own)
+        is_doubtful |= bool(own) and position in self._doubted
         if is_doubtful:
             own, doubtful = own + doubtful, []
         changes = with_other_refs(own, Disk(self.keeper))
@@ -216,6 +218,10 @@ class FileHistory:
         if self._last is not None and (self._scanning or self._background or self._spawned):
             self._save(self._last)
         return list(listed(self.workspace, changes)), keep
+
+    def doubt(self, position: str) -> None:
+        """The call may never have run, so what has changed since it began may be a person's."""
+        self._doubted.add(position)
 
     @contextmanager
     def waiting_for_person(self) -> Iterator[None]:

@@ -22,7 +22,7 @@ from anyruntime.effects.agent.tools import ToolUse
 from anyruntime.effects.fs.changes import record_diff
 from anyruntime.effects.fs.entries import fingerprint
 from anyruntime.model.errors import EffectError, Halt
-from anyruntime.model.facts import ShellCommand
+from anyruntime.model.facts import FileAccess, ShellCommand
 from anyruntime.model.values import Object, dumps
 
 UNANSWERED_CALLS = 1000
@@ -40,6 +40,8 @@ class _Use(Caller):
         self.input: Object = event.tool_input
         """What may run: the agent's own input, or a person's edit of it."""
         self.is_let_through = False
+        self.may_be_dropped = False
+        """The agent has asked its own question about it, or has taken a new prompt since."""
         self._calls, self._hook = calls, hook
 
     def ready(self, call: Call[Any]) -> None:
@@ -102,20 +104,46 @@ class Calls(CallLoop):
             case "SessionStart":
                 return {"systemMessage": self._greeting}
             case "UserPromptSubmit" if not event.agent_id:
+                for use in self._running(event).values():
+                    use.may_be_dropped = True
                 self.outline.begin_prompt(scrub(event.prompt))
             case "SubagentStart":
                 self.outline.strand_of(event)
-            case "PermissionRequest" if self._was_approved(event):
-                return _about(event, {"decision": {"behavior": "allow"}})
+            case "PermissionRequest":
+                return self._answer_question(event)
             case "PostToolUse" | "PostToolUseFailure":
                 self._after(event)
             case "Stop" | "SubagentStop":
-                for call, use in list(self._uses.items()):
-                    if use.is_let_through and use.event.agent_id == event.agent_id:
-                        self.withdraw(call, f"{self.agent.title} reported no result")
+                for call in self._running(event):
+                    self._close_unreported(call)
                 reply = event.last_assistant_message
                 self.outline.end(self.outline.strand_of(event), reply and scrub(reply))
         return None
+
+    def _running(self, event: Event) -> dict[Call[Any], _Use]:
+        """The calls that the event's agent was let through with, and has reported no result of."""
+        return {
+            call: use
+            for call, use in self._uses.items()
+            if use.is_let_through and use.event.agent_id == event.agent_id
+        }
+
+    def _close_unreported(self, call: Call[Any]) -> None:
+        why = f"{self.agent.title} reported no result"
+        if call.is_write and _is_as_it_was(call):
+            self.finish(call, EffectError("tool_failed", f"{why}, and no file has changed"))
+        else:
+            self.withdraw(call, why)
+
+    def _close_dropped_edits(self, event: Event) -> None:
+        """No hook tells of a patch that failed, or of an edit that the agent itself refused. Left
+        open, it would be given the later changes to its files. An edit runs alone, unless a command
+        holds it, so it is over when the agent's next call begins."""
+        for call, use in self._running(event).items():
+            is_edit = call.is_write and isinstance(call.facts.subject, FileAccess)
+            is_alone = use.event.parent_tool_use_id not in self._by_id
+            if is_edit and is_alone and (use.may_be_dropped or self.agent.name == "codex"):
+                self._close_unreported(call)
 
     def _new_call(self, event: Event, strand: Strand | None) -> Call[Any]:
         input = self._pipeline.scrubber.value(event.tool_input)
@@ -129,6 +157,7 @@ class Calls(CallLoop):
     def _before(self, hook: Hook, event: Event) -> None:
         if earlier := self._by_id.get(event.tool_use_id):
             self.withdraw(earlier, "another call came with the same id")
+        self._close_dropped_edits(event)
         if len(self._uses) >= UNANSWERED_CALLS:
             oldest = next(call for call, use in self._uses.items() if use.is_let_through)
             self.withdraw(oldest, f"{UNANSWERED_CALLS:,} later calls have begun")
@@ -151,15 +180,20 @@ class Calls(CallLoop):
         if self.is_held(call):
             self.withdraw(call, f"{self.agent.title} stopped waiting for it")
 
-    def _was_approved(self, event: Event) -> bool:
-        """Whether we may answer the agent's own question, which is matched by tool and input."""
-        return event.tool_name not in _QUESTIONS and any(
-            use.is_let_through
+    def _answer_question(self, event: Event) -> Object | None:
+        """Answer the agent's own question if we may. It is matched by tool and input."""
+        asked = [
+            call
+            for call, use in self._uses.items()
+            if use.is_let_through
             and use.event.tool_name == event.tool_name
             and _is_same(use.input, event.tool_input)
-            and self._was_meant(call)
-            for call, use in self._uses.items()
-        )
+        ]
+        if event.tool_name not in _QUESTIONS and any(map(self._was_meant, asked)):
+            return _about(event, {"decision": {"behavior": "allow"}})
+        for call in asked:
+            self._uses[call].may_be_dropped = True
+        return None
 
     def _was_meant(self, call: Call[Any]) -> bool:
         """An agent that asks in spite of our allow is guarding something: a protected file, its
@@ -210,6 +244,8 @@ class Calls(CallLoop):
             del self._by_id[use.event.tool_use_id]
             self._settled[use.event.tool_use_id] = use.is_let_through
             self.outline.enter(use.strand)
+            if use.may_be_dropped and isinstance(result, EffectError) and call.is_watched:
+                self._pipeline.context.history.doubt(call.position)
         super().finish(call, result)
 
 
@@ -232,7 +268,9 @@ def _result_of(event: Event, call: Call[Any]) -> Any:
 
 def _is_as_it_was(call: Call[Any]) -> bool:
     """Only a file can show that a tool which failed did nothing."""
-    binding = call.facts.binding
+    files = call.facts.binding.files or [call.facts.binding]
     with suppress(EffectError):
-        return bool(binding.path) and fingerprint(Path(binding.path)) == binding.prior
+        return call.facts.parsed and all(
+            it.path and fingerprint(Path(it.path)) == it.prior for it in files
+        )
     return False
