@@ -117,6 +117,8 @@ def test_only_a_rule_that_names_the_host_lifts_it(
         ({"text": "//example.com"}, ["example.com"]),
         ({"text": "ftp://example.com/a"}, ["example.com"]),
         ({"pages": [{"url": "data.example.com"}]}, ["data.example.com"]),
+        ({"href": "a.example", "ip": "203.0.113.1", "zip": "a.zip"}, ["a.example", "203.0.113.1"]),
+        ({"url": "intranet:8000/?k=v", "server": "notes"}, ["intranet:8000"]),
         ({"text": "https://known.example@evil.example/"}, ["https://known.example@evil.example/"]),
         ({"path": "notes.txt", "text": "See a/b.", "uri": "file:///etc/hosts"}, []),
     ],

@@ -27,7 +27,9 @@ _USUAL_PORTS = ("", "80", "443")
 _HAS_SCHEME = re.compile(r"(?i)\s*(https?:|(?!file:)([a-z][a-z0-9+.-]*:)?//)")
 # A fetching tool may supply the scheme itself. `notes.txt` alone is more likely a file.
 _LACKS_SCHEME = re.compile(r"(?i)\s*(www\.|[\w@-]+(\.[\w@-]+)+\.?(:\d+|[/?#])|\[[\da-f:]+\])")
-_NAMES_AN_ADDRESS = re.compile(r"(?i)(url|uri|host|hostname|domain|link|site|endpoint)s?$")
+_NAMES_AN_ADDRESS = re.compile(
+    r"(?i)(url|uri|href|host|hostname|domain|link|site|endpoint|origin|server|(^|_)ip)s?$"
+)
 
 
 class Guard:
@@ -156,7 +158,7 @@ def _hosts_in(value: Any, field: str = "") -> Iterator[str]:
 def _is_address(text: str, field: str) -> bool:
     if _HAS_SCHEME.match(text) or _LACKS_SCHEME.match(text):
         return True
-    return bool(_NAMES_AN_ADDRESS.search(field) and re.match(r"\s*[\w-]+\.[\w-]", text))
+    return bool(_NAMES_AN_ADDRESS.search(field) and re.match(r"\s*[\w-]+(\.[\w-]|:\d)", text))
 
 
 @lru_cache(maxsize=64)
