@@ -14,7 +14,7 @@ from anyruntime.drivers.sandbox import first_stage
 @pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 def test_without_its_host_it_runs_nothing_and_says_nothing(tmp_path):
     (orders := tmp_path / "orders").write_bytes(
-        marshal.dumps(([b"/usr/bin/touch", os.fsencode(tmp_path / "ran")], {}, 0))
+        marshal.dumps(([b"/usr/bin/touch", os.fsencode(tmp_path / "ran")], {}, 0, []))
     )
     host, channel = socket.socketpair()
     host.close()
