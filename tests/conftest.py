@@ -33,6 +33,12 @@ def pytest_configure(config):
     config.option.markexpr = config.option.markexpr or "not long and not agents"
 
 
+def pytest_itemcollected(item):
+    """`make test` tries a property on two seeds, and `make test-long` on the rest."""
+    if hasattr(item, "callspec") and item.callspec.params.get("seed", 0) >= 2:
+        item.add_marker(pytest.mark.long)
+
+
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since many tests wait on a terminal or a timeout."""
     return len(os.sched_getaffinity(0)) + 1 if hasattr(os, "sched_getaffinity") else None

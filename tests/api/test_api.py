@@ -104,6 +104,7 @@ def test_ctrl_c_leaves_a_resumable_run(home, server):
     assert anyruntime.resume("last").status == "ok"
 
 
+@pytest.mark.long
 def test_the_documented_examples_work(home, server):
     page = (ROOT / "docs/reference/python-api.md").read_text()
     for code, name in re.findall(r"```python\n(# (\S+)\n.*?)```", page, re.DOTALL):

@@ -13,6 +13,7 @@ def findings(home, code=0, **env):
     return {row["check"]: (row["status"], row["detail"]) for row in json.loads(done.stdout)}
 
 
+@pytest.mark.long
 def test_a_missing_keyring_or_browser_is_a_warning_with_its_fix(home):
     found = findings(home, BROWSER="", DISPLAY="", WAYLAND_DISPLAY="", PATH="")
     assert found["keyring"][0] == "warning" and "gnome-keyring" in found["keyring"][1]

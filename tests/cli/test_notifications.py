@@ -83,6 +83,7 @@ def test_one_that_hangs_is_ended_and_one_that_is_missing_changes_nothing(home, m
     assert home.value("def main(): return 1") == 1
 
 
+@pytest.mark.long
 def test_doctor_tries_each_channel_only_when_asked(home, server, told):
     def notify(*flags):
         findings = json.loads(home.cli("doctor", "--json", *flags).stdout)

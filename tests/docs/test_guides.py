@@ -84,6 +84,7 @@ SCENES = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("page", "set_the_scene"), SCENES)
 def test_the_page_shows_what_its_commands_print(lab, page, set_the_scene):
     lab.share_interpreter()

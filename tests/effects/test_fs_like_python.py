@@ -53,6 +53,7 @@ def test_a_folder_with_a_name_that_is_not_utf8_is_listed_moved_removed_and_put_b
     assert tree_of(home.workspace / "tree") == first
 
 
+@pytest.mark.long
 def test_runs_that_append_to_one_log_lose_no_line_and_an_undo_takes_no_others(home):
     home.allow("fs.*")
     source = "import sys\nfor n in range(15): open('log', 'a').write(f'{sys.argv[1]} {n}\\n')"

@@ -196,6 +196,7 @@ def types_in(union):
     return [name for hint in hints for name in typing.get_args(hint) if isinstance(name, str)]
 
 
+@pytest.mark.long
 def test_of_the_sdks_own_tools_only_a_remote_server_makes_a_write(facts_of):
     tools = [{"type": name} for name in types_in(ToolParam) + types_in(BetaToolUnionParam)]
     tools += [{"name": "mine"}, {"functionDeclarations": [], "googleSearch": {}}, {"toolSpec": {}}]

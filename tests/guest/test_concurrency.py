@@ -241,6 +241,7 @@ def test_gather_is_one_batch_of_any_methods(home, server):
     assert paths(server.writes) == ["/c", "/d"]
 
 
+@pytest.mark.long
 def test_a_deadline_counts_only_its_own_requests_and_no_approval(home, server):
     server.routes["/stall"] = server.stall
     server.routes["/slow"] = lambda hit: Reply(str(server.closing.wait(1.2)))

@@ -103,6 +103,7 @@ def bad_addresses(server, tmp_path):
         ]
 
 
+@pytest.mark.long
 def test_each_library_raises_its_own_class_for_each_failure(home, bad_addresses):
     body = """
         import aiohttp, asyncio, httpx, requests, urllib.request

@@ -92,6 +92,7 @@ def disk(home, tmp_path):
         yield SmallDisk(folder, holder)
 
 
+@pytest.mark.long
 def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(home, server, disk):
     content = os.urandom(MIB)
     server.routes["/big"] = Reply(content, headers={"Content-Type": "image/png"})
@@ -210,6 +211,7 @@ def test_a_blob_that_changed_while_it_was_held_never_leaves(home, server, use):
     assert not server.hits and not (home.workspace / "out").exists()
 
 
+@pytest.mark.long
 def test_a_batch_of_large_bodies_needs_at_most_four_times_their_size(home, server):
     size, count = 4 * MIB, 12
     server.routes["/big"] = Reply(

@@ -66,6 +66,7 @@ def test_a_hold_is_decided_from_another_terminal_and_a_signal_ends_the_run(home,
     assert (home.find().status, home.effects()[-1]["error"]["type"]) == ("ok", "withdrawn")
 
 
+@pytest.mark.long
 def test_a_client_that_never_reads_stderr_holds_up_no_call(home, notes):
     home.policy('[[rule]]\naction = "mcp.notes.save"\ndecision = "deny"')
     process, client = started(home)

@@ -2,6 +2,7 @@
 
 import hashlib
 
+import pytest
 from msgspec.structs import replace
 
 from tests.support.steps import approve, deny, program
@@ -158,6 +159,7 @@ def test_an_unclosed_file_is_written_however_the_program_ends(home):
     assert (refused.status, refused.error["type"]) == ("error", "PermissionError")
 
 
+@pytest.mark.long
 def test_large_files_and_long_listings(home):
     content = hashlib.shake_128(b"").digest(9 * 2**20)
     (home.workspace / "large").write_bytes(content)

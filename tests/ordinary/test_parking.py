@@ -49,6 +49,7 @@ def resume_and_undo(home, server, tree_before):
     assert tree_of(home.workspace) == tree_before
 
 
+@pytest.mark.long
 def test_a_run_of_today(home, server, workspace):
     assert home.json("run", "agent.py", "--files", code=3)["status"] == "parked"
     resume_and_undo(home, server, workspace)

@@ -127,6 +127,7 @@ def test_a_compiled_release_must_be_the_tested_one(home, wheels):
         home.run("pass", packages=["jiter"])
 
 
+@pytest.mark.long
 def test_an_imported_lock_is_checked_before_anything_is_fetched(home, wheels, tmp_path):
     add_origin(wheels, "local")
     home.value(IMPORTS, packages=["origin"])

@@ -130,6 +130,7 @@ async def test_a_small_screen_gives_the_text_the_room_of_the_usual_headers(home,
         assert "Authorization" not in ui.text and "unseen" not in ui.text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("reads", ["", "sys.stdin.read()"])
 def test_an_apply_that_misses_a_write_names_standard_input_only_if_it_was_read(home, server, reads):
     body = f"import sys\n{reads}\nif http.get(U + '/due').text == 'yes': http.post(U)"

@@ -1,5 +1,7 @@
 """Plans, unsent writes, duplicates and policy trials, in the console."""
 
+import pytest
+
 from tests.support.console import WIDE, console
 from tests.support.steps import approve, deny, in_turn, paths, program
 
@@ -23,6 +25,7 @@ async def test_a_plan_is_reviewed_trimmed_and_approved_once(home, server):
     assert paths(server.writes) == ["/a", "/None"]
 
 
+@pytest.mark.long
 async def test_an_approved_write_stays_in_the_inbox_and_its_duplicate_hears_of_it(home, server):
     first, second = (home.run(posts(server, "/a")).run_id for _ in "12")
     async with console(home.places, size=WIDE) as ui:
@@ -40,6 +43,7 @@ async def test_an_approved_write_stays_in_the_inbox_and_its_duplicate_hears_of_i
         assert "to send" not in ui.text and len(server.writes) == 1
 
 
+@pytest.mark.long
 async def test_a_pattern_counts_the_past_and_a_draft_is_tried_on_it(home, server):
     past = posts(server, "/issues/1", "/issues/2", "/other")
     home.run(past, in_turn(approve, deny, approve))

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from anyruntime.call import Call
 from anyruntime.catalogs.openapi import draft_catalog
 from anyruntime.client import Client
@@ -45,6 +47,7 @@ def tried(home, server, text, since=None):
     return [(subject, change.was, change.now) for subject, change in rows], trial.unjudged
 
 
+@pytest.mark.long
 def test_changes_come_most_important_first_with_or_without_kept_facts(home, server):
     home.policy(POLICY)
     (home.workspace / "link.txt").symlink_to(home.write("one.txt", ""))

@@ -32,6 +32,7 @@ def notes(home):
         return [hold.as_json()["note"] for hold in client.holds.pending()]
 
 
+@pytest.mark.long
 def test_deciding_with_resume_goes_on_to_the_next_hold_or_the_end(home, server):
     run = home.run(posts(server, "/a", "/b")).run_id
     assert home.json("approve", home.pending()[0].id, "--resume", code=3)["traceRef"] == run
@@ -176,6 +177,7 @@ def block(language):
     return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL)[0]
 
 
+@pytest.mark.long
 def test_the_cron_and_systemd_recipes_work_while_the_keyring_is_locked(home, server, machine):
     def scheduled(words, env=machine, cwd=machine["HOME"]):
         quiet = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}

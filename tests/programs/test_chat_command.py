@@ -24,6 +24,7 @@ def planned(home, monkeypatch):
     return args_of
 
 
+@pytest.mark.long
 def test_a_headless_chat_answers_without_leaking_the_key_and_remembers(home, provider, server):
     for impostor in ("anyconsole:toolcaller@v1", "toolcaller@v1.py", "llm@v1.py", "history.py"):
         home.write(impostor, "raise SystemExit('impostor')")
@@ -95,6 +96,7 @@ def test_bad_usage_is_explained_and_not_remembered(planned, words, says):
         planned("hi")
 
 
+@pytest.mark.long
 def test_a_parked_chat_shows_its_reply_and_a_failed_one_no_traceback(home, anthropic):
     anthropic.script("First.", anthropic.failure(429), "Second.", anthropic.failure(401, "bad key"))
     home.execute(anthropic.plan(home, "hi", args={"interactive": True}))

@@ -194,6 +194,7 @@ def test_a_message_steers_before_the_next_cell_runs(home, provider):
     assert spans(home, "cell") == []
 
 
+@pytest.mark.long
 def test_an_interactive_chat_waits_survives_a_stop_and_an_error_and_ends(home, anthropic):
     anthropic.script(meanwhile(home, Turn("", "1")), meanwhile(home, anthropic.failure(401)))
     anthropic.script("Here.")

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from anyruntime.drivers.sandbox.conversations import folder_for
 
 AGENT = """#!/bin/sh
@@ -10,6 +12,7 @@ head -c 3000000 /dev/zero > "$TALK.jsonl"; echo notes > MEMORY.md; ln -sfn "$OLD
 """
 
 
+@pytest.mark.long
 def test_a_conversation_goes_with_its_last_run_and_the_rest_with_the_last_of_all(lab):
     agent = lab.write("../bin/claude", AGENT)
     agent.chmod(0o755)

@@ -60,6 +60,7 @@ def test_the_answer_approves_no_write_and_no_other_host(lab):
     assert sent(lab) == [("api.example.com", f"Bearer {KEY}")]
 
 
+@pytest.mark.long
 def test_always_holds_for_that_value_until_it_is_removed(lab):
     def is_sent(env):
         return "ok" in refusing(lab, "sh", "-c", f"{CURL} {API}/a", env=env).stdout.split('"')
@@ -102,6 +103,7 @@ def test_a_built_in_key_asks_only_for_the_server_that_its_sdk_was_given(lab):
     ]
 
 
+@pytest.mark.long
 def test_always_for_a_model_key_holds_in_the_cage_until_its_hosts_are_set(lab):
     def in_the_cage():
         return lab.cli("run", "ask.py", env=env).stderr, lab.cli("secret", "ls", env=env).stdout
@@ -138,6 +140,7 @@ def test_a_run_that_is_stopped_at_the_question_leaves_nothing_to_decide_or_resum
     assert lab.pending() == []
 
 
+@pytest.mark.long
 def test_a_body_gets_the_key_only_where_config_says_so(lab):
     key = 'c4n4ry"Zm9v&key+0123'
     source = f"""
@@ -186,6 +189,7 @@ def test_a_token_that_the_command_fetches_reaches_it_and_not_the_store(lab):
     assert b"c4n4ry" not in lab.stored_bytes()
 
 
+@pytest.mark.long
 def test_the_console_answers_for_good_with_one_key(lab):
     source = f"import os, urllib.request as u\nu.urlopen('{API}/a?k=' + os.environ['STRIPE_KEY'])"
     words = ("run", "--sandbox", lab.write("agent.py", source))
@@ -197,6 +201,7 @@ def test_the_console_answers_for_good_with_one_key(lab):
     assert "api.example.com" in lab.cli("secret", "ls").stdout
 
 
+@pytest.mark.long
 def test_a_write_with_an_unbound_key_is_undone_with_that_key(lab):
     lab.share_interpreter()
     comment = {"id": 7, "body": "hi"}
@@ -212,6 +217,7 @@ def test_a_write_with_an_unbound_key_is_undone_with_that_key(lab):
     assert (last.method, last.headers["Authorization"]) == ("DELETE", f"Bearer {KEY}"), done.stderr
 
 
+@pytest.mark.long
 def test_a_file_that_got_a_stand_in_or_a_mask_is_named(lab):
     lab.write(".env", f"SHOP_TOKEN={KEY}\n")
     lab.server.routes["/settings"] = {"token": KEY}

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from anyruntime.client import Client
 from anyruntime.model.holds import Hold
 from tests.sandbox.scenes import API
@@ -37,6 +39,7 @@ def test_an_edited_write_keeps_its_unbound_key(lab):
     assert (hit.headers["Authorization"], hit.body) == (f"Bearer {KEY}", b"amount=4")
 
 
+@pytest.mark.long
 def test_an_unbound_key_must_be_the_one_that_the_run_had(lab):
     lab.write(".env", "SHOP_TOKEN=from-the-file-0123456789\n")
     script = f"""

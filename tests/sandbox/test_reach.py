@@ -224,6 +224,7 @@ WEBSOCKET = """
 """
 
 
+@pytest.mark.long
 def test_a_websocket_is_refused_with_426_unless_its_address_is_lent(lab):
     done = refusing(lab, *python(WEBSOCKET % 443))
     assert "426" in done.stdout and not lab.server.hits
@@ -238,6 +239,7 @@ def test_a_websocket_is_refused_with_426_unless_its_address_is_lent(lab):
     assert done.stdout.startswith("GET /LIVE HTTP/1.1") and "UPGRADE: WEBSOCKET" in done.stdout
 
 
+@pytest.mark.long
 def test_the_users_own_proxy_carries_what_leaves_and_lends_nothing(lab):
     def relay(connection, heard):
         heard.append(connection.recv(1 << 16).decode())

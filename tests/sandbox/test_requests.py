@@ -61,6 +61,7 @@ def test_curl_behaves_as_it_does_outside(site):
     assert said.endswith("session=0123456789; a=1") and said.count("Set-Cookie") == 2
 
 
+@pytest.mark.long
 def test_nodes_fetch_behaves_as_it_does_outside(site):
     script = f"""
         for (const path of ["text", "moved", "missing", "empty", "zipped"]) {{
@@ -74,6 +75,7 @@ def test_nodes_fetch_behaves_as_it_does_outside(site):
     assert "{ a: 'é' }" in said and "unzipped" in said
 
 
+@pytest.mark.long
 def test_requests_and_httpx_behave_as_they_do_outside(site):
     script = f"""
         import httpx, requests, urllib.request
@@ -143,6 +145,7 @@ def test_a_write_waits_under_its_catalogs_title_and_can_be_undone(lab):
     assert sent == [("POST", labels), ("DELETE", f"{labels}/bug")], undo.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("client", ["curl", "node"])
 def test_an_uploads_card_shows_its_fields_and_the_server_gets_its_bytes(lab, client):
     (lab.workspace / "data.bin").write_bytes(BINARY)
@@ -166,6 +169,7 @@ def test_an_uploads_card_shows_its_fields_and_the_server_gets_its_bytes(lab, cli
     assert wrapped == plain and BINARY in plain
 
 
+@pytest.mark.long
 def test_garbage_is_refused_and_the_run_goes_on(lab):
     script = f"""
         import random, socket, urllib.request
@@ -189,6 +193,7 @@ def test_garbage_is_refused_and_the_run_goes_on(lab):
     assert len(lab.server.hits) == 1
 
 
+@pytest.mark.long
 def test_past_1000_connections_one_is_refused(lab):
     script = """
         import resource, socket
@@ -236,6 +241,7 @@ def test_a_server_that_cannot_be_reached_is_a_502(lab):
     assert done.stdout.startswith("anyconsole: gone.example.com: ") and done.stdout.endswith("502")
 
 
+@pytest.mark.long
 def test_a_write_that_may_have_happened_is_not_sent_again_by_a_retry(lab):
     lab.allow("http.post")
     lab.server.routes["/pay"] = DROP
@@ -259,6 +265,7 @@ def test_max_mutations_counts_requests_and_not_the_command(lab):
     assert [hit.body for hit in lab.server.writes] == [b"1"]
 
 
+@pytest.mark.long
 def test_a_model_is_priced_and_stopped_at_max_cost(lab):
     OpenAI(lab.server).script("One.", "Two.")
     script = """
@@ -327,6 +334,7 @@ def test_a_request_past_a_limit_is_refused_before_it_is_read(lab):
     assert not lab.server.hits
 
 
+@pytest.mark.long
 def test_past_256_holds_a_request_is_refused_at_once(lab):
     script = """
         import select, socket

@@ -95,6 +95,7 @@ def test_paths_are_lent_by_option_and_by_config(lab):
     assert [path.read_text() for path in (read, written)] == ["private", "new\n"]
 
 
+@pytest.mark.long
 def test_what_cannot_be_lent_is_refused_before_anything_runs(lab):
     (lab.workspace / "link").symlink_to(lab.places.data)
     for option, path, why in [
@@ -147,6 +148,7 @@ def test_nothing_inside_can_decide_a_hold(lab):
     assert not lab.server.hits
 
 
+@pytest.mark.long
 def test_no_module_that_the_command_writes_is_imported_outside(lab):
     lab.server.routes["/a"] = "a"
     names = "click difflib httpcore idna rich"
@@ -197,6 +199,7 @@ def test_toolchains_on_path_run_without_the_files_beside_them(lab):
     assert succeeded(lab, attempts, env={"PATH": path}) == attempts[:3]
 
 
+@pytest.mark.long
 def test_links_in_the_workspace_lend_a_python_and_nothing_else(lab):
     lab.plain("python", "-m", "venv", "--without-pip", ".venv")
     secret = program(lab.user_home / "other/bin/deploy", "true")
@@ -299,6 +302,7 @@ FETCHES = {
 }
 
 
+@pytest.mark.long
 def test_every_trust_store_has_the_proxys_authority(lab):
     require("node")
     lab.server.routes["/a"] = "a"
@@ -318,6 +322,7 @@ def test_java_trusts_the_proxy(lab):
     assert (done.returncode, len(lab.server.hits)) == (0, 1), done.stderr
 
 
+@pytest.mark.long
 def test_a_missing_path_is_named_with_the_option_that_lends_it(lab):
     notes = put(lab.user_home / "my notes.txt")
     assert f"--read '{notes}'" in lab.wrap("cat", notes).stderr

@@ -34,6 +34,7 @@ def test_input_output_and_exit_code_are_the_commands(lab, script):
     assert wrapped.stderr.startswith(plain.stderr)
 
 
+@pytest.mark.long
 def test_a_command_that_cannot_start_has_a_shells_code(lab):
     lab.write("plain.txt", "echo ran")
     done = lab.wrap("no-such-command")
@@ -90,6 +91,7 @@ def test_the_receipt_has_a_line_of_its_own_and_names_only_the_likely_cause(lab):
     assert "--connect 8765" in screen.replace("\n", "") and "missed a file" not in screen
 
 
+@pytest.mark.long
 def test_it_has_the_terminal_with_its_keys(lab):
     wrap = f"{shlex.join(COMMAND)} wrap --"
     with Tmux(lab.line("bash", "--norc", env={"PS1": "outer> ", "TERM": "xterm"})) as terminal:
@@ -128,6 +130,7 @@ def test_a_write_is_held_and_the_receipt_names_it(lab):
     assert hold.id in said and "example.org/post" in said.partition(f"{hold.run}: ok")[2]
 
 
+@pytest.mark.long
 def test_what_the_sandbox_cannot_do_is_refused_clearly(lab):
     lab.write("agent.py", "open('ran', 'w')")
     assert lab.wrap("true").returncode == 0

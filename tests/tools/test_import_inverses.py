@@ -101,6 +101,7 @@ def test_the_inverse_of_a_put_gives_back_the_fields_that_it_cleared(home, server
     assert note == began
 
 
+@pytest.mark.long
 def test_github_s_description_gives_the_inverses_that_its_shipped_catalog_has():
     found = inverses(draft_catalog(specs.github(), get_reads=True).toml)
     issue = "/repos/{owner}/{repo}/issues/{issue-number}"

@@ -159,6 +159,7 @@ def exercise(path):
     return catalog
 
 
+@pytest.mark.long
 def test_any_catalog_works_or_is_a_usage_error(tmp_path):
     rng = random.Random(3)
     documents = [tomllib.loads(path.read_text()) for path in sorted(SHIPPED.glob("*.toml"))]
@@ -174,6 +175,7 @@ def test_any_catalog_works_or_is_a_usage_error(tmp_path):
     assert 0 < loaded < ROUNDS
 
 
+@pytest.mark.long
 def test_any_import_is_a_safe_catalog_or_a_usage_error(tmp_path):
     rng = random.Random(4)
     source, path, drafted = tmp_path / "api.json", tmp_path / "draft.toml", 0

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from anyruntime.analysis.alignment import align, step_differences
 from anyruntime.store.journal import Journal
 from anyruntime.store.records import Records
@@ -47,6 +49,7 @@ def test_a_changed_reply_is_shown_field_by_field(home, server):
     assert home.json("trace", "diff", b, a, "--json")[1]["change"] == "dropped"
 
 
+@pytest.mark.long
 def test_one_edit_in_a_long_repetitive_run_is_one_step(home):
     calls = ["poll", "sleep"] * 5000
     a = written(home.store, 1, [*calls, "old", *calls, *calls])

@@ -118,6 +118,7 @@ def test_bodies_are_sent_when_asked_for(home, run, collector):
     assert spans["http.get"]["url.full"].endswith("?q=canary")
 
 
+@pytest.mark.long
 def test_nothing_of_a_long_run_is_dropped(home, collector, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_SAMPLER", "always_off")
     home.run("for _ in range(3000): now()")

@@ -1,6 +1,8 @@
 import os
 import time
 
+import pytest
+
 from anyruntime.store import pruning, runs
 from tests.support import control
 from tests.support.home import eventually
@@ -43,6 +45,7 @@ def test_age_counts_from_the_end_and_nothing_is_left_behind(home, server):
         assert home.store.execute(f"SELECT * FROM {table}").fetchall() == []
 
 
+@pytest.mark.long
 def test_unfinished_business_is_spared(home, server):
     program = f"http.put('{server.url}')"
     parent = home.run(program, control.approve).run_id

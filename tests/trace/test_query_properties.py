@@ -5,6 +5,8 @@ import operator
 import random
 import re
 
+import pytest
+
 from anyruntime.analysis.query import QueryError, run_query
 from anyruntime.analysis.query.expressions import OPERATORS
 from tests.support.recorded import effect, record_run
@@ -167,6 +169,7 @@ def some_stage(rng):
     return rng.choices(stages, [8, 4, 4, 1, 2, 0.5, 1, 1, 2])[0]
 
 
+@pytest.mark.long
 def test_pipelines_agree_with_the_reference(home):
     rng = random.Random(11)
     docs = [some_doc(rng) for _ in range(40)]
@@ -228,6 +231,7 @@ def some_call(rng):
     return {name: dict(zip(OPERATORS[name].names, operands, strict=False)) or operands}
 
 
+@pytest.mark.long
 def test_junk_is_answered_or_refused_and_nothing_else(home):
     rng, answered = random.Random(13), 0
     record_run(home.store, [effect(input=some_doc(rng)) for _ in range(6)])

@@ -40,6 +40,7 @@ def test_many_runs_start_at_once_on_an_empty_home(home):
     assert [len(home.effects("uuid4", run.id)) for run in runs.select_runs(home.store)] == [50] * 6
 
 
+@pytest.mark.long
 def test_consoles_and_writing_runs_share_a_store_from_its_first_moment(home, server):
     home.allow("http.post")
     home.write("agent.py", f"for n in range(30): http.post({server.url!r}, json=n)")

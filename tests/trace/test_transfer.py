@@ -272,6 +272,7 @@ def mutate(lines, rng):
             holder[key] = rng.choice(ODD)
 
 
+@pytest.mark.long
 def test_a_mutated_export_is_refused_or_harmless(sample, elsewhere):
     rng, outcomes = random.Random(6), []
     original = Trace(elsewhere, elsewhere.take(sample).run)

@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from textual import events
 
 from tests.support.console import NARROW, WIDE, console
@@ -8,6 +9,7 @@ from tests.support.providers import Anthropic, Turn
 REPLY = "## Fixed\n\n- it is **done**\n- see [the log](http://example.com/log)\n\n`a` is set"
 
 
+@pytest.mark.long
 async def test_a_chat_is_steered_approved_and_priced(home, server):
     provider = Anthropic(server).script(Turn("On it.", "config.set('a', 1)"), REPLY, "Any time.")
     plan = provider.plan(home, args={"interactive": True})

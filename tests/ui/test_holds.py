@@ -202,6 +202,7 @@ async def test_an_edit_that_is_broken_or_denied_keeps_its_text(home, server, run
     assert not server.hits
 
 
+@pytest.mark.long
 async def test_one_pattern_answers_thirty_writes_and_no_others(home, server, running):
     source = f"""
     for n in range(30):
@@ -350,6 +351,7 @@ async def test_a_locked_store_refuses_the_decision_and_keeps_the_card(home, serv
         await ui.see("✓ ok")
 
 
+@pytest.mark.long
 async def test_a_notice_stays_clear_of_the_card(running):
     async with running("config.set('a', 1)") as ui:
         await ui.see("y approve")

@@ -114,6 +114,7 @@ def test_a_users_own_ctrl_q_comes_first():
     assert (keymap.keys("inbox"), keymap.keys("leave")) == (["ctrl+q"], ["q", "ctrl+c"])
 
 
+@pytest.mark.long
 def test_a_sandboxed_script_is_no_write_while_it_runs_and_leaving_it_asks(lab):
     script = lab.write("agent.py", "import time\nprint('at work')\ntime.sleep(600)")
     with Tmux(lab.line(*COMMAND, "run", "--sandbox", script, env={"TERM": "xterm"})) as terminal:

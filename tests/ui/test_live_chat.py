@@ -4,6 +4,8 @@ so all of it comes through the store."""
 import json
 import threading
 
+import pytest
+
 from tests.support.console import WIDE, console
 from tests.support.home import eventually
 from tests.support.providers import Anthropic, Turn
@@ -31,6 +33,7 @@ def dripping(provider, *pieces):
     return Reply(body, headers={"Content-Type": "text/event-stream"})
 
 
+@pytest.mark.long
 async def test_a_reply_and_a_command_show_as_they_come_without_the_key(home, server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     more = threading.Event()

@@ -23,6 +23,7 @@ def two_folders(home, server):
     os.chdir(home.workspace / "shop")
 
 
+@pytest.mark.long
 def test_runs_and_holds_are_listed_and_filtered_by_folder(home, two_folders):
     def folders(*terms):
         return [os.path.basename(run["workspace"]) for run in home.json("ls", *terms, "--json")]

@@ -89,6 +89,7 @@ async def test_connect_in_the_console_reuse_refresh_and_revoke(home, running, oi
     assert oidc.secrets and not any(secret.encode() in stored for secret in oidc.secrets)
 
 
+@pytest.mark.long
 async def test_without_a_keyring_or_a_browser_the_redirect_is_pasted(home, running, oidc):
     home.config(oidc.config())
     home.allow("oauth.connect")

@@ -49,6 +49,7 @@ async def test_spans_fold_and_sum_up(past):
         await ui.be_at("◆ POST")
 
 
+@pytest.mark.long
 async def test_filters_jumps_and_search(past):
     async with past() as ui:
         await ui.see("ValueError: the end")
@@ -161,6 +162,7 @@ async def test_the_mouse_selects_and_folds(past):
         await ui.be_at("▸ outer")
 
 
+@pytest.mark.long
 async def test_a_large_deep_trace_loads_on_demand_and_ends_in_its_card(home, server, running):
     server.routes["/big"] = "x" * 10_000_000
     source = f"""

@@ -71,6 +71,7 @@ def test_every_way_out_parks_the_run_and_restores_the_terminal(home, agent, serv
     assert (home.find().status, len(home.pending()), server.writes) == ("parked", 1, [])
 
 
+@pytest.mark.long
 def test_another_layout_gets_a_hint_and_no_input_ends_the_console_but_its_ctrl_c(agent, server):
     with Tmux(agent) as terminal:
         terminal.wait_for("y approve")
@@ -88,6 +89,7 @@ def is_alive(pid):
     return stat.exists() and " Z " not in stat.read_text()
 
 
+@pytest.mark.long
 def test_a_crash_report_shows_no_locals_and_leaves_the_hold_open(home, agent, server):
     crashing = home.write(
         "crashing.py",
@@ -115,6 +117,7 @@ def test_a_crash_report_shows_no_locals_and_leaves_the_hold_open(home, agent, se
     assert (home.find().status, len(home.pending()), server.writes) == ("parked", 1, [])
 
 
+@pytest.mark.long
 def test_the_users_editor_edits_the_payload(agent, server):
     with Tmux(agent, env={"EDITOR": "sed -i s/Renew/Replace/"}) as terminal:
         terminal.wait_for("y approve")

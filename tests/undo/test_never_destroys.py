@@ -113,6 +113,7 @@ def test_a_backup_stays_while_its_original_has_not_come_back(home, undo):
     assert sorted(os.listdir()) == ["a", "a.bak", "agent.py"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "first", [b"a line of the log\n" * 60_000, bytes(2**20)], ids=["text", "binary"]
 )

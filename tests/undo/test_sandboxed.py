@@ -34,6 +34,7 @@ def test_a_command_is_one_write_that_one_hold_puts_back(lab):
     assert KEY.encode() not in lab.stored_bytes()
 
 
+@pytest.mark.long
 def test_what_a_killed_command_changed_can_be_put_back(lab):
     lab.share_interpreter()
     lab.write("a", "kept")
@@ -89,6 +90,7 @@ def work_during_a_hold(lab, theirs, mine):
     return lab.json("undo", "last", "--dry-run")["traceRef"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("keeps_mine", [True, False])
 def test_what_changes_while_a_request_is_held_is_a_step_of_its_own(lab, keeps_mine):
     lab.write("notes", "first\n"), lab.write("both", "first\n")
@@ -152,6 +154,7 @@ def test_an_archive_stays_while_what_was_removed_during_a_hold_is_not_put_back(l
     assert tree_of(lab.workspace) == first
 
 
+@pytest.mark.long
 def test_a_commit_during_a_hold_keeps_the_commits_under_it(lab):
     assert lab.plain("sh", "-ec", f"git init -q; {GIT} commit -qm 1 --allow-empty").returncode == 0
     plan = work_during_a_hold(

@@ -1,9 +1,12 @@
 """What the console and the commands say of a wrapped agent's run."""
 
+import pytest
+
 from tests.support.agents.stand_in import StandIn, answer_of
 from tests.support.console import console
 
 
+@pytest.mark.long
 async def test_failed_commands_are_errors_and_the_edits_can_be_undone(home):
     home.allow("sh.run")
     agent = StandIn(home)
