@@ -27,7 +27,8 @@ def same_in_both(lab, *command, options=(), **how):
     lab.server.hits.clear()
     wrapped = lab.wrap(*command, options=["--on-ask", "deny", *options], **how)
     assert (wrapped.returncode, wrapped.stdout) == (0, plain.stdout), wrapped.stderr
-    assert [(h.method, h.headers["Host"], h.target, h.body) for h in lab.server.hits] == sent
+    again = [(hit.method, hit.headers["Host"], hit.target, hit.body) for hit in lab.server.hits]
+    assert again == sent, (again, sent)
     return plain.stdout
 
 

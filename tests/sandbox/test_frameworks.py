@@ -77,7 +77,10 @@ def test_a_langgraph_agent_has_its_one_write_held(frameworks):
 def test_litellm_calls_two_providers(frameworks):
     lab = frameworks
     OpenAI(lab.server).script(*["From one."] * 2), Anthropic(lab.server).script(*["From two."] * 2)
-    lab.server.routes["/BerriAI/litellm/main/model_prices_and_context_window.json"] = Reply("", 404)
+    # Or else it downloads these, in part on a thread of its own, so the requests would vary.
+    lab.env |= {
+        f"LITELLM_LOCAL_{it}": "True" for it in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS")
+    }
     script = """
         import asyncio, litellm
         messages = [{"role": "user", "content": "Hello."}]
