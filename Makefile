@@ -14,7 +14,7 @@ test: .venv/.dev tests/support/oidc/node_modules
 	$(BIN)/pytest -n auto -q
 
 test-long: .venv/.dev tests/support/oidc/node_modules mcp-parts frameworks services .venv-node
-	$(BIN)/pytest -n 2 -m 'long and not agents' -q
+	$(BIN)/pytest -m 'long and not agents' -q
 
 test-agents: .venv/.dev mcp-parts tests/support/agents/node_modules
 	$(OFFLINE) $(BIN)/pytest -m agents -q
