@@ -11,13 +11,11 @@ from tests.support.tmux import Tmux
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.long
 def test_the_demo_runs_and_replays(home):
     value = home.json("demo", "--on-ask", "deny")["value"]
     assert value == home.json("replay", "last")["value"] == {"issues": 5, "labelled": 0}
 
 
-@pytest.mark.long
 def test_the_themes_and_catalogs_ship(home):
     found = {row["check"]: row["detail"] for row in home.json("doctor", "--json")}
     assert found["themes"].split(", ") == sorted(path.stem for path in ROOT.glob("themes/*.toml"))
