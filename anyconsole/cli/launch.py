@@ -20,6 +20,21 @@ EXIT_CODES = {"ok": 0, "error": 1, "parked": 3, "diverged": 4, "interrupted": 13
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class PassesOptionsOn(click.Command):
+    """Tells whoever gives us their own program's option where it belongs. It follows `advice`."""
+
+    def __init__(self, *arguments: Any, advice: str, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._advice = advice
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            message = f"{error.format_message()}\n{self._advice} {error.option_name}"
+            raise click.UsageError(message, ctx) from error
+
+
 def _stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):

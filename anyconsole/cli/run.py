@@ -10,6 +10,7 @@ from anyconsole.cli.common import connect, print_json, tell
 from anyconsole.cli.completion import files, run_ids
 from anyconsole.cli.launch import (
     EXIT_CODES,
+    PassesOptionsOn,
     env_option,
     headless_option,
     launch,
@@ -33,19 +34,11 @@ program_option = click.option(
 )
 
 
-class _RunCommand(click.Command):
-    """Tells whoever gives a script's own option to us where it belongs."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, args)
-        except click.NoSuchOption as error:
-            example = f"anyconsole run agent.py -- {error.option_name}"
-            advice = f"If it is the script's own, put it after --, as in: {example}"
-            raise click.UsageError(f"{error.format_message()}\n{advice}", ctx) from error
-
-
-@click.command("run", cls=_RunCommand)
+@click.command(
+    "run",
+    cls=PassesOptionsOn,
+    advice="If it is the script's own, put it after --, as in: anyconsole run agent.py --",
+)
 @click.argument("program", metavar="FILE|SPEC", shell_complete=files)
 @click.argument("argv", metavar="[-- ARG...]", nargs=-1)
 @click.option("--args", metavar="JSON", help="Passed to the program's main.")

@@ -1,6 +1,5 @@
 """`wrap`: another maker's agent, or any command, in this terminal, behind the gate."""
 
-import gc
 import os
 import shutil
 import subprocess
@@ -13,7 +12,13 @@ import click
 
 from anyconsole import alerts
 from anyconsole.cli.common import connect, tell
-from anyconsole.cli.launch import EXIT_CODES, lending_options, outside_options, spending_options
+from anyconsole.cli.launch import (
+    EXIT_CODES,
+    PassesOptionsOn,
+    lending_options,
+    outside_options,
+    spending_options,
+)
 from anyconsole.display import displayable
 from anyconsole.views import labels, wording
 from anyconsole.views.cards import announce_hold
@@ -96,19 +101,11 @@ def _open_pane(run_id: str) -> None:
         tell("tmux could not open a pane. Run `anyconsole` in another terminal.")
 
 
-class _WrapCommand(click.Command):
-    """Tells whoever gives the command's own option to us where it belongs."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, args)
-        except click.NoSuchOption as error:
-            example = f"anyconsole wrap -- COMMAND {error.option_name}"
-            advice = f"If it is the command's own, put -- first, as in: {example}"
-            raise click.UsageError(f"{error.format_message()}\n{advice}", ctx) from error
-
-
-@click.command("wrap", cls=_WrapCommand)
+@click.command(
+    "wrap",
+    cls=PassesOptionsOn,
+    advice="If it is the command's own, put -- first, as in: anyconsole wrap -- COMMAND",
+)
 @click.argument("command", metavar="-- COMMAND")
 @click.argument("arguments", nargs=-1, metavar="[ARG...]")
 @click.option(
@@ -158,5 +155,4 @@ def wrap_command(
         bystander.notice(wording.of_queue(wrapped.run, result.queued))
     if code is None and result.error:
         bystander.notice(labels.error_text(result.error))
-    gc.freeze()  # All is closed, and collecting it at exit would only delay that.
     sys.exit(EXIT_CODES[result.status] if code is None else code)
