@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from anyruntime.broker.call_runner import POLL_SECONDS
 from anyruntime.broker.pipeline import Next
 from anyruntime.call import Call
@@ -9,7 +11,9 @@ from anyruntime.drivers.call_loop import Caller, CallLoop
 from anyruntime.drivers.session import Session
 from anyruntime.effects import find_effect
 from anyruntime.model.front_end import FrontEnd
+from anyruntime.model.holds import Decision
 from anyruntime.model.result import Result
+from anyruntime.model.values import dumps
 from tests.support.home import PATIENCE
 from tests.support.keyrings import Memory
 from tests.support.steps import approve, deny, program
@@ -110,6 +114,27 @@ def test_an_approval_is_kept_until_a_caller_waits_again(home):
 
     drive(home, begin)
     assert (seen, sent) == ([[]], ["https://a.example/"])
+
+
+@pytest.mark.parametrize("decision", ["approve", "deny"])
+def test_a_decision_in_the_instant_of_the_hold_waits_for_a_caller_too(home, decision):
+    """The trigger is a person who answers while the run's thread gets no processor."""
+    home.store.execute(
+        "CREATE TRIGGER at_once AFTER INSERT ON holds BEGIN UPDATE holds SET state = 'decided', "
+        f"decision = '{dumps(Decision(decision))}' WHERE id = new.id; END"
+    )
+    sent = []
+
+    class LeavesOnceHeld(Noting):
+        is_waiting = property(lambda self: not home.store.execute("SELECT 1 FROM holds").fetchall())
+
+    def begin(loop):
+        call = loop.new_call(find_effect("http.post"), {"url": "https://a.example/"})
+        loop.submit(call, LeavesOnceHeld(loop, sent))
+        loop.later(4 * POLL_SECONDS, lambda: loop.end("done"))
+
+    drive(home, begin)
+    assert (sent, [each["error"]["type"] for each in home.effects()]) == ([], ["withdrawn"])
 
 
 def test_any_http_method_has_an_effect_but_a_slip_has_none(home, server):

@@ -91,7 +91,7 @@ class Running:
 
     @property
     def cards(self):
-        """How many times it asked, once it has ended. A hold decided at once is never announced."""
+        """How many times it asked, once it has ended."""
         query = "SELECT count(*) FROM holds WHERE run = ?"
         (placed,) = self.lab.store.execute(query, (self.lab.find().id,)).fetchone()
         return max(placed, self.stderr.count("held: "))

@@ -138,7 +138,12 @@ class Gate:
                 raise
 
     def admit(self, call: Call[Any]) -> bool:
-        """False while the call is held; ask again once its hold is decided. Raises a refusal."""
+        """False while the call is held; ask again once its hold is decided. Raises a refusal.
+
+        A new hold always gives False, however soon a person decides it, so that the driver can
+        look whether its caller has left or cancelled in the meantime.
+        """
+        earlier = self.holds.open.get(call.position)
         hold = call.hold = call.hold or self._hold_for(call)
         if hold is None:
             return True
@@ -147,6 +152,8 @@ class Gate:
             if hold.question.reason == "budget":
                 why += f". {hold.question.note}"
             holds.decide(self._store, hold.id, Decision("deny", why, rule="--on-ask deny"))
+        elif not (earlier and earlier.id == hold.id):
+            return False
         if decision := self.holds.decision(hold):
             self._note_ruling(call)
             self._act_on(call, hold, decision)
