@@ -136,6 +136,18 @@ LIKE_PYTHON = {
             except OSError:
                 print("refused")
     """,
+    "a name that ends in a dot": """
+        os.mkdir("empty")
+        to_b, from_a = lambda name: os.rename(name, "b"), lambda name: os.rename("a", name)
+        onto = lambda name: os.rename("sub", name)
+        for act in (os.remove, os.rmdir, to_b, from_a, onto, lambda name: open(name, "w")):
+            for name in ("a/.", "link/.", "absent/.", "empty/.", "empty/./", "sub/deep/.."):
+                try:
+                    act(name)
+                except OSError:
+                    print("refused")
+        shutil.rmtree("sub/.", ignore_errors=True)
+    """,
     "a copy onto itself through a link": """
         try:
             shutil.copy("a", "link")

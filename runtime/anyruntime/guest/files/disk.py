@@ -433,6 +433,8 @@ def remove(place: Place, *, folder: bool = False, recursive: bool = False) -> No
         raise failure("ENOTDIR" if folder else "EISDIR", place.name)
     if launch.is_strict and place.names_a_folder and not folder:
         raise failure("ENOTDIR", place.name)
+    if place.ends_in_dots:
+        raise failure("EINVAL", place.name)
     if found and folder and not recursive and listing(place):
         raise failure("ENOTEMPTY", place.name)
     gone = open_within(path := _open_at_entry(place, found))
@@ -458,6 +460,8 @@ def rename(place: Place, to: Place) -> None:
     is_said_to_be_a_folder = launch.is_strict and (place.names_a_folder or to.names_a_folder)
     if is_said_to_be_a_folder and (found or status(place, follow=False)).kind != "dir":
         raise failure("ENOTDIR", place.name, to.name)
+    if place.ends_in_dots or to.ends_in_dots:
+        raise failure("EBUSY", place.name, to.name)
     if place.path == to.path:
         return
     if to.path in unchecked_real_paths:

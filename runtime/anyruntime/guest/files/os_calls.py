@@ -336,12 +336,13 @@ def rmtree(
 
 
 def _remove_tree(path: Any) -> None:
+    place = locate(path, "change")
     try:
-        disk.remove(locate(path, "change"), folder=True, recursive=True)
+        disk.remove(place, folder=True, recursive=True)
     except OSError as error:
-        if error.errno != errno.EFBIG:
+        if error.errno != errno.EFBIG and not place.ends_in_dots:
             raise
-        # More than one card can answer for.
+        # It is more than one card can answer for, or a `folder/.`, which is only emptied.
         for entry in os.scandir(path):
             (_remove_tree if entry.is_dir(follow_symlinks=False) else os.remove)(entry.path)
         os.rmdir(path)

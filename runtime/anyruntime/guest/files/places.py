@@ -28,6 +28,7 @@ _ON_LINUX = {
     "EIO": (5, "Input/output error"),
     "EBADF": (9, "Bad file descriptor"),
     "EACCES": (13, "Permission denied"),
+    "EBUSY": (16, "Device or resource busy"),
     "EEXIST": (17, "File exists"),
     "EXDEV": (18, "Invalid cross-device link"),
     "ENOTDIR": (20, "Not a directory"),
@@ -251,7 +252,13 @@ class Place:
 
     @property
     def names_a_folder(self) -> bool:
-        return self.name[-1:] in ("/", b"/")
+        return self.name[-1:] in ("/", b"/") or self.ends_in_dots
+
+    @property
+    def ends_in_dots(self) -> bool:
+        """Whether its last part is `.` or `..`, by which nothing can be removed or moved."""
+        last = os.fsdecode(self.name).rstrip("/").rpartition("/")[2]
+        return launch.is_strict and last in (".", "..")
 
     @property
     def is_a_probe(self) -> bool:
