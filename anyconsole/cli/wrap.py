@@ -20,7 +20,7 @@ from anyconsole.cli.launch import (
     spending_options,
 )
 from anyconsole.display import displayable
-from anyconsole.views import labels, wording
+from anyconsole.views import labels
 from anyconsole.views.cards import announce_hold
 from anyconsole.views.receipt import receipt
 from anyruntime.model.errors import UsageError
@@ -147,12 +147,9 @@ def wrap_command(
     bystander.is_covered = False
     for text in dict.fromkeys(bystander.unsaid):
         bystander.notice(text)
-    if wrapped.is_sandboxed:
-        bystander.notice(f"{result.run_id}: {result.status}")
-        for line in receipt(client.traces.find(result.run_id), _RECEIPT_ENTRIES):
-            bystander.notice(line.text)
-    elif result.queued:
-        bystander.notice(wording.of_queue(wrapped.run, result.queued))
+    bystander.notice(f"{result.run_id}: {result.status}")
+    for line in receipt(client.traces.find(result.run_id), _RECEIPT_ENTRIES):
+        bystander.notice(line.text)
     if code is None and result.error:
         bystander.notice(labels.error_text(result.error))
     sys.exit(EXIT_CODES[result.status] if code is None else code)

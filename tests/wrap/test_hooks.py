@@ -155,6 +155,15 @@ def test_what_you_change_after_turning_a_call_down_in_the_agent_is_not_undone_un
     assert "the change may be yours" in home.cli("undo", "last").stderr and mine.exists()
 
 
+def test_the_run_ends_with_its_receipt(home):
+    home.allow("sh.run")
+    agent = StandIn(home)
+    hook = agent.ask(*TOUCH)
+    answer_of(hook), home.write("a", "")
+    agent.send("PostToolUse", **hook.use), agent.send("Stop")
+    assert ": ok\nfiles    added   a\nchanged  #1 Run touch a" in agent.end()
+
+
 def test_what_the_hooks_cannot_vouch_for_is_unknown(home):
     home.allow("sh.run")
     agent = StandIn(home)

@@ -28,7 +28,6 @@ class WrappedRun:
     ) -> None:
         self._session = session
         self.run: RunSummary = session.run
-        self.is_sandboxed = session.start.options.sandbox
         self.greeting = greeting
         self.has_screen = has_screen
         """The agent will draw on the terminal, so that nothing else may."""
