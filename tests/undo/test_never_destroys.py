@@ -92,6 +92,17 @@ def test_after_a_denied_step_the_files_that_may_be_the_only_copy_stay(home, undo
     assert not os.path.exists("data.gz")
 
 
+@pytest.mark.long
+def test_after_a_step_that_is_left_out_of_a_plan_they_stay_too(home):
+    shell("echo data > data")
+    home.run("sh.run('gzip -k data'); sh.run('rm data')", control.approve, shell=True)
+    home.json("undo", "last", "--dry-run")
+    restoring_data = home.effects("fs.restore")[0]["seq"]
+    told = home.cli("apply", "last", "--yes", "--skip", restoring_data).stderr
+    assert f"because you left out 1 write (#{restoring_data})" in told
+    assert shell("zcat data.gz") == "data\n"
+
+
 def test_a_download_stays_if_what_it_came_from_was_deleted(home, undo, server):
     server.routes["/item"] = "the only copy"
     source = f"""

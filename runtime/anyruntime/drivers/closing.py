@@ -54,6 +54,8 @@ def _result(pipeline: Pipeline, cursor: Cursor | None, ending: Result) -> Result
             f"the program ended without coming to {writes_in_words(unreached)} that you approved, "
             "so that much was not sent. It has read something else than in the dry run."
         )
+        if (plan := pipeline.context.environment.options.plan) and plan.left_out:
+            message += f" That may be because you left out {writes_in_words(plan.left_out)}."
         if _asked_for_stdin(pipeline):
             message += " If that was its standard input, give `apply` the same."
         return replace(ending, status="error", error={"type": STEPS_NOT_SENT, "message": message})
