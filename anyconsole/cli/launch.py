@@ -1,6 +1,5 @@
 """The options that running commands share, and the start of a run."""
 
-import gc
 import math
 import os
 import sys
@@ -252,5 +251,4 @@ def launch(client: Client, start: Start, headless: bool, on_ask: OnAsk = "park")
         result = run_in_console(client, start)
     else:
         result = run_headless(client, start, on_ask)
-        gc.freeze()  # All is closed, and collecting it at exit is a fifth of a short run.
     sys.exit(EXIT_CODES[result.status])
