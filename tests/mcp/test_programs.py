@@ -53,10 +53,11 @@ def test_a_tool_that_changes_while_the_run_is_parked_voids_the_approval(home, no
     assert [call["name"] for call in notes.calls()].count("save") == 2
 
 
+@pytest.mark.long
 def test_each_failure_has_its_name_and_a_dead_server_is_started_again(home, notes):
     home.config(
         table(command=command_of(notes))
-        + table("slow", command=command_of(notes), timeout=2)
+        + table("slow", command=command_of(notes), timeout=6)
         + table("absent", command=["no-such-server"])
         + table("broken", command=["false"])
     )

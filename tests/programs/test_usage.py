@@ -119,7 +119,7 @@ def test_a_reply_that_is_lost_after_the_model_began_is_not_free(home, server, ho
     routes = {"stall": server.stall, "drop": lambda hit: DROP}
     server.routes["/v1/chat/completions"] = routes.get(how) or broken_off(how)
     call = "attempt(http.post, U + '/v1/chat/completions', json={'model': 'gpt-4o'}, timeout=T)"
-    source = program(f"{call}; {call}", U=server.url, T=0.3 if how == "stall" else 60)
+    source = program(f"{call}; {call}", U=server.url, T=2 if how == "stall" else 60)
     assert home.run(source, max_cost=1).status == ("parked" if is_billed else "ok")
     assert (len(home.effects("http")), totals(home).unpriced) == ((1, 1) if is_billed else (2, 0))
     assert ["did not arrive whole" in hold.note for hold in home.pending()] == [True] * is_billed

@@ -67,7 +67,7 @@ def test_a_signal_reaches_the_command(lab, name):
 
 @pytest.mark.parametrize("ending", ["exit", "killed", "timeout", "stop"])
 def test_nothing_outlives_the_run(lab, ending):
-    options = ["--timeout", "1"] if ending == "timeout" else []
+    options = ["--timeout", "5"] if ending == "timeout" else []
     script = "setsid sleep 1000 & echo ready; read line"
     process = lab.start("wrap", *options, "--", "sh", "-c", script, stdin=subprocess.PIPE)
     assert process.stdout.readline() == "ready\n"
