@@ -180,6 +180,33 @@ def test_no_rule_removes_the_last_copy_of_a_key_that_a_script_has_sealed(home, d
     assert home.resume().status == "ok" and not dotenv.exists()
 
 
+IN_PLACE = {
+    "written over": READ + "with open('.env', 'w') as file: file.write(text[::-1])",
+    "moved over": ENCRYPTS + "os.replace('sealed', '.env')",
+    "copied over": ENCRYPTS + "shutil.copy('sealed', '.env')",
+    "emptied": ENCRYPTS + "open('.env', 'w').close()",
+}
+
+
+@pytest.mark.parametrize("source", IN_PLACE.values(), ids=IN_PLACE)
+def test_nor_does_a_rule_let_it_be_written_over(home, dotenv, source):
+    home.allow("fs.*")
+    home.run(IMPORTS + source, files=True)
+    (hold,) = home.pending()
+    assert dotenv.read_bytes() == DOTENV.encode()
+    assert "last copy of a key" in hold.question.facts.warnings[0]
+    assert "cannot be undone" in hold.question.facts.undo
+    control.approve(home.store, hold)
+    assert home.resume().status == "ok" and KEY.encode() not in dotenv.read_bytes()
+
+
+def test_an_allowed_edit_may_drop_a_key(home, dotenv):
+    home.allow("fs.*")
+    source = READ + "with open('.env', 'w') as file: file.write(text.splitlines()[-1])"
+    assert home.run(IMPORTS + source, files=True).status == "ok"
+    assert dotenv.read_text() == "DEBUG=0"
+
+
 def test_a_key_that_was_overwritten_before_a_park_is_never_a_stand_in(home, dotenv):
     result = home.run(IMPORTS + AS_IN_PYTHON["after a test value"], files=True)
     while result.status == "parked":

@@ -281,7 +281,7 @@ class FsRename(ChangesFiles[Rename]):
             return _diff(environment, path, to)
 
         state = Binding(prior=fingerprint(path, tree), to_prior=fingerprint(to))
-        return ChangePlan(diff, act, state, tree, replaced=[to])
+        return _replacing(environment, ChangePlan(diff, act, state, tree), to, with_keys or path)
 
     def recall(self, call: Call[Rename], context: Context) -> None:
         keys.recall_rename(call, context.environment)
@@ -326,7 +326,8 @@ class FsCopy(ChangesFiles[FileCopy]):
                     _make_like(status, folder, to.name, with_times=payload.keep == "times")
 
         state = Binding(prior=fingerprint(path), to_prior=fingerprint(to))
-        return ChangePlan(partial(_diff, environment, path, to), act, state, replaced=[to])
+        plan = ChangePlan(partial(_diff, environment, path, to), act, state)
+        return _replacing(environment, plan, to, with_keys or path)
 
 
 def _make_like(source: os.stat_result, folder: int, name: str, *, with_times: bool) -> None:
@@ -349,6 +350,17 @@ def _endings(path: str) -> list[str]:
     with suppress(EffectError):
         return ["", *(f"/{name}" for name in tree_of(Path(path)))]
     return [""]
+
+
+def _replacing(
+    environment: Environment, plan: ChangePlan, to: Path, content: bytes | Path
+) -> ChangePlan:
+    """Add to `plan` what is lost when `content` takes the place of the file at `to`."""
+    return plan._replace(
+        replaced=[to],
+        loses_keys=partial(keys.would_drop_key, environment, to, content),
+        loses_read_key=keys.would_write_over_read_key(environment, to, content),
+    )
 
 
 def _with_keys(environment: Environment, path: Path, to: Path) -> bytes | None:

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -26,7 +27,7 @@ from anyruntime.auth.key_files import (
     would_lose_key,
 )
 from anyruntime.auth.scrub import refused
-from anyruntime.auth.stand_ins import PREFIX, StandIn, stand_ins_in
+from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.auth.variables import advice_on_unbound
 from anyruntime.call import Call, Context
 from anyruntime.effects.fs.access import regular_file
@@ -43,14 +44,12 @@ _COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _NO_ARCHIVE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile)
 # In pieces of SEARCHED_BYTES. A small archive can unpack to any size.
 _MOST_UNPACKED = 2048
+# Long enough that none turns up in encrypted data by chance.
+_WORD = re.compile(rb"\w{5,}")
 
 
 def shown(environment: Environment, content: bytes) -> bytes:
     return environment.scrubber.data(content, environment.scrubber.stand_in)
-
-
-def stand_ins(content: bytes) -> set[StandIn]:
-    return set(stand_ins_in(content.decode("latin-1")))
 
 
 def note_keys(environment: Environment, path: Path, known_as: str | Path = "") -> bytes:
@@ -203,6 +202,14 @@ def _overlapping(file: IO[bytes]) -> Iterator[bytes]:
         tail = piece[-SEARCHED_BYTES // 16 :]
 
 
+def would_drop_key(environment: Environment, path: Path, content: bytes | Path) -> bool:
+    """Whether the file at `path` has a key that `content` lacks."""
+    find = environment.scrubber.find
+    had = {found.secret for found in find(note_keys(environment, path))}
+    new = content if isinstance(content, bytes) else _start_of(content)
+    return bool(had and had - {found.secret for found in find(new)})
+
+
 def note_change(environment: Environment, path: str) -> None:
     if environment.keys_read:
         environment.changed_after_keys.add(Path(path))
@@ -214,9 +221,25 @@ def would_lose_read_key(environment: Environment, going: Collection[Path]) -> bo
     If it encrypted or cut up what it read, it saved a stand-in, in a form that no check can find.
     """
     saved = {path for path in environment.changed_after_keys if path.is_file()} - set(going)
-    if not saved:
-        return False
+    return bool(saved) and _has_last_copy(environment, going, saved)
 
+
+def would_write_over_read_key(environment: Environment, path: Path, content: bytes | Path) -> bool:
+    """Whether `content` takes the place of such a last copy, as it does to encrypt a file in place.
+
+    Content that keeps a word of the file is an edit, which may well mean to change or drop a key.
+    """
+    if not (environment.keys_read and (old := note_keys(environment, path))):
+        return False
+    new = content[:SEARCHED_BYTES] if isinstance(content, bytes) else _start_of(content)
+    old_words, new_words = (set(_WORD.findall(each.replace(b"\0", b""))) for each in (old, new))
+    if old_words & new_words:
+        return False
+    may_hold_it = bool(new.strip()) and _has_last_copy(environment, [path], set())
+    return may_hold_it or would_lose_read_key(environment, [path])
+
+
+def _has_last_copy(environment: Environment, going: Collection[Path], saved: set[Path]) -> bool:
     def keys_in(paths: Iterable[Path]) -> set[str]:
         contents = (note_keys(environment, path) for path in paths)
         return {

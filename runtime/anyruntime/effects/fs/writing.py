@@ -148,9 +148,11 @@ class FsWrite(_WritesContent[FileWrite]):
             diff = shown.appended if prior else shown.diff
             return ChangePlan(diff, act, state, output=output, appended=_size(content))
         link = "-‹the link, and not what it leads to›\n" if is_link else ""
-        return ChangePlan(
+        plan = ChangePlan(
             lambda: link + shown.diff(), act, state, {}, output, shown.loses_keys, [path]
         )
+        is_lost = keys.would_write_over_read_key(environment, path, content)
+        return plan._replace(loses_read_key=is_lost)
 
     def bound_part(self, call: Call[FileWrite], binding: Binding) -> Binding:
         """An append means the same whatever the file holds, so others may write to it meanwhile."""
@@ -342,6 +344,4 @@ class _WriteShown(NamedTuple):
         return f"+‹{_size(self.content):,} bytes at the end, binary or too large to show›\n"
 
     def loses_keys(self) -> bool:
-        old, new = self._sides()
-        lost = keys.stand_ins(old or b"") - keys.stand_ins(new or b"")
-        return bool(lost and keys.note_keys(self.environment, self.path))
+        return keys.would_drop_key(self.environment, self.path, self.content)
