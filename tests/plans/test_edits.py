@@ -101,8 +101,8 @@ async def test_a_json_body_is_edited_as_json_and_keeps_its_bytes_if_unchanged(ho
         await ui.lose('?""')
         await ui.press("!", "ctrl+s")
         await ui.see("edited", "Which version?!")
-        await ui.decide("y")
-        await ui.until(lambda: len(server.hits) == 2)
+        await ui.send_plan()
+    assert len(server.hits) == 2
     assert server.hits[0].body == BODY.encode()
     spaced = BODY.replace('":', '": ').replace(',"', ', "')
     assert server.hits[1].body == spaced.replace("?", "?!").encode()

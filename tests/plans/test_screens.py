@@ -20,7 +20,7 @@ async def test_a_plan_is_reviewed_trimmed_and_approved_once(home, server):
         await ui.see("Plan · 2 of 3 writes", f"{server.url}/b", "left out", "y apply 2")
         await ui.decide("enter")
         assert home.find().id == dry.run_id
-        await ui.decide("y")
+        await ui.send_plan()
         await ui.see("✓ ok", "left out of the plan")
     assert paths(server.writes) == ["/a", "/None"]
 
@@ -80,8 +80,7 @@ async def test_a_queue_is_one_entry_of_the_inbox_and_a_step_is_edited_in_its_lis
         await ui.type("!")
         await ui.press("ctrl+s")
         await ui.see("text b!", "edited", "y send 2")
-        await ui.decide("y")
-        await ui.see("✓ ok")
+        await ui.send_plan()
     assert [hit.body for hit in server.writes] == [b"text a", b"text b!"]
 
 

@@ -85,6 +85,15 @@ class Driver:
         await self.read()
         await self.press(key)
 
+    async def send_plan(self):
+        """Apply it, and wait for that run's end. The run that made the plan shows ✓ ok too."""
+        runs = self.app.client.runs
+        earlier = runs.find("last").id
+        await self.decide("y")
+        await self.until(lambda: (last := runs.find("last")).id != earlier and not last.is_live)
+        await self.see("✓ ok")
+        assert runs.find("last").status == "ok"
+
     async def settle(self):
         """Outlast a decision that is waiting to see whether its key repeats."""
         await self.pilot.pause(session.NEXT_REPEAT_SECONDS * 2)

@@ -70,6 +70,5 @@ async def test_a_doubtful_step_starts_unticked_and_a_step_goes_out_with_the_one_
         assert "#-" not in ui.text
         await ui.press("t", "j", "t")
         await ui.see("Plan · 1 of 3 writes", "needs #16")
-        await ui.decide("y")
-        await ui.see("✓ ok")
+        await ui.send_plan()
     assert Path("built").read_text() == "2" and not Path("mine").exists()
