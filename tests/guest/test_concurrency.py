@@ -163,6 +163,20 @@ def test_a_daemon_that_is_ended_before_the_program_is_named():
     assert finished.error is None and "was ended early" in finished.prints[0]
 
 
+def test_a_queues_timeout_does_not_depend_on_how_long_a_record_takes():
+    finished = ran("""
+        def main():
+            items = queue.Queue()
+            threading.Thread(target=items.put, args=["made"]).start()
+            first = items.get(timeout=0.25)
+            try:
+                items.get(timeout=0.25)
+            except queue.Empty:
+                return first
+    """)
+    assert (finished.value, finished.effects) == ("made", [("sleep", {"seconds": 0.25})])
+
+
 def test_a_producer_that_was_ended_is_not_taken_to_be_finished(home):
     finished = home.run("""
         import queue, threading, time

@@ -308,6 +308,8 @@ class Lock:
 
 def boot() -> None:
     if launch.is_strict:
+        # On the real clock, a slow record could use up a timeout before any thread had its turn.
+        vars(queue).update(time=lambda: _waited)
         _watch_queues(queue.Queue)
         _watch_queues(queue.SimpleQueue)
         queue.Queue.join = _join_queue  # type: ignore[method-assign]
