@@ -47,9 +47,13 @@ class Tmux:
             time.sleep(0.05)
         return screen
 
-    def press(self, *keys):
-        """Pause as a reader would, then type `keys` in one burst."""
+    def pause(self):
+        """As a reader would."""
         time.sleep(QUIET_SECONDS)
+
+    def press(self, *keys):
+        """Pause, then type `keys` in one burst."""
+        self.pause()
         self.tmux("send-keys", *keys)
 
     def close(self):

@@ -30,15 +30,19 @@ async def test_runs_filter_as_you_type_and_sort(home):
         await ui.see("24 calls", "time.now")
 
 
-async def test_a_run_in_another_terminal_updates_and_its_crash_is_noticed(home):
-    home.write("slow.py", "bao.status('dozing')\neffect('sleep', {'seconds': 200})")
+async def test_a_run_in_another_terminal_updates_and_its_crash_is_noticed(home, server):
+    server.routes["/"] = server.stall
+    home.write("slow.py", f"bao.status('dozing')\nhttp.get('{server.url}', timeout=200)")
     async with console(home.places) as ui:
         process = home.start("run", "slow.py")
         await ui.see("● running", "dozing")
+        await ui.until(lambda: server.hits)
         process.kill()
         await ui.see("! crashed")
         await ui.press("R")
         await ui.see("slow.py · run_", "● running")
+        # A resume that is left before it is past its own records stays as it was.
+        await ui.until(lambda: len(server.hits) == 2)
     assert home.find().status == "interrupted"
 
 
