@@ -24,6 +24,7 @@ from anyruntime.effects.fs.changes import (
     ChangesFiles,
     Touched,
     entry_lines,
+    replacing,
     require_writable,
 )
 from anyruntime.effects.fs.diffs import hunks
@@ -281,7 +282,7 @@ class FsRename(ChangesFiles[Rename]):
             return _diff(environment, path, to)
 
         state = Binding(prior=fingerprint(path, tree), to_prior=fingerprint(to))
-        return _replacing(environment, ChangePlan(diff, act, state, tree), to, with_keys or path)
+        return replacing(environment, ChangePlan(diff, act, state, tree), to, with_keys or path)
 
     def recall(self, call: Call[Rename], context: Context) -> None:
         keys.recall_rename(call, context.environment)
@@ -327,7 +328,7 @@ class FsCopy(ChangesFiles[FileCopy]):
 
         state = Binding(prior=fingerprint(path), to_prior=fingerprint(to))
         plan = ChangePlan(partial(_diff, environment, path, to), act, state)
-        return _replacing(environment, plan, to, with_keys or path)
+        return replacing(environment, plan, to, with_keys or path)
 
 
 def _make_like(source: os.stat_result, folder: int, name: str, *, with_times: bool) -> None:
@@ -350,17 +351,6 @@ def _endings(path: str) -> list[str]:
     with suppress(EffectError):
         return ["", *(f"/{name}" for name in tree_of(Path(path)))]
     return [""]
-
-
-def _replacing(
-    environment: Environment, plan: ChangePlan, to: Path, content: bytes | Path
-) -> ChangePlan:
-    """Add to `plan` what is lost when `content` takes the place of the file at `to`."""
-    return plan._replace(
-        replaced=[to],
-        loses_keys=partial(keys.would_drop_key, environment, to, content),
-        loses_read_key=keys.would_write_over_read_key(environment, to, content),
-    )
 
 
 def _with_keys(environment: Environment, path: Path, to: Path) -> bytes | None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -126,6 +127,17 @@ class ChangesFiles(OnFiles[P]):
 
     def assumed(self, call: Call[P]) -> Object:
         return _paths(call.facts.binding) | ({"skipped": True} if call.meta.dry_run else {})
+
+
+def replacing(
+    environment: Environment, plan: ChangePlan, to: Path, content: bytes | Path
+) -> ChangePlan:
+    """Add to `plan` what is lost when `content` takes the place of the file at `to`."""
+    return plan._replace(
+        replaced=[to],
+        loses_keys=partial(keys.would_drop_key, environment, to, content),
+        loses_read_key=keys.would_write_over_read_key(environment, to, content),
+    )
 
 
 def _undo_caveat(environment: Environment, plan: ChangePlan) -> str:

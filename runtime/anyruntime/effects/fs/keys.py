@@ -206,8 +206,10 @@ def would_drop_key(environment: Environment, path: Path, content: bytes | Path) 
     """Whether the file at `path` has a key that `content` lacks."""
     find = environment.scrubber.find
     had = {found.secret for found in find(note_keys(environment, path))}
+    if not had:
+        return False
     new = content if isinstance(content, bytes) else _start_of(content)
-    return bool(had and had - {found.secret for found in find(new)})
+    return bool(had - {found.secret for found in find(new)})
 
 
 def note_change(environment: Environment, path: str) -> None:

@@ -21,6 +21,7 @@ from anyruntime.effects.fs.changes import (
     ChangesFiles,
     Touched,
     action_at,
+    replacing,
     require_writable,
 )
 from anyruntime.effects.fs.diffs import hunks
@@ -148,11 +149,8 @@ class FsWrite(_WritesContent[FileWrite]):
             diff = shown.appended if prior else shown.diff
             return ChangePlan(diff, act, state, output=output, appended=_size(content))
         link = "-‹the link, and not what it leads to›\n" if is_link else ""
-        plan = ChangePlan(
-            lambda: link + shown.diff(), act, state, {}, output, shown.loses_keys, [path]
-        )
-        is_lost = keys.would_write_over_read_key(environment, path, content)
-        return plan._replace(loses_read_key=is_lost)
+        plan = ChangePlan(lambda: link + shown.diff(), act, state, output=output)
+        return replacing(environment, plan, path, content)
 
     def bound_part(self, call: Call[FileWrite], binding: Binding) -> Binding:
         """An append means the same whatever the file holds, so others may write to it meanwhile."""
@@ -193,7 +191,8 @@ class FsEdit(_WritesContent[FileEdit]):
             Binding(prior=prior and prior.hash),
         )
         output = {"replacements": count}
-        return ChangePlan(shown.diff, act, state, {}, output, shown.loses_keys, [path])
+        loses_keys = partial(keys.would_drop_key, environment, path, content)
+        return ChangePlan(shown.diff, act, state, {}, output, loses_keys, [path])
 
     def assumed(self, call: Call[FileEdit]) -> Object:
         return {"path": call.facts.binding.path or call.payload.path, "replacements": 1}
@@ -342,6 +341,3 @@ class _WriteShown(NamedTuple):
         if new is not None and (diff := hunks(b"", new)):
             return f"{self._heading()}\\ Added at the end\n{diff}"
         return f"+‹{_size(self.content):,} bytes at the end, binary or too large to show›\n"
-
-    def loses_keys(self) -> bool:
-        return keys.would_drop_key(self.environment, self.path, self.content)
