@@ -29,6 +29,7 @@ class Stop:
         self._started = time.monotonic()
         self._waiting_since: float | None = None
         self._people_awaited = 0
+        self._left = Halt("interrupted", "Interrupted", "the console was closed")
         self._turns: dict[int, threading.Lock] = {}
         """By thread, the turn that it gives up while it waits."""
         self._writes: dict[object, bool] = {}
@@ -47,6 +48,17 @@ class Stop:
             self._changed.notify_all()
         self.cut_off_waits(due_by=math.inf)
         self.on_halt()
+
+    def leave(self) -> None:
+        """Interrupt the run, or park it if it waits for a person or is just about to."""
+        with self._changed:
+            self.halt = self.halt or self._left
+            self._park_if_left()
+        self.request(self.halt)
+
+    def _park_if_left(self) -> None:
+        if self.halt is self._left and self.is_waiting:
+            self.halt = Halt("parked", "Parked", "the console was closed while it waited")
 
     def end_gently(self, end: Callable[[], object], *, patiently: bool = False) -> None:
         """Start no more writes, and call `end` once those under way are on record.
@@ -149,8 +161,11 @@ class Stop:
     @contextmanager
     def waiting_for_person(self) -> Iterator[None]:
         """Time spent here counts against no limit, and leaving now parks the run."""
-        since = self._waiting_since = self._waiting_since or time.monotonic()
-        self._people_awaited += 1
+        with self._changed:
+            since = self._waiting_since = self._waiting_since or time.monotonic()
+            self._people_awaited += 1
+            # A console can show a hold, and be closed on it, before the run comes to this wait.
+            self._park_if_left()
         try:
             yield
         finally:

@@ -10,6 +10,7 @@ from anyruntime.call import Call
 from anyruntime.drivers.call_loop import Caller, CallLoop
 from anyruntime.drivers.session import Session
 from anyruntime.effects import find_effect
+from anyruntime.model.errors import Halt
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.holds import Decision
 from anyruntime.model.result import Result
@@ -39,6 +40,22 @@ def test_a_held_call_blocks_no_other(home):
     seen = [(each["input"]["url"][-1], each["meta"]["outcome"]) for each in home.effects()]
     assert seen == [("2", "changed"), ("1", "refused")]
     assert not home.pending()
+
+
+class LeftAtItsHold(Session):
+    def drive(self, runner, spans):
+        call = Call(find_effect("http.post"), {"url": "https://a.example/"}, "1")
+        assert runner.begin(call) is Next.HELD
+        self.leave()
+        with pytest.raises(Halt) as halt:
+            runner.perform(call)
+        return Result(halt.value.status, self.run.id, 0, 0, None, halt.value.error)
+
+
+def test_a_run_that_is_left_between_its_hold_and_its_wait_parks(home):
+    result = LeftAtItsHold(home.places, home.plan(""), FrontEnd("wait")).execute()
+    assert result.status == "parked", result.error
+    assert len(home.pending()) == 1
 
 
 class Noting(Caller):

@@ -47,13 +47,9 @@ class Tmux:
             time.sleep(0.05)
         return screen
 
-    def pause(self):
-        """As a reader would."""
-        time.sleep(QUIET_SECONDS)
-
     def press(self, *keys):
-        """Pause, then type `keys` in one burst."""
-        self.pause()
+        """Pause as a reader would, then type `keys` in one burst."""
+        time.sleep(QUIET_SECONDS)
         self.tmux("send-keys", *keys)
 
     def close(self):

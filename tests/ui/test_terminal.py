@@ -56,7 +56,6 @@ def test_a_reviewed_apply_ends_in_words_and_a_piped_one_in_json(home, agent, ser
 def test_every_way_out_parks_the_run_and_restores_the_terminal(home, agent, server, how):
     with Tmux(["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *agent]) as terminal:
         terminal.wait_for("y approve")
-        terminal.pause()
         pid = int((home.workspace / "pid").read_text())
         if how == "closed":
             terminal.close()

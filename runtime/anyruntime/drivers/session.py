@@ -91,9 +91,7 @@ class Session(ABC):
 
     def leave(self) -> None:
         """Nobody is watching any more: park if the run waits for a person, or else interrupt."""
-        if self.stop.is_waiting:
-            self.stop.request(Halt("parked", "Parked", "the console was closed while it waited"))
-        self.interrupt("the console was closed")
+        self.stop.leave()
 
     def execute(self) -> Result:
         self.stop.start_clock()
