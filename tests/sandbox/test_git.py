@@ -3,6 +3,7 @@
 import base64
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -133,3 +134,49 @@ def test_a_queued_push_succeeds_for_git_and_arrives_with_apply(lab, forge):
     applied = lab.cli("apply", "last", "--yes")
     assert f"{head} refs/heads/main" in forge.refs(), applied.stderr
     assert lab.server.hits[-1].body == b"done"
+
+
+def committed(forge):
+    return forge.sh("git show --name-only --format=").split()
+
+
+def test_no_commit_gets_a_stand_in(lab, forge):
+    forge.sh("echo JWT_SECRET=only-for-the-tests > .env.test; git add .; git commit -m env")
+    forge.sh("mkdir 'an app'; echo API_TOKEN=abcd1234efgh5678 > 'an app/.env'")
+    done = lab.wrap("sh", "-ec", "echo new > new; git add -A; git commit -am new; cat .env.test")
+    assert "anyconsole_key__" in done.stdout and "Git tracks" in done.stderr, done.stderr
+    assert committed(forge) == ["new"]
+
+
+def test_a_commit_takes_no_setting_back_that_a_checkout_could_not_replace(lab, forge):
+    edit = "echo $0 > .vscode/settings.json"
+    forge.sh(f"mkdir .vscode; sh -c '{edit}' old; git add .; git commit -m old")
+    forge.sh(f"git checkout -b b; sh -c '{edit}' newer; git commit -am new; git checkout main")
+    lab.wrap("sh", "-ec", "git checkout b; echo a > a; git add a; git commit -am a")
+    assert committed(forge) == ["a"]
+    forge.sh(f"sh -c '{edit}' mine")
+    lab.wrap("git", "commit", "-am", "mine")
+    assert forge.sh("git show HEAD:.vscode/settings.json") == "mine\n"
+
+
+def test_a_failure_of_git_names_the_options_that_mend_it(lab, forge):
+    def advice(*words, **how):
+        done = lab.wrap("git", *words, **how)
+        assert done.returncode
+        return re.findall(r"(--(?:read|write)) (\S+)", done.stderr)
+
+    assert advice("remote", "add", "b", REMOTE) == [("--write", ".git/config")]
+    forge.sh("mkdir pkg; touch a pkg/b; git add .; git commit -m a; echo b > pkg/b")
+    forge.sh("git worktree add tree")
+    top = lab.workspace
+    for folder in (top / "tree", top / "pkg"):
+        options = [word for pair in advice("status", cwd=folder) for word in pair]
+        done = lab.wrap("git", "commit", "--allow-empty", "-am", "b", options=options, cwd=folder)
+        assert done.returncode == 0, done.stderr
+    assert committed(forge) == ["pkg/b"]
+    half_lent = {"options": ["--write", "../.git"], "cwd": top / "pkg"}
+    assert advice("commit", "-am", "c", **half_lent) == [("--read", str(top))]
+
+
+def test_packing_moves_no_branch(lab, forge):
+    assert "branch" not in lab.wrap("git", "gc", "--quiet").stderr

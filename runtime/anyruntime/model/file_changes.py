@@ -138,7 +138,8 @@ def _in_repository(files: Sequence[ChangedFile]) -> str:
     """Sum up the changes in one `.git` folder, naming the branches among them."""
     names = (file.path.partition("/refs/heads/") for file in files)
     branches = [name for git, _, name in names if name and git == files[0].repository]
-    if not branches:
+    # Packing moves every branch into one file, and none of them to another commit.
+    if not branches or any(file.path == f"{file.repository}/packed-refs" for file in files):
         return f"{len(files):,} of git's own files"
     more = f" and {len(branches) - _NAMED_BRANCHES:,} more" if branches[_NAMED_BRANCHES:] else ""
     noun = "branches" if branches[1:] else "branch"

@@ -47,8 +47,8 @@ class WrappedCommand(Sandboxed):
 
     def drive(self, runner: CallRunner, spans: Spans) -> Result:
         result = super().drive(runner, spans)
-        # Past 125, a shell's codes say that it did not start, or that a signal ended it.
-        if self.exit_code and self.exit_code <= 125:
+        # Past 125, all codes but git's 128 say that it did not start, or that a signal ended it.
+        if self.exit_code and (self.exit_code <= 125 or self.exit_code == 128):
             for text in self.why_it_may_have_failed():
                 self.front_end.notice(text)
         return result

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from anyruntime.auth.key_files import SEARCHED_BYTES, covers_in
 from anyruntime.auth.scrub import Scrubber
+from anyruntime.drivers.sandbox.git import why_git_may_fail
 from anyruntime.drivers.sandbox.mounts import Mount, Mounts, links_on_the_way
 from anyruntime.model.file_changes import FileChange, listed
 from anyruntime.places import Places
@@ -23,6 +24,7 @@ _MOST_LOOKED_AT = 200
 _MOST_SEARCHED = 1000
 _PATH = re.compile(r"""(?<![\w:/.~$-])(?:~|\$HOME|\.\.)?/[^\s\0'"`;|&<>():,]{1,1000}""")
 _QUOTED_PATH = re.compile(r"""['"]([~/][^'"\n\0]{1,1000})['"]""")
+_GIT = re.compile(r"(?<![\w.-])git(?![\w./-])")
 _IN_GENERAL = (
     "If it missed a file: the sandbox has only this folder and the system's. "
     "--read PATH or --write PATH lends more."
@@ -35,19 +37,24 @@ class PathAdvice:
     def __init__(self, mounts: Mounts, places: Places, workspace: Path, home: Path) -> None:
         self._mounts, self._places, self._workspace, self._home = mounts, places, workspace, home
         self._named: dict[Path, None] = {}
-        self._has_advised = False
+        self._has_advised = self._names_git = False
         self._empty_folders: dict[Path, int] = {}
 
-    def before(self, command: Iterable[str]) -> list[str]:
+    def before(self, command: Sequence[str]) -> list[str]:
         """About the paths in the command's words that are there outside, and not inside."""
-        self._named = self._paths_in(command)
+        self._named = self._paths_in(command[1:])
+        self._names_git = any(map(_GIT.search, command))
         return self._advice(path for path in self._named if os.path.exists(path))
 
     def after_failure(self, output: str, *, has_other_cause: bool) -> list[str]:
         """Advise on the paths in the command's words and `output`: we do not see what it opened."""
         unmade = [path for path in self._named if not os.path.exists(path)]
         found = self._advice([*unmade, *self._paths_in([output])])
-        return found if self._has_advised or has_other_cause else [_IN_GENERAL]
+        if self._has_advised or has_other_cause:
+            return found
+        return [
+            (self._names_git and why_git_may_fail(self._mounts, self._workspace)) or _IN_GENERAL
+        ]
 
     def _paths_in(self, texts: Iterable[str]) -> dict[Path, None]:
         names: list[str] = []

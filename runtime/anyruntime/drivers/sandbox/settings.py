@@ -1,16 +1,14 @@
-"""What programs in the sandbox need so that they trust its proxy, and know who their user is."""
+"""What programs in the sandbox need so that they trust its proxy, and find each other."""
 
 import os
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from anyruntime.drivers.sandbox.mounts import Mount, Mounts
-from anyruntime.effects.confinement import system_program
 
 OWN_FOLDER = Path("/run/anyconsole")
 """Where the sandbox has the files that we give it."""
@@ -28,12 +26,6 @@ _BUNDLE_VARIABLES = (
 )
 _EXTRA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
-
-# These say who commits and what a commit holds. None of them is a place for a key.
-_GIT_SETTINGS = (
-    r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)"
-    r"|filter\.lfs\.[a-z]+|pull\.[a-z]+|push\.default)$"
-)
 
 
 def trust(mounts: Mounts, ca_pem: bytes, prefixes: Iterable[Path], search: str) -> dict[str, str]:
@@ -108,33 +100,3 @@ def keep_path_at_login(mounts: Mounts) -> None:
         path = Path(os.path.realpath("/etc/profile"))
         script = b"given_path=$PATH\n%s\nPATH=$given_path\nunset given_path\n" % path.read_bytes()
         mounts.cover(path, Mount("content", script))
-
-
-def git_settings(mounts: Mounts, workspace: Path, variables: Mapping[str, str]) -> dict[str, str]:
-    """Give git the harmless part of the user's settings, which the empty home would take away."""
-    if not (git := system_program("git")):
-        return {}
-    listing = [git, "config", "--global", "--includes", "--null", "--get-regexp", _GIT_SETTINGS]
-    listed = subprocess.run(listing, cwd=workspace, capture_output=True, stdin=subprocess.DEVNULL)
-    settings = {"include.path": os.environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")}
-    for entry in os.fsdecode(listed.stdout).split("\0")[:-1]:
-        name, has_value, value = entry.partition("\n")
-        settings[name] = value if has_value else "true"
-    usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
-    ignored = Path(os.path.expanduser(settings.get("core.excludesfile", usual)))
-    with suppress(OSError):
-        if ignored.is_absolute() and not mounts.shows(ignored):
-            settings["core.excludesfile"] = give(mounts, "gitignore", ignored.read_bytes())
-    if token := next(filter(variables.get, ("GH_TOKEN", "GITHUB_TOKEN")), None):
-        answer = f"!echo username=x-access-token; echo password=${token}; :"
-        settings["credential.https://github.com.helper"] = answer
-    text = "".join(_git_setting(name, value) for name, value in settings.items())
-    return {"GIT_CONFIG_SYSTEM": give(mounts, "gitconfig", os.fsencode(text))}
-
-
-def _git_setting(name: str, value: str) -> str:
-    section, _, key = name.rpartition(".")
-    section, _, subsection = section.partition(".")
-    quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    heading = f'{section} "{subsection}"' if subsection else section
-    return f'[{heading}]\n{key} = "{quoted}"\n'

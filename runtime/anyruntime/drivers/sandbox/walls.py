@@ -14,7 +14,7 @@ from typing import Any
 from anyruntime.auth import refs
 from anyruntime.auth.key_files import SEARCHED_BYTES, is_dotenv
 from anyruntime.auth.keys import is_stored
-from anyruntime.drivers.sandbox import settings
+from anyruntime.drivers.sandbox import git, settings
 from anyruntime.drivers.sandbox.explaining import PathAdvice
 from anyruntime.drivers.sandbox.keeping import keeping_covers_on, take_terminal_back
 from anyruntime.drivers.sandbox.mounts import Mount, Mounts, links_on_the_way
@@ -71,6 +71,7 @@ class Walls:
         self._pythons = {Path("/usr"), Path("/usr/local")}
         self._lent = self._lent_paths()
         self._lay_out()
+        git.require_whole_tree(self.mounts, self.workspace)
         # First, or else a link that the search finds could have one of them mounted again.
         self._hide_secrets()
         for root in self._lent:
@@ -261,10 +262,10 @@ class Walls:
         given = self.variables | settings.trust(self.mounts, ca_pem, self._pythons, search)
         # Or else each use would end with a card or a warning, for a report to their makers.
         given = {"GH_TELEMETRY": "false", "CREWAI_DISABLE_TELEMETRY": "true"} | given
-        given |= settings.git_settings(self.mounts, self.workspace, given)
+        given |= git.settings_for_git(self.mounts, self.workspace, given, self._key_files)
         settings.keep_path_at_login(self.mounts)
         self._close_up()
-        for text in self.advice.before(command[1:]):
+        for text in (*self.advice.before(command), *git.about_tracked(self._key_files)):
             self._warn(text)
         words = [*self.mounts.words(), "--chdir", self.workspace]
         process = SandboxProcess(self._bwrap, words, command, given, addresses, **popen)
