@@ -152,4 +152,5 @@ def wrap_command(
         bystander.notice(line.text)
     if code is None and result.error:
         bystander.notice(labels.error_text(result.error))
+    wrapped.die_as_the_command_did()
     sys.exit(EXIT_CODES[result.status] if code is None else code)

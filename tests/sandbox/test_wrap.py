@@ -112,6 +112,11 @@ def test_it_has_the_terminal_with_its_keys(lab):
         enter(f"clear; {wrap} sh -c {shlex.quote(CLEANS_UP)}; echo code-$?", "ready\n")
         terminal.press("C-c")
         assert terminal.wait_for("code-7").count("cleaned\n") == 1
+        loop = f"for n in 1 2; do {wrap} sh -c 'echo pass-$0; exec sleep 60' $n; done"
+        enter(f"clear; bash -c {shlex.quote(loop)}", "pass-1")
+        terminal.press("C-c")
+        terminal.wait_for("changed  nothing")
+        assert "pass-2" not in enter("echo code-$?", "code-130")
         # A shell inside takes the terminal, and a script that called us needs it back.
         inner = f"PS1=in-\\$?. {wrap} bash --norc; read a; echo back-$a"
         enter(f"clear; sh -c {shlex.quote(inner)}", "in-0.")

@@ -1,6 +1,7 @@
 """Starting another maker's agent, or any command, with what it does recorded and gated."""
 
 import os
+import signal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
 from anyruntime.model.result import Result
 from anyruntime.model.runs import RunSummary
-from anyruntime.posix.signals import passing_signals_on
+from anyruntime.posix.signals import die_of_ctrl_c, passing_signals_on
 
 if TYPE_CHECKING:
     from anyruntime.drivers.hooks.session import Wrapper
@@ -31,11 +32,17 @@ class WrappedRun:
         self.greeting = greeting
         self.has_screen = has_screen
         """The agent will draw on the terminal, so that nothing else may."""
+        self._typed_signals: set[int] = set()
 
     def execute(self) -> tuple[Result, int | None]:
         """On the main thread. Also gives the command's exit code, if it ended by itself."""
-        with passing_signals_on(self._session.pass_signal):
+        with passing_signals_on(self._session.pass_signal) as self._typed_signals:
             return self._session.execute(), self._session.exit_code
+
+    def die_as_the_command_did(self) -> None:
+        """End this process by Ctrl-C, if that is what ended the command."""
+        if signal.SIGINT in self._typed_signals and self._session.exit_code == 128 + signal.SIGINT:
+            die_of_ctrl_c()
 
 
 class WrappedAgents(Subject):

@@ -30,12 +30,16 @@ def on_termination(handle: Callable[[str], None]) -> Iterator[None]:
 
 
 @contextmanager
-def passing_signals_on(send: Callable[[int], None]) -> Iterator[None]:
-    """For a child in our process group, which hears the terminal's Ctrl-C by itself."""
+def passing_signals_on(send: Callable[[int], None]) -> Iterator[set[int]]:
+    """For a child in our process group, which hears the terminal's Ctrl-C by itself.
+
+    Gives the set to which each signal that came from the terminal is added.
+    """
+    typed: set[int] = set()
 
     def handle(name: str) -> None:
-        if name not in ("SIGINT", "SIGQUIT") or not _is_in_foreground():
-            send(signal.Signals[name])
+        is_typed = name in ("SIGINT", "SIGQUIT") and _is_in_foreground()
+        (typed.add if is_typed else send)(signal.Signals[name])
 
     earlier = {
         number: signal.signal(number, lambda number, _: handle(signal.Signals(number).name))
@@ -43,10 +47,17 @@ def passing_signals_on(send: Callable[[int], None]) -> Iterator[None]:
     }
     try:
         with on_termination(handle):
-            yield
+            yield typed
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def die_of_ctrl_c() -> None:
+    """A shell leaves its loop or script only if the signal itself ended its command."""
+    if os.getsid(0) != os.getpid():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
 
 
 def _is_in_foreground() -> bool:
