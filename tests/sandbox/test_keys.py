@@ -225,3 +225,14 @@ def test_a_file_that_got_a_stand_in_or_a_mask_is_named(lab):
     said = refusing(lab, "sh", "-c", script).stderr
     assert "saved in place of a key, in backup, settings.json. " in said
     assert "Warning" not in refusing(lab, "touch", "other").stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--env", "DB_PASSWORD"]])
+def test_an_edit_beside_a_variables_secret_is_undone_and_the_secret_is_not_kept(lab, options):
+    env, before = {"DB_PASSWORD": KEY}, f"password: {KEY}\nport: 1\n"
+    lab.plain("sh", "-c", 'printf %s "$0" > db.yml', before)
+    lab.wrap("sed", "-i", "s/port: 1/port: 2/", "db.yml", options=options, env=env)
+    assert "password: anyconsole_key__" in lab.cli("writes", "--run", "last", "--diff").stdout
+    lab.share_interpreter(), lab.allow("fs.restore")
+    undo = lab.cli("undo", "last", env=env)
+    assert (lab.workspace / "db.yml").read_text() == before, undo.stderr

@@ -24,6 +24,7 @@ from anyruntime.auth.keys import stored_secrets
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.auth.spellings import widened
 from anyruntime.auth.stand_ins import NO_REF, Found, StandIn, tag_of
+from anyruntime.auth.variables import secrets_in
 from anyruntime.environment import Environment
 from anyruntime.model import limits
 from anyruntime.model.file_changes import FileState, Gap, git_folder_of
@@ -70,7 +71,8 @@ class Keeper:
     def __init__(self, environment: Environment, contents: Contents) -> None:
         self._environment, self.contents = environment, contents
         self._scrubber: Scrubber | None = None
-        self._secrets: set[str] = set()
+        lent = (*environment.options.env, *environment.config.env.allow)
+        self._secrets = set(_secrets_in_variables(lent))
         self._stored_keys: list[str] | None = None
         self._spellings: dict[bytes, bytes] = {}
         """Each key that was met, by the stand-in that the history holds for it."""
@@ -190,6 +192,7 @@ class Keeper:
         """A kept content with its keys back in it. None unless that comes out exactly."""
         variables = refs.secret_variables(self._environment.config)
         values = (*map(refs.value_in, variables), *(self._stored_keys or ()))
+        values += tuple(_secrets_in_variables(os.environ))
         at_hand = [os.fsencode(value) for value in values if value]
         content = self.contents.read(digest)
         for spelling in (*self._spellings.values(), *at_hand):
@@ -204,6 +207,11 @@ class Keeper:
         covered = self.learn(content, path).data(content, partial(self._cover, met))
         name = self.contents.name_covered if met else self.contents.name
         name(hashlib.sha256(content).hexdigest(), self.contents.put_pieces([covered]))
+
+
+def _secrets_in_variables(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        yield from secrets_in(name, os.environ.get(name, ""))
 
 
 def _stand_in_for(spelling: bytes) -> bytes:
