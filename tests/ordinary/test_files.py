@@ -213,3 +213,32 @@ def test_a_key_survives_each_way_of_saving_its_file(home, monkeypatch):
     assert "GITHUB_TOKEN=" in home.value(program(body), approve, shell=True)
     assert file.read_text() == f"GITHUB_TOKEN={key}\nA=1\nB=1\nC=1\nD=1\n"
     assert key.encode() not in home.stored_bytes()
+
+
+def test_a_command_does_not_remove_what_a_refused_append_was_to_keep(home):
+    (home.workspace / "a.txt").write_text("precious")
+    home.allow("sh.run")
+    body = """
+        import subprocess
+        with open("archive", "a") as archive:
+            archive.write(open("a.txt").read())
+            subprocess.run("rm *.txt", shell=True)
+    """
+    assert home.run(program(body), deny, shell=True).status == "error"
+    assert (home.workspace / "a.txt").read_text() == "precious"
+
+
+def test_a_synced_file_is_on_disk_when_the_run_parks(home, server):
+    home.allow("fs.write")
+    body = """
+        import os
+        with open("done", "a") as done:
+            print("a", file=done, flush=True)
+            os.fsync(done.fileno())
+            http.post(U)
+            print("b", file=done)
+    """
+    assert home.run(program(body, U=server.url), files=True).status == "parked"
+    assert (home.workspace / "done").read_text() == "a\n"
+    assert home.resume(decide=approve).status == "ok"
+    assert (home.workspace / "done").read_text() == "a\nb\n"

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ from anyruntime.guest.shims import environ
 
 LONGEST_SECONDS = 3600
 _KILLED = -9
+_MAY_REMOVE = re.compile(r"\b(rm|mv|unlink|shred|truncate|clean|delete)\b")
 _COMMANDS_ARE_OFF = "commands are off in this run; pass --shell to turn them on"
 
 _unstarted: list["Popen"] = []
@@ -202,6 +204,8 @@ class Popen:
 
 def _lay_out_files(command: str) -> None:
     """Put on disk what the command may look for. An open log would be a question for each one."""
+    if _MAY_REMOVE.search(command):
+        disk.save_before_destroying()
     for file in list(disk.open_files):
         is_named = os.path.basename(file.place.path) in command
         if (is_named or not file.only_appends) and file.has_changes():

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from anyruntime.guest.files import places
+from anyruntime.guest.files import disk, places
 from anyruntime.guest.files.handles import (
     FileHandle,
     OpenMode,
@@ -250,6 +250,13 @@ def _close(descriptor: int) -> None:
     descriptors.pop(descriptor).close()
 
 
+def _sync(descriptor: int) -> None:
+    """A script syncs what must outlast a crash, such as its list of what it has done."""
+    file = descriptors[descriptor].file
+    if launch.is_strict and file in disk.open_files and file.is_changed:
+        file.save(is_closing=True)
+
+
 def _for_our_descriptors(name: str, ours: Callable[..., Any]) -> Callable[..., Any]:
     def call(descriptor: Any, *arguments: Any) -> Any:
         descriptor = descriptor if isinstance(descriptor, int) else descriptor.fileno()
@@ -270,9 +277,8 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "lseek": lambda descriptor, offset, whence: _seek(descriptors[descriptor], offset, whence),
     "ftruncate": lambda descriptor, size: _writer(descriptors[descriptor]).file.truncate(size),
     "close": _close,
-    # The write that closing makes is durable.
-    "fsync": lambda descriptor: None,
-    "fdatasync": lambda descriptor: None,
+    "fsync": _sync,
+    "fdatasync": _sync,
 }
 
 
