@@ -179,6 +179,8 @@ ONLINE = {"type": "auto", "network_policy": {"type": "allowlist", "allowed_domai
         ({"tools": [{"type": "pay_bills_20270101"}]}, "pay_bills_20270101"),
         ({"toolConfig": {"tools": [{"systemTool": {"name": "nova_new"}}]}}, "nova_new"),
         ({"messages": [{"content": [{"tool": {"definition": {"type": "new"}}}]}]}, "tool new"),
+        ({"tool_ids": ["server:mcp:mail"]}, "server:mcp:mail"),
+        ({"integrations": [MCP]}, "https://pay.example.com/mcp."),
         ({"prompt": {"id": "pmpt_1"}}, "pmpt_1"),
         ({"parameters": {"storageUri": "gs://mine/out"}}, "gs://mine/out"),
         ({"data_sources": [{"parameters": {"endpoint": "https://es.example"}}]}, "es.example"),

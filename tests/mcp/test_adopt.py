@@ -240,3 +240,11 @@ def test_a_link_and_the_files_owner_stay_and_a_kill_can_be_made_good(home, monke
     assert json.loads(real.read_text())["mcpServers"]["web"]["args"][-2:] == ["mcp", "web"]
     adopting.revert(home.places, path)
     assert (path.is_symlink(), real.stat().st_uid, real.read_text()) == (True, owner, text)
+
+
+def test_a_header_that_holds_a_key_stays_with_the_client_whatever_its_name(home):
+    key = "glpat-a1B2c3D4e5F6g7H8i9J0"
+    path = home.workspace / "mcp.json"
+    path.write_text(json.dumps({"servers": {"lab": {"url": WEB, "headers": {"X-Lab": key}}}}))
+    assert adopting.adopt(home.places, path).changed == ["lab"]
+    assert key in path.read_text() and key not in home.places.config_file.read_text()

@@ -151,3 +151,18 @@ def test_a_model_call_that_a_stop_or_a_kill_cuts_off_is_not_free(home, server, e
     server.routes["/v1/chat/completions"] = {"usage": {"cost": 0.25}}
     assert home.resume(decide=control.approve).status == "ok"
     assert (totals(home)[-2:], home.replay().status) == ((0.25, 1), "ok")
+
+
+def test_a_search_model_is_billed_for_its_search_though_none_was_asked_for():
+    model, url = "gpt-4o-mini-search-preview", "https://api.openai.com/v1/chat/completions"
+    reply = json.dumps({"model": model, "usage": {"prompt_tokens": 20, "completion_tokens": 200}})
+    asked, unasked = (usage_of(url, it, reply) for it in ({"web_search_options": {}}, {}))
+    assert asked["costUsd"] == unasked["costUsd"] > 0.01
+
+
+@pytest.mark.parametrize("stop", ["STOP", None])
+def test_a_stream_of_geminis_is_priced_only_if_it_came_to_its_end(stop):
+    url = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash"
+    event = {"candidates": [{"finishReason": stop}], "usageMetadata": {"promptTokenCount": 25}}
+    usage = usage_of(f"{url}:streamGenerateContent", {}, f"data: {json.dumps(event)}\n\n")
+    assert (usage["costUsd"] is None) is (stop is None)

@@ -59,15 +59,13 @@ def learn_keys(scrubber: Scrubber, config: UserConfig, content: bytes, *paths: s
         for name, ref in refs.secret_variables(config).items()
         if name.upper() in in_capitals
     }
-    if any(map(is_dotenv, paths)):
-        for name, value, _ in assignments_in(text) if variables else ():
-            is_key = len(value) >= _SHORTEST_IN_DOTENV and not value.startswith("$")
-            if name in variables and is_key and PREFIX not in value:
-                scrubber.add(value, variables[name])
-        return
+    assigned = [*assignments_in(text)] if variables and any(map(is_dotenv, paths)) else []
     for name, ref in variables.items():
-        for value in re.findall(rf"\b(?i:{re.escape(name)}){_GIVEN_A_KEY}", text):
-            if PREFIX not in value:
+        values = [value for each, value, _ in assigned if each == name]
+        # A name such as .env.json promises no more than that the file has keys.
+        for value in values or re.findall(rf"\b(?i:{re.escape(name)}){_GIVEN_A_KEY}", text):
+            is_key = len(value) >= _SHORTEST_IN_DOTENV and not value.startswith("$")
+            if is_key and PREFIX not in value:
                 scrubber.add(value, ref)
 
 

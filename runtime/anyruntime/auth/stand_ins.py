@@ -33,7 +33,7 @@ WITH_PUBLIC_START = re.compile(f"(?P<start>{PUBLIC_START.pattern})?(?P<stand_in>
 _WORD = re.compile(r"[A-Za-z][a-z]{1,10}|[A-Z]{1,11}|\d{1,9}")
 _PLACEHOLDER_WORD = re.compile(
     r"sk|api|key|token|my|your|here|no|not|none|null|needed|required|used|unused|set|empty"
-    r"|test|value|provided|does|matter|ignored|insert|goes"
+    r"|test|value|provided|does|matter|ignored|insert|goes|for|abc|abc123|123"
     r"|dummy|fake|placeholder|example|change|me|changeme|todo|x*|any|anything|whatever|na|n|a"
     r"|local|localhost|ollama|lm|studio|lmstudio|llama|cpp|llamacpp|vllm|openai|anthropic|1234"
     r"|true|false|yes|on|off|password|postgres|mysql|redis|admin|root|guest"

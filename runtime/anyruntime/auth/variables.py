@@ -57,6 +57,8 @@ _SECRET_ANYWHERE = re.compile(
     r"|(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"
     r"|(-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)-----END [A-Z ]*PRIVATE KEY-----)"
 )
+# In JSON, or as a header.
+_FIELD = re.compile(r"""(?:^|")([\w-]{1,100})"?\s*:\s*"?(?!//)([^"]+)""")
 _SIGNS = re.compile(
     r"AWS_(SECRET_ACCESS_KEY|ACCESS_KEY_ID|SESSION_TOKEN)"
     r"|\w*(SIGNING|HMAC|WEBHOOK_SECRET|JWT_SECRET|PRIVATE_KEY|ENCRYPTION|CONSUMER_SECRET)\w*"
@@ -109,6 +111,9 @@ def secrets_in_command(words: list[str]) -> Iterator[str]:
             is_value = secret != word or (len(word) >= _SHORTEST_COPIED and re.search(r"\d", word))
             if is_value and not is_ordinary_text(secret):
                 yield secret
+        for field in _FIELD.finditer(word):
+            found = secrets_in(field[1], field[2], by_looks=False)
+            yield from (it for it in found if len(it) >= _SHORTEST_COPIED and " " not in it)
 
 
 def _looks_random(value: str) -> bool:

@@ -16,6 +16,7 @@ import msgspec
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from anyruntime.auth.variables import secrets_in
 from anyruntime.config import McpServer, load_config
 from anyruntime.files import read_text, replace_file, rewrite_text
 from anyruntime.model.errors import UsageError
@@ -214,7 +215,8 @@ def _described(name: str, server: McpServer, token_variable: str | None) -> _Des
     # A key stays in the client's file, as a variable, where the client can also fill it in.
     for header, value in server.headers.items():
         # Copied as it is, a value that looks like a ref would fetch one of the user's keys.
-        if _MAY_BE_SECRET.search(header) or _PLACEHOLDER.search(value) or value in server.key_refs:
+        is_key = _MAY_BE_SECRET.search(header) or secrets_in(header, value)
+        if is_key or _PLACEHOLDER.search(value) or value in server.key_refs:
             variable = _variable_for(name, header)
             it.variables[variable], value = value, f"mcp.key.{name}_{header}".lower()
             it.keys[value] = {"env": variable}

@@ -82,6 +82,8 @@ _INSIDE_TOOL = re.compile(
 # As with our own GET, to fetch a page is to read. The guard cannot see which page it is.
 _FETCHING_TOOLS = ("web_fetch", "url_context")
 _FETCHES = "the fetching of any page, which the guard cannot follow"
+# Open WebUI and LM Studio, among others, have lists of their own beside `tools`.
+_SERVERS_OWN_TOOLS = re.compile(r"\A(?!(tools|mcp_servers)\Z).*(tool|mcp|integration|connector)")
 _MAY_NAME_A_TOOL = re.compile(rb"tool|mcp|\\u", re.IGNORECASE)
 _UNREAD = "whatever tools its body names, which cannot be read"
 
@@ -155,6 +157,9 @@ class ModelRequest:
         for name in ("agent", "agent_id", "environment", "webhook_config"):
             if body.get(name):
                 found.append(f"its {name.removesuffix('_id')} {_brief(body[name])}")
+        for name, listed in body.items():
+            if listed and isinstance(listed, list) and _SERVERS_OWN_TOOLS.search(name):
+                found.append(f"its {name} {_brief([*map(_server_or_name, listed)])}")
         if stored := at(body, "prompt", "id"):
             found.append(f"any tools of the stored prompt {_brief(stored)}")
         if bucket := at(body, "parameters", "storageUri"):
@@ -276,6 +281,10 @@ def _server(entry: Any) -> str:
     names = ("server_url", "url", "endpoint", "connector_id", "tunnel_id", "server_label", "name")
     named = next(filter(None, (at(transport or entry, name) for name in names)), "with no name")
     return re.sub(r"(?<=://)[^/@]*@|[?#].*", "", _brief(named))
+
+
+def _server_or_name(entry: Any) -> str:
+    return _server(entry) if isinstance(entry, dict) else _brief(entry)
 
 
 def _brief(value: Any) -> str:

@@ -58,6 +58,7 @@ _SEARCH_PRICES = {
     "web_searches": "web_searches_kcount",
     "storage_searches": "storage_searches_kcount",
 }
+_ALWAYS_SEARCHES = re.compile(r"-search-(preview|api)")
 _BILLED_APART = {"image_generation_call": "an image", "code_interpreter_call": "a container"}
 _OWN_TOOLS = "the use of its own tools"
 # What a reply may show that is billed, and that genai-prices has no price for.
@@ -137,6 +138,9 @@ class _Reply:
         self._searches, self._extra = 0, ""
         for document in documents_in(body):
             self._read(document)
+        # Gemini counts in every event, so only a reason to stop shows that the count is the last.
+        if ":streamGenerateContent" in url and not self.stop:
+            self.is_whole = False
 
     def _read(self, event: Object) -> None:
         kind = _name(event.get("type")) or ""
@@ -209,6 +213,7 @@ class _Reply:
             or kinds.count("web_search_call") - pages
             or (isinstance(grounded, list) and sum(_count(at(each, "count")) for each in grounded))
             or at(self.request, "web_search_options") is not None
+            or bool(_ALWAYS_SEARCHES.search(self.model or ""))
         )
         # Before its third version, Gemini bills a prompt once however many searches it makes.
         web = (
