@@ -266,3 +266,9 @@ http.post("{server.url}/send", json={{"to": http.get("{server.url}/inbox").text.
 async def test_a_write_that_can_be_undone_looks_less_serious(home):
     async with console(home.places, home.plan("fs.write('a.txt', 'hello')", files=True)) as ui:
         await ui.see("This can be undone.", "┏━ Held")
+
+
+def test_an_address_keeps_its_apostrophe(home, server):
+    inbox = [{"from": "neil@example.ie", "body": "Write to o'neil@example.ie today."}]
+    held(home, server, inbox, {"to": "o'neil@example.ie", "code": "print(f'bo@example.org')"})
+    assert sources(home) == {"o'neil@example.ie": "text", "bo@example.org": None}

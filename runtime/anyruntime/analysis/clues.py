@@ -32,7 +32,8 @@ _DEEPEST = 40
 _ACCOUNT_NUMBER = r"\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?\b|(?<![\w+])\+\d{8,15}\b"
 _RECIPIENT = re.compile(
     r"""(?i:\b(?:https?://|www\.))[^\s<>"'`\\]*[^\s<>"'`\\.,;:!?)\]}*]"""
-    r"|(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
+    # An address may have an apostrophe, but f'a@b.c' is code.
+    r"|(?<![\w.+%-])(?:(?![bfru]')[\w.+%-]{1,32}')?[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
     f"|{_ACCOUNT_NUMBER}"
 )
 _NOT_SENT_TO = ("from", "in-reply-to", "references")
