@@ -39,3 +39,38 @@ def test_a_fetched_token_serves_across_parks_and_shows_nowhere(home, server, enc
     shown += [home.records(run), home.person.prints, home.cli("trace", "export", run).stdout]
     assert "c4n4ry" not in str(shown)
     assert home.replay(run).value == ["***", True]
+
+
+def test_a_login_that_the_server_renews_stays_whole_for_the_script_alone(home, server):
+    cookie = {"Set-Cookie": "session=c4n4ry-cookie; Path=/; HttpOnly"}
+    server.routes["/login"] = Reply({"accessJwt": "c4n4ry-token"}, headers=cookie)
+    source = f"""
+import json, urllib.request
+opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+for path in ("/login", "/login", "/use"):
+    token = json.load(opener.open({server.url!r} + path, b"")).get("accessJwt")
+    opener.addheaders = [("Authorization", f"Bearer {{token}}")]
+"""
+    server.routes["/use"] = {}
+    result = home.run(source)
+    while result.status == "parked":
+        control.approve(home.store, home.pending()[0])
+        result = home.resume()
+    assert result.status == "ok", result.error
+    sent = server.hits[-1].headers
+    assert (sent["Cookie"], sent["Authorization"]) == (
+        "session=c4n4ry-cookie",
+        "Bearer c4n4ry-token",
+    )
+    assert "c4n4ry" not in home.cli("trace", "export", "last").stdout
+    assert home.replay().status == "ok"
+
+
+def test_a_token_that_was_saved_shows_in_no_diff(home, server):
+    server.routes["/token"] = TOKENS
+    source = f"open('token.json', 'w').write(http.post('{server.url}/token').text)"
+    run = home.run(source, control.approve, files=True).run_id
+    diff = home.cli("writes", "--run", run, "--diff").stdout
+    assert home.cli("undo", run).returncode == 3
+    for shown in (diff, home.cli("pending").stdout):
+        assert "access_token" in shown and "c4n4ry" not in shown

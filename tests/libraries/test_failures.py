@@ -1,5 +1,6 @@
 """What a library sees of a refusal, and what becomes of its retries."""
 
+import gzip
 import socket
 from contextlib import ExitStack, suppress
 
@@ -185,3 +186,18 @@ def test_an_sdk_neither_repeats_a_refusal_nor_doubles_a_write(home, server):
     """
     assert home.value(program(body, U=server.url), deny, packages=SDKS) == [True] * 3
     assert (len(home.person.asked), paths(server.hits)) == (3, ["/v1/files"])
+
+
+def test_a_gzip_file_arrives_as_it_is_stored_unless_it_holds_a_key(home, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-0123456789-abcdef")
+    packed, headers = gzip.compress(b"rows\n" * 99, mtime=1), {"Content-Encoding": "gzip"}
+    server.routes["/a.gz"] = Reply(packed, headers=headers)
+    server.routes["/key.gz"] = Reply(gzip.compress(key.encode()), headers=headers)
+    body = """
+        import httpx, requests, urllib.request
+        raw = [urllib.request.urlopen(U + "/a.gz"), requests.get(U + "/a.gz", stream=True).raw]
+        texts = [library.get(U + "/a.gz").text for library in (requests, httpx)]
+        return [it.read().hex() for it in raw] + texts + [requests.get(U + "/key.gz").status_code]
+    """
+    value = home.value(program(body, U=server.url), packages=PURE)
+    assert value == [packed.hex()] * 2 + ["rows\n" * 99] * 2 + [403]

@@ -15,15 +15,17 @@ from anyruntime.call import Call, Context
 from anyruntime.model.values import dumps, loads
 from anyruntime.store import runs
 
-_REF = "issued"
+_REF, _COOKIE_REF = "issued", "cookie"
 _TAG_DIGITS = 24
-_STAND_IN = re.compile(rf"{PREFIX}{_REF}__[0-9a-f]{{{_TAG_DIGITS}}}__")
+_STAND_IN = re.compile(rf"{PREFIX}({_REF}|{_COOKIE_REF})__[0-9a-f]{{{_TAG_DIGITS}}}__")
 # In JSON or in a form, as OAuth answers, or under the bare name that registries and GitHub use.
 _ISSUED = re.compile(
-    r"""(?:(?<=")|(?<=&)|^)(?:(?:access|refresh|id|session|auth)_?)?token(?:"\s*:\s*"|=)"""
-    r"""((?:[\w.~+/=%!*$|:-]|\\/){8,})(?=["&\s]|$)""",
+    r"""(?:(?<=")|(?<=&)|^)"""
+    r"""(?:(?:(?:\w{0,20}(?:access|refresh|session|auth|bearer)|id|client)_?)?token|\w{0,20}jwt)"""
+    r"""(?:"\s*:\s*"|=)((?:[\w.~+/=%!*$|:-]|\\/){8,})(?=["&\s]|$)""",
     re.IGNORECASE,
 )
+_SET_COOKIE = re.compile(r"^([^=;\n]*=)([^;\n]{8,})(.*)", re.MULTILINE)
 _LONGEST_ANSWER = 32_768
 _MOST_KNOWN = 24
 """Each makes every search slower, and a program that gets more has done with the first."""
@@ -43,7 +45,7 @@ class IssuedTokens:
             self._learn_from(call.output, is_post=call.facts.request.method == "POST")
         if call.effect.is_source:
             return call.output_json
-        output = self._scrubber.value(call.output, self._cover)
+        output = self._scrubber.value(self._without_logins(call), self._cover)
         options, config = self._context.environment.options, self._context.environment.config
         # Nothing is served from such a record, so a secret that its caller has is just masked.
         if options.is_relayed or (options.sandbox and (options.env or config.env.allow)):
@@ -57,10 +59,29 @@ class IssuedTokens:
     def revealed_in(self, output: Any) -> Any:
         return loads(self.revealed(text)) if PREFIX in (text := dumps(output)) else output
 
+    def _without_logins(self, call: Call[Any]) -> Any:
+        """Give the output less each cookie that is HttpOnly, or that the request itself carried.
+
+        They are not sought elsewhere, since a cookie may well be an id that a card has to show.
+        """
+        match call.output:
+            case {"headers": {"set-cookie": str(cookies)} as headers} if call.facts.request:
+                sent = str(call.sent.get("headers"))
+
+                def cover(cookie: re.Match[str]) -> str:
+                    name, value, rest = cookie.groups()
+                    is_login = "httponly" in rest.lower() or value in sent
+                    return name + (self._kept(_COOKIE_REF, value) if is_login else value) + rest
+
+                covered = _SET_COOKIE.sub(cover, cookies)
+                return call.output | {"headers": headers | {"set-cookie": covered}}
+        return call.output
+
     def _learn_from(self, output: Any, *, is_post: bool) -> None:
         body = output.get("body") if isinstance(output, dict) else None
-        if isinstance(body, str) and len(body) <= _LONGEST_ANSWER and "token" in body.lower():
-            for found in _ISSUED.finditer(body):
+        text = body.lower() if isinstance(body, str) and len(body) <= _LONGEST_ANSWER else ""
+        if "token" in text or "jwt" in text:
+            for found in _ISSUED.finditer(str(body)):
                 # In what a GET answers, a bare `token` is as often an id or a page's cursor.
                 if is_post or not found[0].lower().startswith("token"):
                     self._learn(found[1])
@@ -77,10 +98,13 @@ class IssuedTokens:
                 scrubber.forget(oldest)
 
     def _cover(self, found: Found, spelling: bytes) -> bytes:
-        context, stand_in = self._context, str(StandIn(_REF, tag_of(spelling, _TAG_DIGITS)))
+        return self._kept(_REF, spelling.decode()).encode()
+
+    def _kept(self, ref: str, spelling: str) -> str:
+        context, stand_in = self._context, str(StandIn(ref, tag_of(spelling.encode(), _TAG_DIGITS)))
         if context.run.abilities.can_replay:
-            runs.keep_token(context.store, context.run.no, stand_in, spelling.decode())
-        return stand_in.encode()
+            runs.keep_token(context.store, context.run.no, stand_in, spelling)
+        return stand_in
 
     def _uncover(self, match: re.Match[str]) -> str:
         context = self._context
@@ -88,5 +112,6 @@ class IssuedTokens:
             return match[0]
         # A fork or a replay may outlive the run that it was made from.
         runs.keep_token(context.store, context.run.no, match[0], spelling)
-        self._learn(spelling)
+        if match[1] == _REF:
+            self._learn(spelling)
         return json.dumps(spelling)[1:-1]

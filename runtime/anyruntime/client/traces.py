@@ -127,11 +127,13 @@ class Trace:
     def diff(self, *, briefly: bool = False) -> Iterator[str]:
         """A unified diff of each of those files. `briefly` has a name in place of git's heading."""
         if self._net_change:
+            from anyruntime.auth.scrub import Scrubber
             from anyruntime.effects.fs.diffs import file_diffs
 
+            tokens = Scrubber().including(runs.tokens_of(self._store, self.run.no))
             with closing(Contents(self._store.places)) as contents:
                 for diff in file_diffs(self._net_change, contents):
-                    yield diff.under_its_name if briefly else diff.heading + diff.hunks
+                    yield tokens.text(diff.under_its_name if briefly else diff.heading + diff.hunks)
 
     def unsettled_writes(self) -> list[Intent]:
         """Those being sent now, or when the run ended."""

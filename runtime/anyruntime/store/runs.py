@@ -228,6 +228,12 @@ def kept_token(store: Store, stand_in: str) -> str | None:
     return str(row[0]) if (row := store.execute(query, (stand_in,)).fetchone()) else None
 
 
+def tokens_of(store: Store, run_no: int) -> list[str]:
+    """Give the latest few, since each makes a search slower."""
+    query = "SELECT spelling FROM issued_tokens WHERE run = ? ORDER BY rowid DESC LIMIT 100"
+    return [spelling for (spelling,) in store.execute(query, (run_no,))]
+
+
 def post_mail(store: Store, run_no: int, item: Object) -> None:
     store.execute("INSERT INTO mail (run, item) VALUES (?, ?)", (run_no, dumps(item)))
 

@@ -11,7 +11,7 @@ import httpx
 import msgspec
 
 from anyruntime.auth.misplaced import PASSWORD_IN_URL, SECRET_HEADERS
-from anyruntime.auth.stand_ins import PREFIX, StandIn, is_placeholder
+from anyruntime.auth.stand_ins import PREFIX, StandIn, is_ordinary_text, is_placeholder
 from anyruntime.effects.http.placing import holds_stand_in, only_stand_ins, stand_ins_of
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
@@ -194,8 +194,9 @@ class OutgoingRequest:
     def place_of_own_secret(self) -> str | None:
         """Name a place where the caller wrote a secret itself, and not a stand-in for one."""
         places = {f"its {name} header": self.header_values.get(name) for name in SECRET_HEADERS}
-        if self.account:
-            # Beside a key, a cookie is no login: libraries send back whatever a server has set.
+        cookies = re.findall(r"=([^;]*)", self.header_values.get("cookie", ""))
+        # Beside a key, a cookie is no login: libraries send back whatever a server has set.
+        if self.account or (cookies and all(map(is_ordinary_text, cookies))):
             del places["its cookie header"]
         for place, value in sorted((places | {"its URL": self.url.password}).items()):
             if value and not (holds_stand_in(value) or is_placeholder(value.split(" ", 1)[-1])):
@@ -206,7 +207,9 @@ class OutgoingRequest:
         """What the record masks, so that an echo does not bring it back."""
         secrets = [value.split(" ", 1)[-1] for value in self.secret_headers] + [self.url.password]
         # Local servers take a placeholder such as "ollama", which replies may well mention.
-        return [secret for secret in secrets if len(secret) >= 8 and PREFIX not in secret]
+        secrets = [secret for secret in secrets if len(secret) >= 8 and PREFIX not in secret]
+        # So may a page's links mention a cookie such as `theme=dark`.
+        return [it for it in secrets if not is_ordinary_text(it.rstrip("=").rpartition("=")[2])]
 
 
 def _query(payload: Payload) -> str:

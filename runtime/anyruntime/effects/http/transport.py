@@ -10,7 +10,7 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -20,7 +20,7 @@ import httpx
 import socksio
 
 from anyruntime import proxies
-from anyruntime.auth.scrub import Scrubber
+from anyruntime.auth.scrub import Scrubber, refused
 from anyruntime.auth.stand_ins import Found
 from anyruntime.effects.http import sockets
 from anyruntime.effects.http.decoding import (
@@ -105,10 +105,10 @@ class Receiver(Protocol):
 
 
 class _Packed:
-    """Gives a receiver the server's own compressed bytes, once what they hold is found clean."""
+    """Passes on the server's own compressed bytes, once what they hold is found clean."""
 
-    def __init__(self, receiver: Receiver) -> None:
-        self._receiver = receiver
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self._write = write
         self._held: list[bytes] = []
         self._unchecked = 0
 
@@ -131,7 +131,7 @@ class _Packed:
     def flush(self) -> None:
         held, self._held = self._held, []
         if held:
-            self._receiver.write(b"".join(held))
+            self._write(b"".join(held))
 
 
 class Transport:
@@ -292,7 +292,9 @@ class Transport:
     ) -> Object:
         started = time.monotonic()
         sockets.flight.get().deadline = started + request.total_seconds
-        literal_secrets = request.literal_secrets()
+        # The run's own tokens reach the program as they are, and only its records hide them.
+        for_record = self._scrubber.for_record
+        literal_secrets = [it for it in request.literal_secrets() if for_record.text(it) == it]
         scrubber = self._scrubber.including(literal_secrets)
         response = pool.handle_request(outgoing)
         request.status = response.status
@@ -300,6 +302,9 @@ class Transport:
             headers = headers_of(response.headers, verbatim=False)
             if receiver:
                 content = self._stream(response, headers, request, receiver, scrubber)
+            elif request.payload.verbatim and _is_gzip_file(headers, request):
+                pieces = self._still_packed(response.iter_stream(), headers, request, scrubber)
+                content = {"body": self._blobs.put(pieces, "application/gzip"), "packed": True}
             else:
                 pieces = self._pieces(response.iter_stream(), headers, request)
                 content = {"body": self._body(pieces, headers, request, scrubber)}
@@ -316,8 +321,24 @@ class Transport:
             output["names"] = [name.decode("latin-1") for name, _ in response.headers]
         if request.payload.timed:
             output["seconds"] = round(time.monotonic() - started, 3)
-        # The pipeline scrubs what the whole run knows.
-        return scrubber.value(output) if literal_secrets else output
+        # The pipeline scrubs what the whole run knows, and keeps a login's cookie off the record.
+        if literal_secrets:
+            output = scrubber.value(output)
+            if "set-cookie" in headers and "cookie" in request.header_values:
+                output["headers"]["set-cookie"] = headers["set-cookie"]
+        return output
+
+    def _still_packed(
+        self, raw: Iterable[bytes], headers: Object, request: OutgoingRequest, scrubber: Scrubber
+    ) -> Iterator[bytes]:
+        """Give the server's own bytes, and fail if what they unpack to holds a secret."""
+        taken: list[bytes] = []
+        packed = _Packed(taken.append)
+        for _ in scrubber.stream(self._pieces(packed.taking(raw), headers, request), refused):
+            yield from taken
+            taken.clear()
+        packed.flush()
+        yield from taken
 
     def _stream(
         self,
@@ -342,7 +363,7 @@ class Transport:
             is_short = length <= limits.SHORT_BODY_BYTES
             raw = [b"".join(raw)] if is_short else raw
             if not (is_short and self._holds_secret(unpack(raw))):
-                packed, is_decoded, is_file = _Packed(receiver), False, True
+                packed, is_decoded, is_file = _Packed(receiver.write), False, True
         arriving = packed.counting(unpack(packed.taking(raw))) if packed else unpack(raw)
         head = self._head(response, headers, request, is_decoded)
         receiver.begin(head)
@@ -519,6 +540,12 @@ def _is_file(response: httpcore.Response, headers: Object, request: OutgoingRequ
         or headers.get("content-disposition", "").lower().startswith("attachment")
         or (is_stored and not re.search("json|html", _mime_of(headers)))
     )
+
+
+def _is_gzip_file(headers: Object, request: OutgoingRequest) -> bool:
+    """Whether a `.gz` file is served with its own compression as the response's encoding."""
+    is_named_so = request.url.path.endswith((".gz", ".tgz")) or "gzip" in _mime_of(headers)
+    return request.method == "GET" and is_named_so and _codings_of(headers) == ["gzip"]
 
 
 def _must_decode(response: httpcore.Response, headers: Object, request: OutgoingRequest) -> bool:

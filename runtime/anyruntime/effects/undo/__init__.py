@@ -116,6 +116,9 @@ class Undoing:
             raise EffectError("KeyError", message)
         self._context, self._environment = context, environment
         self._undone, self._records = undone, Records(self._store, undone.no)
+        # A file that it puts back may hold a token that the run was issued.
+        for token in runs.tokens_of(self._store, undone.no):
+            context.scrubber.for_record.add(token)
         self._files = FileUndo(context, undone, self._args.seqs)
         self._commands = CommandUndo(environment, context.blobs)
         self._just_checked: int | None = None

@@ -201,7 +201,7 @@ def answer_to(call: HttpCall, result: Result) -> LibraryResponse:
     answer = LibraryResponse(status, reason, [], b"")
     has_body = call.name != "http.head" and status not in (204, 304)
     for name, value in _header_lines(result):
-        if name.lower() == "content-encoding" and has_body:
+        if name.lower() == "content-encoding" and has_body and not result.get("packed"):
             codings = [coding.strip().lower() for coding in value.split(",")]
             answer.was_gzipped = codings == ["gzip"]
             if any(coding in _UNDONE_CODINGS for coding in codings):
