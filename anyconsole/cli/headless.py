@@ -96,7 +96,8 @@ class Terminal(FrontEnd):
         else:
             done = " → ".join(filter(None, (label, labels.answer_of(record))))
             verdict = (meta.complaint and record.outcome) or "write"
-            line = f"{verdict}: {done} ({labels.approver(record.approval)})"
+            approver = labels.approver(record.approval)
+            line = f"{verdict}: {done}" + (f" ({approver})" if approver else "")
         self._tell(displayable(line))
 
 

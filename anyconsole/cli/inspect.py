@@ -123,4 +123,7 @@ def _why(it: Inspection) -> str:
         return "it only returns usage"
     if it.decision == "allow":
         return "no rule applies, and reads pass"
-    return "no rule applies, and writes ask" if it.parsed else "no rule can allow an unparsed call"
+    if not it.parsed:
+        return "no rule can allow an unparsed call"
+    what = "writes ask" if it.effect_class == "mutate" else "a read of such a place asks"
+    return f"no rule applies, and {what}"

@@ -45,7 +45,7 @@ program_option = click.option(
 @click.option(
     "--unless-waiting",
     is_flag=True,
-    help="Start nothing, and exit 3, while a run of this program here is live or parked.",
+    help="Start nothing, and exit 3, while a run of this program here is live, parked or queued.",
 )
 @click.option(
     "--sandbox",

@@ -177,6 +177,10 @@ class Effect(Generic[P]):
         """The input as release 0.1.0 masked it, since the records of its runs are keyed by that."""
         return self.masked(payload)
 
+    def to_send_later(self, payload: Object) -> Object:
+        """The payload as a queue keeps it, to be sent when its caller has ended."""
+        return payload
+
     def without_noise(self, payload: Object, blobs: BlobStore) -> Object:
         """The payload less what is random in each try, such as a multipart boundary. It is the
         very same object if there is nothing to leave out."""

@@ -235,3 +235,34 @@ def test_a_large_blob_goes_back_out_whole(home, server):
     value = home.value(program(body, U=server.url), approve)
     assert value == "sha256:" + hashlib.sha256(content).hexdigest()
     assert server.writes[0].body == content
+
+
+MAIL = """
+    import base64, email.message, email.utils
+    def made(subject):
+        mail = email.message.EmailMessage()
+        mail["Subject"], mail["Message-ID"] = subject, email.utils.make_msgid(domain="a.example")
+        mail.set_content("Hello")
+        mail.add_attachment(b"%PDF", maintype="application", subtype="pdf")
+        return {"json": {"raw": base64.urlsafe_b64encode(mail.as_bytes()).decode()}}
+"""
+SIGNED = """
+    import uuid
+    def made(subject):
+        fresh = uuid.uuid4().hex
+        return {"params": {"s": subject, "oauth_nonce": fresh, "timestamp": fresh}}
+"""
+
+
+@pytest.mark.parametrize("making", [MAIL, SIGNED])
+def test_a_retry_asks_though_it_was_made_anew(home, server, making):
+    server.routes["/"] = Reply("", 502)
+    home.allow("http.post")
+    body = making + "    return [attempt(lambda: http.post(U, **made(it)).status) for it in 'aab']"
+    assert home.value(program(body, U=server.url), deny) == [502, "approval_denied", 502]
+
+
+def test_a_plain_cookie_is_not_taken_out_of_a_page(home, server):
+    server.routes["/"] = "<a href='?theme=dark'>"
+    body = "return http.get(U, headers={'Cookie': 'theme=dark'}).text"
+    assert home.value(program(body, U=server.url)) == "<a href='?theme=dark'>"

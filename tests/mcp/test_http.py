@@ -186,13 +186,37 @@ def test_a_session_that_cannot_be_renewed_fails_one_call_and_not_the_relay(home,
     assert text_of(client.call("save")) == "{}"
 
 
-def test_a_tools_own_404_is_no_expired_session(home, remote, relay):
-    error = {"code": -32002, "message": "the shelf is gone"}
-    answer_calls(remote, lambda hit: Reply({"id": hit.json()["id"], "error": error}, 404))
+@pytest.mark.parametrize(
+    ("status", "code", "message"),
+    [
+        (404, -32002, "the shelf is gone"),
+        (400, -32000, "This Session's transaction has been rolled back"),
+        (400, -32603, "Session expired"),
+    ],
+)
+def test_a_tools_own_error_is_no_expired_session(home, remote, relay, status, code, message):
+    error = {"code": code, "message": message}
+    answer_calls(remote, lambda hit: Reply({"id": hit.json()["id"], "error": error}, status))
     home.allow("mcp.*")
     assert relay().greet().call("save")["error"] == error
     assert home.effects()[-1]["meta"]["outcome"] == "unknown"
     assert sum(b"tools/call" in hit.body for hit in remote.hits) == 1
+
+
+@pytest.mark.parametrize(
+    "words", ["Bad Request: No valid session ID provided", "Session not found"]
+)
+def test_an_sdks_refusal_with_the_requests_id_renews_the_session(home, notes, remote, relay, words):
+    sessions, client = Sessions(remote, None), relay().greet()
+    client.call("look")
+    usual, error = remote.routes["/mcp"], {"code": -32000, "message": words}
+    sessions.live.clear()
+    remote.routes["/mcp"] = lambda hit: (
+        usual(hit) or Reply({"id": hit.json().get("id"), "error": error}, 400)
+    )
+    home.allow("mcp.*")
+    assert text_of(client.call("save")) == "{}"
+    assert (sessions.begun, len(notes.calls())) == (2, 2)
 
 
 def test_a_cookie_of_the_users_goes_beside_the_servers(home, remote, relay):

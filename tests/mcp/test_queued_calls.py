@@ -52,3 +52,30 @@ def test_a_programs_call_is_queued(home, notes):
     run = home.run(source, queue=True).run_id
     assert saved(notes) == []
     assert anyruntime.apply(run).status == "ok" and len(saved(notes)) == 1
+
+
+def test_apply_keeps_to_the_clients_settings_and_account(home, notes, relay, monkeypatch):
+    home.config("")
+    monkeypatch.setenv("NOTES_FOLDER", "set")
+    monkeypatch.setenv("NOTES_TOKEN", key := "key-of-the-bot-71")
+    client = relay(command=command_of(notes), queue=True).greet()
+    client.call("variable", text="NOTES_FOLDER")
+    run = client.end().run_id
+    monkeypatch.delenv("NOTES_FOLDER")
+    monkeypatch.setenv("NOTES_TOKEN", "key-of-the-person-72")
+    assert "$NOTES_TOKEN has another value" in anyruntime.apply(run).error["message"]
+    assert notes.calls() == [] and key.encode() not in home.stored_bytes()
+    monkeypatch.delenv("NOTES_TOKEN")
+    assert (
+        "starts without" in (said := home.cli("apply", run, "--yes").stderr)
+        and "NOTES_TOKEN" in said
+    )
+    assert text_of({"result": home.effects("mcp")[0]["output"]}) == "set"
+
+
+def test_an_apply_that_stops_quotes_the_server(home, notes, relay):
+    notes.change(raw={"annotations": {}})
+    client = relay(queue=True).greet()
+    failure = '{"id":$ID,"result":{"isError":true,"content":[{"type":"text","text":"No\\nroom"}]}}'
+    client.call("raw", text=failure)
+    assert "happened: No room." in anyruntime.apply(client.end().run_id).error["message"]

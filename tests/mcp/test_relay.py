@@ -295,6 +295,7 @@ def test_a_key_comes_from_the_keyring_and_goes_no_further(home, notes, relay, me
         ('"error":{"code":-32000,"message":"the card was charged, and then"}', "unknown"),
         ('"error":{"code":0,"message":"KeyError"}', "unknown"),
         ('"error":{"code":-32602,"message":"no such argument"}', "failed"),
+        ('"error":{"code":-32602,"message":"Invalid structured content for tool"}', "unknown"),
     ],
 )
 def test_a_write_is_repeated_unasked_only_if_nothing_ran(home, notes, relay, answer, outcome):

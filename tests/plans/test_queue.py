@@ -9,6 +9,7 @@ from anyconsole.views.plans import describe_step
 from anyconsole.views.receipt import receipt
 from anyruntime.client import Client
 from anyruntime.client.clues import Asked
+from anyruntime.client.holds import Edit
 from anyruntime.model.errors import UsageError
 from anyruntime.model.holds import Hold
 from tests.support import control
@@ -343,3 +344,41 @@ def test_the_cost_limit_of_a_run_holds_for_its_queue(home, server):
     assert (home.pending()[0].question.reason, len(server.hits)) == ("budget", 1)
     assert home.json("apply", run.id, "--yes", "--max-cost", 10)["status"] == "ok"
     assert len(server.hits) == 2
+
+
+@pytest.mark.parametrize("change", ["left out", "edited"])
+def test_a_review_that_another_has_overtaken_sends_nothing(home, server, client, change):
+    run = queued(home, server)
+    plan = client.plans.of(run)
+    step = plan.steps[0]
+    if change == "edited":
+        client.plans.edit(run, step, Edit(step.question.input | {"json": 2}, step.question.facts))
+    else:
+        client.plans.leave_out(run, step, is_out=True)
+    with pytest.raises(UsageError, match=f"#{step.seq} was left out or edited"):
+        client.plans.apply_reviewed(plan, [])
+    assert server.hits == []
+
+
+def test_a_queue_that_waits_is_named_by_the_next_and_can_keep_it_from_starting(
+    home, server, client
+):
+    file = home.write("a.py", program(THREE, U=server.url))
+    first = home.find(home.json("run", file, "--on-ask", "queue")["traceRef"])
+    assert [step.duplicates for step in client.plans.of(first).steps] == [""] * 3
+    refused = home.cli("run", file, "--on-ask", "queue", "--unless-waiting")
+    assert (refused.returncode, json.loads(refused.stdout)["traceRef"]) == (3, first.id)
+    step = client.plans.of(queued(home, server)).steps[0]
+    assert step.duplicates == f"{first.id} has this same write in its queue."
+
+
+def test_an_apply_follows_the_redirect_that_a_library_would_have(home, server):
+    server.routes["/a"] = Reply("", 307, {"Location": "/a/"})
+    body = """
+        from urllib.request import Request, urlopen
+        urlopen(Request(U + "/a", b"text", {"Cookie": "lang=en; theme=dark"}))
+    """
+    assert anyruntime.apply(queued(home, server, body).id).status == "parked"
+    assert home.resume(decide=control.approve).status == "ok"
+    sent = [(hit.path, hit.body, hit.headers["Cookie"]) for hit in server.hits]
+    assert sent == [(path, b"text", "lang=en; theme=dark") for path in ("/a", "/a/")]

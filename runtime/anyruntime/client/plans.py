@@ -31,7 +31,7 @@ class Plans(Subject):
     def of(self, run: RunSummary, skip: Iterable[int] = ()) -> Plan:
         """Raises UsageError if `run` has no plan, or `skip` names no step of it."""
         plan = self._read(run, skip)
-        return plan._replace(steps=list(map(self._with_duplicates, plan.steps)))
+        return plan._replace(steps=[self._with_duplicates(plan.run, it) for it in plan.steps])
 
     def waiting(self, run: RunSummary) -> list[Step]:
         """The steps of its queue that were neither sent nor left out."""
@@ -53,12 +53,11 @@ class Plans(Subject):
         is_queue = bool(options and options.queue)
         return Plan(run, steps, applying.applies_of(store, run), is_queue, len(every) - len(steps))
 
-    def _with_duplicates(self, step: Step) -> Step:
+    def _with_duplicates(self, run: RunSummary, step: Step) -> Step:
         store, question = self._store, step.shown
         key = duplicates.key_of_question(store, find_effect(question.effect), question)
-        return replace(
-            step, duplicates=duplicates.in_words(store, key, step.spent_by or "", question)
-        )
+        words = duplicates.in_words(store, key, step.spent_by or "", question, run.id)
+        return replace(step, duplicates=words)
 
     def edit(self, run: RunSummary, step: Step, edit: Edit | None) -> Step:
         """Keep an edit that `Holds.check_edit` accepted, or with None drop it. Nothing is sent."""
@@ -70,7 +69,7 @@ class Plans(Subject):
             )
         edited = replace(step, edit=edit and StepEdit(*edit))
         plans.keep_edit(self._store, run.no, step.seq, edited.edit)
-        return self._with_duplicates(edited)
+        return self._with_duplicates(run, edited)
 
     def leave_out(self, run: RunSummary, step: Step, *, is_out: bool) -> None:
         """Keep a step out of every later apply, or take it back. Nothing is sent."""
@@ -101,7 +100,15 @@ class Plans(Subject):
 
     def apply_reviewed(self, plan: Plan, left_out: Iterable[int], **settings: Any) -> Start:
         """Approve the steps as `plan` has them. Nothing runs until the Start is claimed."""
-        seqs, left_out = {step.seq for step in plan.steps}, set(left_out)
+        reviewed, left_out = {step.seq: step.edit for step in plan.steps}, set(left_out)
+        seqs = set(reviewed)
+        for step in plans.steps(self._store, plan.run.no):
+            is_kept = step.seq in seqs and step.seq not in left_out and step.state != "sent"
+            if is_kept and (step.is_left_out or step.edit != reviewed[step.seq]):
+                raise UsageError(
+                    f"#{step.seq} was left out or edited in another review, so nothing was sent. "
+                    "Open this list again."
+                )
         approval = PlanApproval(
             plan.run.id,
             sorted(seqs & left_out | plan.blocked_by(left_out).keys()),

@@ -91,6 +91,8 @@ def send_queue(store: Store, run: RunSummary, approval: PlanApproval, **settings
         env=options.env,
         connect=options.connect,
         servers=options.servers,
+        queued_keys=options.queued_keys,
+        queued_settings=options.queued_settings,
     )
     return Start("live", starts.amended(store, sending, settings))
 

@@ -15,6 +15,7 @@ from anyruntime.gate.policy import snapshot_rules
 from anyruntime.gate.rules import is_pattern
 from anyruntime.model import limits
 from anyruntime.model.errors import UsageError
+from anyruntime.model.file_changes import spelled
 from anyruntime.model.front_end import OnAsk
 from anyruntime.model.options import GUEST_VERSION, Options
 from anyruntime.model.plans import PlanApproval
@@ -273,6 +274,8 @@ def amended(store: Store, options: Options, settings: dict[str, Any]) -> Options
         options = replace(options, queue=False)
     if "unmatched" in given and not options.mock:
         raise UsageError("--unmatched says what --mock RUN does with a miss; add --mock.")
+    if (folder := spelled(options.workspace)) != options.workspace:
+        raise UsageError(f"the name of this folder, {folder}, is not UTF-8. Rename it.")
     try:
         canonical(msgspec.structs.asdict(options) | {"plan": None})
     except (ValueError, TypeError) as error:

@@ -9,7 +9,7 @@ from anyruntime.call import Effect
 from anyruntime.model.facts import Facts
 from anyruntime.model.holds import PROMPTS, Hold, Question
 from anyruntime.model.values import key_of
-from anyruntime.store import holds, ledger
+from anyruntime.store import holds, ledger, plans
 from anyruntime.store.database import Store
 
 _MOST_NAMED = 3
@@ -33,8 +33,10 @@ def with_duplicates(store: Store, hold: Hold) -> Hold:
     return replace(hold, duplicates=in_words(store, hold.duplicate_key, hold.run, hold.question))
 
 
-def in_words(store: Store, key: str | None, but_run: str, question: Question) -> str:
-    """Name the other runs that have sent the write with this key, or hold it."""
+def in_words(
+    store: Store, key: str | None, but_run: str, question: Question, own_queue: str = ""
+) -> str:
+    """Name the other runs that have sent the write with this key, hold it or have queued it."""
     if key is None:
         return ""
     sent = ledger.sendings(store, key, but_run, _MOST_NAMED + 1)
@@ -43,7 +45,9 @@ def in_words(store: Store, key: str | None, but_run: str, question: Question) ->
     for run_id, is_approved in held[:_MOST_NAMED]:
         state = ", approved and not yet sent" if is_approved else ""
         notes.append(f"{run_id} holds this same write{state}.")
-    if len(held) > _MOST_NAMED:
+    queued = plans.queuers(store, key, (but_run, own_queue))
+    notes += [f"{run_id} has this same write in its queue." for run_id in queued[:_MOST_NAMED]]
+    if max(len(held), len(queued)) > _MOST_NAMED:
         notes.append("So do other runs.")
     if len(sent) > _MOST_NAMED:
         notes.append("Earlier runs sent it too.")

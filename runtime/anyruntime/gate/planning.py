@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.call import Call
 from anyruntime.environment import Environment
+from anyruntime.gate.duplicates import key_of_question
 from anyruntime.gate.holds import RunHolds
 from anyruntime.gate.verdict import Concern
 from anyruntime.model.facts import Binding, Facts, FileAccess
@@ -93,7 +94,8 @@ class Planner:
             self._recent.appendleft(call)
         footprint = {path: self._mark_of(path) for path in paths}
         binding = lasting_binding(call.facts, self._scrubber)
-        terms = Terms(question.digest, call.facts.action, binding, footprint)
+        key = key_of_question(self._journal.store, call.effect, question) if is_queued else None
+        terms = Terms(question.digest, call.facts.action, binding, footprint, key)
 
         def keep() -> None:
             seq, assumed = self._journal.seq, self._has_assumed
@@ -108,7 +110,7 @@ class Planner:
                 can_edit=call.effect.can_queue,
                 state="waiting" if is_queued else None,
             )
-            payload = call.literal if is_queued else None
+            payload = call.effect.to_send_later(call.literal) if is_queued else None
             plans.add_step(self._journal.store, self._journal.run_no, step, terms, payload)
             if is_queued:
                 self._queued.setdefault(terms.digest, seq)

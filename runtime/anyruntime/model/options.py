@@ -54,7 +54,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     queue: bool = False
     """A request or an MCP call that would ask joins the run's plan."""
     queued_keys: dict[str, str] = {}
-    """By ref, the fingerprint of each unbound key that a queueing sandbox had a stand-in for."""
+    """The fingerprint of each key that a queue was filled with: by ref, those that a sandbox had a
+    stand-in for, and by variable, those that a relay's client gave it."""
+    queued_settings: dict[str, str] = {}
+    """The variables that a relay's client set for its server, less those that look secret."""
     plan: PlanApproval | None = None
     """Of a run that applies a plan."""
     queued_by: Driver | None = None

@@ -1,12 +1,19 @@
 """Reading what became of a write from its error or its output."""
 
+import re
 from typing import Any
 
 from anyruntime.model.record import REFUSALS, Envelope, Failure, Meta, Outcome
 
-NOT_ACCEPTED = (-32700, -32600, -32601, -32602, -32020, -32021, -32022)
-"""The MCP errors that show that nothing ran: a message, method, parameter, header, capability or
-version that the server does not take. After any other, a tool may have acted and then failed."""
+# A message, method, parameter, header, capability or version that the server does not take.
+_NOT_ACCEPTED = (-32700, -32600, -32601, -32602, -32020, -32021, -32022)
+# The TypeScript SDK checks what a tool has returned, and blames the parameters for that too.
+_ABOUT_A_RESULT = re.compile(r"\b(output|structured ?content|result)", re.IGNORECASE)
+
+
+def shows_nothing_ran(code: object, message: object) -> bool:
+    """Whether an MCP error is a refusal. After any other, a tool may have acted and then failed."""
+    return code in _NOT_ACCEPTED and not _ABOUT_A_RESULT.search(str(message))
 
 
 def outcome_without_output(error: Failure | None, meta: Meta) -> Outcome | None:

@@ -28,6 +28,8 @@ class Terms(msgspec.Struct, frozen=True):
     binding: Binding
     """Less the state of its files, which earlier steps may change."""
     footprint: Footprint
+    duplicate_key: str | None = None
+    """Of a queued step: what the same write has in any other run."""
 
 
 class StepEdit(msgspec.Struct, frozen=True):

@@ -15,6 +15,8 @@ Route = Literal["live", "skipped", "served"]
 """Where a write's answer came from: the gate and the world; a dry run, a plan that left it out or
 a mock; or the record of another run."""
 
+_LONGEST_COMPLAINT = 200
+
 
 def route_of(write: Envelope) -> Route:
     meta, is_unmatched = write.meta, write.error and write.error.type == "mock_unmatched"
@@ -76,6 +78,12 @@ class Write(msgspec.Struct, frozen=True):
         }
 
 
+def shortened(complaint: str) -> str:
+    """Scrub it first: a secret that is cut short would not be known later."""
+    words = " ".join(complaint.split())
+    return words[:_LONGEST_COMPLAINT] + "…" * (len(words) > _LONGEST_COMPLAINT)
+
+
 def complaint_of(record: Record) -> str | None:
     """Why a write did not succeed, in the service's words or else by its status."""
     if record.meta.complaint or record.outcome not in ("failed", "unknown"):
@@ -83,4 +91,6 @@ def complaint_of(record: Record) -> str | None:
     match record.brief_output:
         case {"status": int(status)}:
             return f"{status} redirected" if 300 <= status < 400 else str(status)
+        case {"isError": True, "content": [{"text": str(text)}, *_]}:
+            return shortened(text)
     return None

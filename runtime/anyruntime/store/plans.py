@@ -88,6 +88,16 @@ def waiting(store: Store) -> dict[int, int]:
     return dict(store.execute(query))
 
 
+def queuers(store: Store, duplicate_key: str, but_runs: tuple[str, str]) -> list[str]:
+    """The other runs in whose queue that write waits. An apply counts as the run that it sends."""
+    query = (
+        "SELECT DISTINCT id FROM plan_steps CROSS JOIN runs ON no = run "
+        "WHERE state = 'waiting' AND id NOT IN (?2, ?3) AND instr(terms, ?1) "
+        "AND run NOT IN (SELECT run FROM plan_applies WHERE applied_by = ?2)"
+    )
+    return [run_id for (run_id,) in store.execute(query, (duplicate_key, *but_runs))]
+
+
 def terms(store: Store, run_no: int) -> dict[int, Terms]:
     rows = store.execute("SELECT seq, terms FROM plan_steps WHERE run = ? ORDER BY seq", (run_no,))
     return {seq: msgspec.json.decode(text, type=Terms) for seq, text in rows}

@@ -1,6 +1,5 @@
 """One connection of an MCP client as one run. All but `tools/call` passes untouched."""
 
-import os
 import re
 import secrets
 from functools import partial
@@ -27,6 +26,7 @@ from anyruntime.drivers.session import Session
 from anyruntime.drivers.starts import Start
 from anyruntime.effects.mcp import messages
 from anyruntime.effects.mcp.calls import RELAY_PREFIX
+from anyruntime.effects.mcp.client_variables import with_clients_variables
 from anyruntime.effects.mcp.connection import Access
 from anyruntime.effects.mcp.messages import Closed, Event, Id, Lost, Message, Unreadable, as_id
 from anyruntime.effects.mcp.stdio import find_program
@@ -322,9 +322,9 @@ class RelaySession(Session):
         self._command, self._pipes = command, pipes
         self._relay: Relay | None = None
         if start.options.queue:
-            # So that `apply` starts the server as the client did, and with no other variable.
-            servers, names = {self._name: command} if command else {}, sorted(os.environ)
-            start = replace(start, options=replace(start.options, servers=servers, env=names))
+            # So that `apply` starts the server as the client did.
+            options = replace(start.options, servers={self._name: command} if command else {})
+            start = replace(start, options=with_clients_variables(places, options))
         super().__init__(places, start, front_end)
 
     def prepare(self) -> None:

@@ -16,9 +16,9 @@ from anyruntime.config import UserConfig
 from anyruntime.effects.http.replies import SERVER_SENT_EVENTS, at, documents_in
 from anyruntime.effects.http.request import OutgoingRequest
 from anyruntime.model.facts import Facts
-from anyruntime.model.outcome import NOT_ACCEPTED, outcome_of_result
+from anyruntime.model.outcome import outcome_of_result, shows_nothing_ran
 from anyruntime.model.record import Outcome
-from anyruntime.model.values import Object, dumps, parse
+from anyruntime.model.values import Object, dumps
 from anyruntime.store.blobs import BlobStore
 
 MCP_SESSION = "mcp-session-id"
@@ -146,27 +146,13 @@ class McpToolRequest(NamedTuple):
             if fields.get("id") == self.id and "method" not in fields:
                 if "result" not in fields:
                     code, why = (at(fields, "error", name) for name in ("code", "message"))
-                    return "failed" if code in NOT_ACCEPTED else "unknown", str(why or "error")
+                    outcome: Outcome = "failed" if shows_nothing_ran(code, why) else "unknown"
+                    return outcome, str(why or "error")
                 if outcome_of_result(fields["result"]) == "changed":
                     return None
                 return "unknown", str(at(fields, "result", "content", 0, "text") or "no success")
         is_stream = SERVER_SENT_EVENTS in output["headers"].get("content-type", "")
         return ("unknown", "the stream ended without an answer") if is_stream else None
-
-
-def without_message_id(payload: Object) -> Object:
-    """Leave out what a JSON-RPC client numbers anew for each try. The payload may be malformed."""
-    message: Any = payload.get("json")
-    body = payload.get("body")
-    if message is None and isinstance(body, str) and '"jsonrpc"' in body:
-        with suppress(ValueError):
-            message = parse(body)
-    match message:
-        case {"jsonrpc": "2.0", "method": str(), "id": _}:
-            params = message.get("params")
-            params = params | {"_meta": None} if isinstance(params, dict) else params
-            return payload | {"body": None, "json": message | {"id": None, "params": params}}
-    return payload
 
 
 def is_read(config: UserConfig, request: OutgoingRequest, blobs: BlobStore) -> bool:

@@ -3,11 +3,8 @@
 `tool.run` shares their way past the gate. Each redirect is a call of its own, with its own record.
 """
 
-import hashlib
-import mmap
-import re
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, urljoin
@@ -17,7 +14,7 @@ import httpx
 from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.call import QUEUED, Call, Context, Effect, NextCall, Trail
 from anyruntime.effects import DECLARED
-from anyruntime.effects.http import protocols
+from anyruntime.effects.http import protocols, tries
 from anyruntime.effects.http.credentials import Attachment, Credentials, UnboundKeys
 from anyruntime.effects.http.model_routes import UNREAD_REPLY, may_be_billed, usage_in
 from anyruntime.effects.http.request import OutgoingRequest, Payload, behind_masks, mask
@@ -32,9 +29,8 @@ from anyruntime.model.masks import MASK
 from anyruntime.model.outcome import outcome_of_output
 from anyruntime.model.record import Outcome, Record
 from anyruntime.model.values import Object, dumps, is_blob_ref, parse
+from anyruntime.model.writes import shortened
 from anyruntime.store.blobs import BlobStore
-
-_LONGEST_COMPLAINT = 200
 
 P = TypeVar("P")
 
@@ -44,12 +40,6 @@ _DEFAULT_HOPS = 5
 _MOST_HOPS = 30
 # Any other header might be a secret that was meant for the first server alone.
 _PORTABLE_HEADERS = ("accept", "accept-language", "content-type", "range", "user-agent")
-
-_MIME = re.compile(r"\s*(multipart|message)/", re.IGNORECASE)
-_DECLARATION = re.compile(rb'(?i:boundary)\s*=\s*(?:"([^"\r\n]{1,200})"|([^\s";]{1,200}))')
-_MOST_BOUNDARIES = 32
-
-Bytes = bytes | mmap.mmap
 
 
 class Answer(NamedTuple):
@@ -80,18 +70,12 @@ class Answers:
             return by_status
         # A gateway can answer for a server that did the work, and may borrow its way of speaking.
         stays_unknown = by_status.outcome == "unknown" and status not in failure.status
-        words = _shortened(self._environment.scrubber.text(failure.reason_in(body)))
+        words = shortened(self._environment.scrubber.text(failure.reason_in(body)))
         return Answer(
             "unknown" if stays_unknown else failure.outcome,
             by_status.is_token_dead or failure.dead_token,
             words or ("error" if status < 300 else None),
         )
-
-
-def _shortened(complaint: str) -> str:
-    """Scrub it first: a secret that is cut short would not be known later."""
-    words = " ".join(complaint.split())
-    return words[:_LONGEST_COMPLAINT] + "…" * (len(words) > _LONGEST_COMPLAINT)
 
 
 def document_in(output: Object, blobs: BlobStore, most_bytes: int) -> Any:
@@ -228,19 +212,25 @@ class HttpMethod(SendsRequest[Payload]):
         request = call.payload.as_request(self.method)
         if protocols.MCP_SESSION in request.header_values:
             return "it belongs to an MCP session, which ends with the run"
-        if place := request.place_of_own_secret():
+        if (place := request.place_of_own_secret()) == "its cookie header":
+            return "it carries a cookie that may be a login, which is never stored"
+        if place:
             return (
                 f"{place} holds a secret, which is never stored. Bind that to a credential in "
                 "config.toml, so that the request carries a stand-in"
             )
         return None
 
+    def to_send_later(self, payload: Object) -> Object:
+        """The library that would have followed a redirect is gone by then."""
+        return payload | {"redirects": _DEFAULT_HOPS} if payload.get("verbatim") else payload
+
     def without_noise(self, payload: Object, blobs: BlobStore) -> Object:
-        return _without_boundaries(payload, blobs)
+        return tries.without_boundaries(payload, blobs)
 
     def repeat_key(self, masked_input: Any, blobs: BlobStore) -> str:
         if isinstance(masked_input, dict):
-            masked_input = protocols.without_message_id(masked_input)
+            masked_input = tries.without_marks_of_one_try(masked_input)
         return self.signature(masked_input, blobs)
 
     def first_question(self, call: Call[Payload], context: Context) -> Callable[[], None] | None:
@@ -267,7 +257,7 @@ class HttpMethod(SendsRequest[Payload]):
         write = call.is_write and protocols.write_in(call.attached.request, context.blobs)
         if write and (failure := write.failure_in(output)):
             call.meta.outcome = failure[0]
-            call.meta.complaint = _shortened(context.scrubber.text(failure[1]))
+            call.meta.complaint = shortened(context.scrubber.text(failure[1]))
         return output
 
     def follow(self, payload: Object, output: Any) -> NextCall | None:
@@ -331,66 +321,6 @@ def _next_hop(name: str, payload: Object, output: Any) -> NextCall | None:
         message = "the server redirected to an address that holds a secret, which is not followed"
         return NextCall(name, hop, EffectError("URLError", message))
     return NextCall(name, hop)
-
-
-def _without_boundaries(payload: Object, blobs: BlobStore) -> Object:
-    """A multipart request with a hash in place of its body, and no boundary in that or its type.
-
-    Libraries draw a new one for each try, also for a nested part. The payload may be malformed.
-    """
-    headers = payload["headers"] if isinstance(payload.get("headers"), dict) else {}
-    body, parts = payload.get("body"), payload.get("parts")
-    name = next((name for name in headers if name.lower() == "content-type"), "")
-    media_type = headers[name] if name else isinstance(body, dict) and body.get("mime")
-    if not (isinstance(media_type, str) and _MIME.match(media_type)):
-        return payload
-    with suppress(EffectError, KeyError, TypeError), ExitStack() as opened:
-        values = [part[field] for part in parts for field in ("head", "body")] if parts else [body]
-        contents = [_content(value, blobs, opened) for value in (media_type, *values)]
-        boundaries = _boundaries(contents)
-        hashes = [_hash_without(boundaries, content) for content in contents]
-        same = {"headers": {**headers, name: hashes[0]}, "body": hashes[1:], "parts": None}
-        return payload | same
-    return payload
-
-
-def _content(value: Any, blobs: BlobStore, opened: ExitStack) -> Bytes:
-    if isinstance(value, str):
-        return value.encode()
-    path = blobs.path(value["__blob"])
-    if not path.stat().st_size:
-        return b""
-    with path.open("rb") as file:
-        return opened.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-
-
-def _boundaries(contents: list[Bytes]) -> re.Pattern[bytes]:
-    """Matches each boundary where it is declared, and where it parts the body."""
-    declared: dict[bytes, None] = {}
-    for content in contents:
-        for found in _DECLARATION.finditer(content):
-            if len(declared) == _MOST_BOUNDARIES:
-                break
-            declared[found[1] or found[2]] = None
-    # An uploaded text may well say "boundary=3", and that is part of what is sent.
-    used = [
-        boundary
-        for number, boundary in enumerate(declared)
-        if number == 0 or any(content.find(b"\n--" + boundary) >= 0 for content in contents)
-    ]
-    either = b"|".join(map(re.escape, sorted(used, key=len, reverse=True))) or b"(?!)"
-    return re.compile(rb'(?:--|(?i:boundary)\s*=\s*"?)(?:%b)"?' % either)
-
-
-def _hash_without(boundaries: re.Pattern[bytes], content: Bytes) -> str:
-    digest, start = hashlib.sha256(), 0
-    with memoryview(content) as view:
-        for found in boundaries.finditer(content):
-            digest.update(view[start : found.start()])
-            digest.update(b"\0boundary\0")
-            start = found.end()
-        digest.update(view[start:])
-    return digest.hexdigest()
 
 
 for _effect in map(HttpMethod, ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")):

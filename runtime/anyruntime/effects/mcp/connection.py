@@ -15,6 +15,7 @@ from anyruntime.auth.variables import secrets_in, secrets_in_command
 from anyruntime.call import Call, Context
 from anyruntime.config import McpServer, UserConfig
 from anyruntime.effects.mcp import messages
+from anyruntime.effects.mcp.client_variables import as_when_queued
 from anyruntime.effects.mcp.messages import (
     Closed,
     Event,
@@ -107,6 +108,8 @@ class Access:
             names -= refs.secret_variables(config).keys()
             names.update(options.env if options.is_relayed else ())
             inherited = {name: value for name, value in inherited.items() if name in names}
+            if options.queued_by == "mcp":
+                inherited = as_when_queued(self._context, self.name, inherited)
         return inherited | {name: self._key(ref) for name, ref in self.settings.env.items()}
 
     def _key(self, ref: str) -> str:

@@ -1,6 +1,7 @@
 """A server on streamable HTTP, in either era. On asyncio, where a request can be cut short."""
 
 import asyncio
+import re
 import secrets
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
@@ -28,6 +29,10 @@ _CONNECT_SECONDS, _ORDER_SECONDS, _PROBE_SECONDS, _CLOSE_SECONDS = 30, 30, 3, 1.
 _FRUITLESS_RESUMPTIONS = 3
 _REDIRECTS = 5
 _QUOTED_BYTES = 300
+_NO_SESSION = re.compile(
+    r"[\w ]*:? ?((no valid|invalid|unknown|expired|missing)( or \w+)? (mcp[- ])?session"
+    r"|(mcp[- ])?session([- ]id)? (not found|expired|has (expired|been terminated)|terminated)).*"
+)
 _TOO_LONG = f"the server's answer was dropped: {messages.TOO_LONG}"
 _OLD_TRANSPORT = (
     "this url speaks the old HTTP+SSE transport of 2024-11-05, which anyconsole does not. Give the "
@@ -350,13 +355,17 @@ def _excuse(reply: httpx2.Response, body: bytearray) -> str:
 
 
 def _has_expired(status: int, error: dict[str, Any], was_read: bool) -> bool:
-    """The spec says 404. Servers made from the TypeScript SDK's example say 400. But a 404 with
-    the request's own id may be that of a tool which ran, so it has to name the session too."""
-    if error.get("code") in (messages.NO_SUCH_METHOD, messages.INVALID_PARAMS):
+    """The spec says 404. Servers made from the TypeScript SDK's example say 400. But an error with
+    the request's own id may be that of a tool which ran, so it must say just what the SDKs say."""
+    code, message = error.get("code"), str(error.get("message")).lower()
+    if code in (messages.NO_SUCH_METHOD, messages.INVALID_PARAMS):
         return False
-    if "session" in str(error.get("message")).lower():
+    if was_read:
+        is_about_session = code != messages.INTERNAL_ERROR and _NO_SESSION.fullmatch(message)
+        return bool(is_about_session) and status in (400, 404)
+    if "session" in message:
         return status in (400, 404)
-    return status == 404 and not was_read
+    return status == 404
 
 
 def _require_success(response: Message | Unreadable | None) -> None:

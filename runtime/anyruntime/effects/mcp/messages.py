@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from anyruntime.model import limits
 from anyruntime.model.errors import EffectError
-from anyruntime.model.outcome import NOT_ACCEPTED
+from anyruntime.model.outcome import shows_nothing_ran
 from anyruntime.model.values import Object, check_value_count, dumps, parse
 
 Id = str | int | float
@@ -184,7 +184,8 @@ def answer_of(response: Message) -> Any:
         return response.fields["result"]
     error = response.failure
     text = f"{error.get('message', 'the server gave no reason')} (code {error.get('code')})"
-    return EffectError("mcp_error", text, uncertain=error.get("code") not in NOT_ACCEPTED)
+    is_refusal = shows_nothing_ran(error.get("code"), error.get("message"))
+    return EffectError("mcp_error", text, uncertain=not is_refusal)
 
 
 def cancellation(id: Id, reason: str) -> Message:
