@@ -148,15 +148,13 @@ def test_no_commit_gets_a_stand_in(lab, forge):
     assert committed(forge) == ["new"]
 
 
-def test_a_commit_takes_no_setting_back_that_a_checkout_could_not_replace(lab, forge):
-    edit = "echo $0 > .vscode/settings.json"
-    forge.sh(f"mkdir .vscode; sh -c '{edit}' old; git add .; git commit -m old")
-    forge.sh(f"git checkout -b b; sh -c '{edit}' newer; git commit -am new; git checkout main")
-    lab.wrap("sh", "-ec", "git checkout b; echo a > a; git add a; git commit -am a")
-    assert committed(forge) == ["a"]
-    forge.sh(f"sh -c '{edit}' mine")
-    lab.wrap("git", "commit", "-am", "mine")
-    assert forge.sh("git show HEAD:.vscode/settings.json") == "mine\n"
+def test_git_inside_hides_no_edit_of_a_read_only_file_from_git_outside(lab, forge):
+    edit = "echo JWT_SECRET=for-tests-$n | tee .env.test .vscode/settings.json"
+    forge.sh(f"mkdir .vscode; n=1; {edit}; git add .; git commit -m 1")
+    forge.sh(f"n=2; {edit}; git stash; git stash pop")
+    assert lab.wrap("sh", "-ec", "git status; git add -A; git commit -m 2").returncode == 0
+    assert committed(forge) == [".vscode/settings.json"]
+    assert "+JWT_SECRET=for-tests-2" in forge.sh("git diff .env.test")
 
 
 def test_a_failure_of_git_names_the_options_that_mend_it(lab, forge):

@@ -19,14 +19,10 @@ _GIT_SETTINGS = (
     r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)"
     r"|filter\.lfs\.[a-z]+|pull\.[a-z]+|push\.default)$"
 )
-# A clean filter. A read-only file with stand-ins, or one that a checkout could not replace, is no
-# change of anybody's, so git keeps what it has staged. A person's edit is new to git, and passes.
+# A clean filter, by which git keeps what it has staged of a file with stand-ins. It is for no other
+# read-only file: git would note the real file as unchanged, and so hide a person's edit of it.
 _AS_STAGED = f"""
-if [ ! -w "$1" ]; then
-    grep -qa {PREFIX} -- "$1" || git cat-file -e "$(git hash-object --no-filters -- "$1")" &&
-        git cat-file blob ":0:$1" && exit
-fi 2>/dev/null
-exec cat
+grep -qa {PREFIX} -- "$1" && git cat-file blob ":0:$1" 2>/dev/null || cat
 """.encode()
 
 
@@ -34,7 +30,7 @@ def settings_for_git(
     mounts: Mounts, workspace: Path, variables: Mapping[str, str], key_files: Collection[Path]
 ) -> dict[str, str]:
     """Give git the harmless part of the user's settings, which the empty home would take away,
-    and keep it from committing what only the walls have made different."""
+    and keep it from committing a stand-in."""
     if not (git := system_program("git")):
         return {}
     listing = [git, "config", "--global", "--includes", "--null", "--get-regexp", _GIT_SETTINGS]
@@ -52,9 +48,7 @@ def settings_for_git(
     ignoring += _patterns(key_files, "/{}")
     if ignoring and (key_files or not mounts.shows(ignored)):
         settings["core.excludesfile"] = give(mounts, "gitignore", ignoring)
-    fixed = (it for it, mount in mounts.by_path.items() if mount.kind in ("read", "content"))
-    in_trees = [it for it in fixed if mounts.can_change(it.parent) and ".git" not in it.parts]
-    if attributes := _patterns(in_trees, "/{0} filter=anyconsole\n/{0}/** filter=anyconsole"):
+    if attributes := _patterns(key_files, "/{} filter=anyconsole"):
         settings["core.attributesfile"] = give(mounts, "gitattributes", attributes)
         settings["filter.anyconsole.clean"] = f"sh {give(mounts, 'as-staged', _AS_STAGED)} %f"
     if token := next(filter(variables.get, ("GH_TOKEN", "GITHUB_TOKEN")), None):
