@@ -228,6 +228,20 @@ def test_a_command_does_not_remove_what_a_refused_append_was_to_keep(home):
     assert (home.workspace / "a.txt").read_text() == "precious"
 
 
+def test_a_refusal_that_a_sync_swallows_still_keeps_the_original(home):
+    (home.workspace / "a.txt").write_text("precious")
+    home.allow("fs.remove")
+    body = """
+        import contextlib, os
+        with open("archive", "w") as archive, contextlib.suppress(OSError):
+            print("precious", file=archive, flush=True)
+            os.fsync(archive.fileno())
+        os.remove("a.txt")
+    """
+    assert home.run(program(body), deny, files=True).status == "error"
+    assert (home.workspace / "a.txt").read_text() == "precious"
+
+
 def test_a_synced_file_is_on_disk_when_the_run_parks(home, server):
     home.allow("fs.write")
     body = """

@@ -198,7 +198,7 @@ class OpenFile:
         return self._buffer.getvalue()
 
     def save(self, *, is_closing: bool = False) -> None:
-        """Only a close or a sync tells the script of a failure: at no other does it expect one."""
+        """Only a close tells the script of a failure: at any other moment it expects none."""
         if self._replaces and not self._is_new and self.place.is_on_disk:
             disk.save_before_destroying(up_to=self)
         # A write that is refused is not asked about a second time.

@@ -254,7 +254,7 @@ def _sync(descriptor: int) -> None:
     """A script syncs what must outlast a crash, such as its list of what it has done."""
     file = descriptors[descriptor].file
     if launch.is_strict and file in disk.open_files and file.is_changed:
-        file.save(is_closing=True)
+        file.save()
 
 
 def _for_our_descriptors(name: str, ours: Callable[..., Any]) -> Callable[..., Any]:
