@@ -262,7 +262,7 @@ def test_a_retry_asks_though_it_was_made_anew(home, server, making):
     assert home.value(program(body, U=server.url), deny) == [502, "approval_denied", 502]
 
 
-def test_a_plain_cookie_is_not_taken_out_of_a_page(home, server):
-    server.routes["/"] = "<a href='?theme=dark'>"
-    body = "return http.get(U, headers={'Cookie': 'theme=dark'}).text"
-    assert home.value(program(body, U=server.url)) == "<a href='?theme=dark'>"
+def test_only_a_cookie_that_may_be_a_login_is_taken_out_of_a_page(home, server):
+    server.routes["/"] = lambda hit: hit.headers["Cookie"]
+    body = "return http.get(U, headers={'Cookie': 'a=1; sid=483920174; theme=dark'}).text"
+    assert home.value(program(body, U=server.url)) == "a=1; ***; theme=dark"

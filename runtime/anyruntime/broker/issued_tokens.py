@@ -25,7 +25,7 @@ _ISSUED = re.compile(
     r"""(?:"\s*:\s*"|=)((?:[\w.~+/=%!*$|:-]|\\/){8,})(?=["&\s]|$)""",
     re.IGNORECASE,
 )
-_SET_COOKIE = re.compile(r"^([^=;\n]*=)([^;\n]{8,})(.*)", re.MULTILINE)
+_LOGIN = re.compile(r"^([^=;\n]*=)([^;\n]{8,})(?=;.*httponly)", re.MULTILINE | re.IGNORECASE)
 _LONGEST_ANSWER = 32_768
 _MOST_KNOWN = 24
 """Each makes every search slower, and a program that gets more has done with the first."""
@@ -60,20 +60,13 @@ class IssuedTokens:
         return loads(self.revealed(text)) if PREFIX in (text := dumps(output)) else output
 
     def _without_logins(self, call: Call[Any]) -> Any:
-        """Give the output less each cookie that is HttpOnly, or that the request itself carried.
+        """Give the output less each cookie that is HttpOnly.
 
         They are not sought elsewhere, since a cookie may well be an id that a card has to show.
         """
         match call.output:
             case {"headers": {"set-cookie": str(cookies)} as headers} if call.facts.request:
-                sent = str(call.sent.get("headers"))
-
-                def cover(cookie: re.Match[str]) -> str:
-                    name, value, rest = cookie.groups()
-                    is_login = "httponly" in rest.lower() or value in sent
-                    return name + (self._kept(_COOKIE_REF, value) if is_login else value) + rest
-
-                covered = _SET_COOKIE.sub(cover, cookies)
+                covered = _LOGIN.sub(lambda it: it[1] + self._kept(_COOKIE_REF, it[2]), cookies)
                 return call.output | {"headers": headers | {"set-cookie": covered}}
         return call.output
 

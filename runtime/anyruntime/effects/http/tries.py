@@ -16,7 +16,7 @@ _DECLARATION = re.compile(rb'(?i:boundary)\s*=\s*(?:"([^"\r\n]{1,200})"|([^\s";]
 _MOST_BOUNDARIES = 32
 _STAMP = re.compile(rb"^(message-id|date):.*\n", re.IGNORECASE | re.MULTILINE)
 _SIGNATURE = re.compile(r"(?i)(oauth_|x-amz-|x-goog-)?(signature|nonce)")
-_SIGNED_TIME = re.compile(r"(?i)(oauth_|x-amz-|x-goog-)?(timestamp|date|expires)")
+_SIGNED_TIME = re.compile(r"(?i)(oauth_)?timestamp|x-(amz|goog)-(date|expires)")
 
 Bytes = bytes | mmap.mmap
 
