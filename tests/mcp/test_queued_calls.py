@@ -56,21 +56,23 @@ def test_a_programs_call_is_queued(home, notes):
 
 def test_apply_keeps_to_the_clients_settings_and_account(home, notes, relay, monkeypatch):
     home.config("")
-    monkeypatch.setenv("NOTES_FOLDER", "set")
-    monkeypatch.setenv("NOTES_TOKEN", key := "key-of-the-bot-71")
+    given = {
+        "NOTES_FILE": f"{home.workspace}/a",
+        "NOTES_PW": "c4n4ry",
+        "AWS_SESSION_TOKEN": "c4n4ry2",
+    }
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
     client = relay(command=command_of(notes), queue=True).greet()
-    client.call("variable", text="NOTES_FOLDER")
+    client.call("variable", text="NOTES_FILE")
     run = client.end().run_id
-    monkeypatch.delenv("NOTES_FOLDER")
-    monkeypatch.setenv("NOTES_TOKEN", "key-of-the-person-72")
-    assert "$NOTES_TOKEN has another value" in anyruntime.apply(run).error["message"]
-    assert notes.calls() == [] and key.encode() not in home.stored_bytes()
-    monkeypatch.delenv("NOTES_TOKEN")
-    assert (
-        "starts without" in (said := home.cli("apply", run, "--yes").stderr)
-        and "NOTES_TOKEN" in said
-    )
-    assert text_of({"result": home.effects("mcp")[0]["output"]}) == "set"
+    monkeypatch.delenv("NOTES_FILE"), monkeypatch.delenv("NOTES_PW")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "of-another-account")
+    assert "for AWS_SESSION_TOKEN, NOTES_PW. Set" in anyruntime.apply(run).error["message"]
+    assert notes.calls() == [] and b"c4n4ry" not in home.stored_bytes()
+    monkeypatch.setenv("NOTES_PW", "c4n4ry"), monkeypatch.setenv("AWS_SESSION_TOKEN", "")
+    assert anyruntime.apply(run).status == "ok"
+    assert text_of({"result": home.effects("mcp")[0]["output"]}) == given["NOTES_FILE"]
 
 
 def test_an_apply_that_stops_quotes_the_server(home, notes, relay):

@@ -79,6 +79,10 @@ def names_a_secret(name: str) -> bool:
     return any(_SECRET_WORD.fullmatch(word.upper()) for word in words if len(word) < 100)
 
 
+def is_probed(name: str) -> bool:
+    return bool(_PROBED.fullmatch(name))
+
+
 def is_for_signing(name: str) -> bool:
     """Say whether a program computes with this variable's key, which a stand-in cannot serve."""
     return bool(_SIGNS.fullmatch(name.upper()))
@@ -233,7 +237,7 @@ def stand_in_for(config: UserConfig, variable: str, ref: str) -> StandIn:
 
 def advice_on_hidden(config: UserConfig, file: Path, variable: str) -> str | None:
     """For a variable that is set, but hidden: the lines that would let the script use it."""
-    if _PROBED.fullmatch(variable) or not re.fullmatch(r"[A-Za-z0-9_]{1,100}", variable):
+    if is_probed(variable) or not re.fullmatch(r"[A-Za-z0-9_]{1,100}", variable):
         return None
     opening = f"The script asked for ${variable}, which is set but hidden from it."
     bind = _binding(variable)

@@ -100,11 +100,12 @@ class Plans(Subject):
 
     def apply_reviewed(self, plan: Plan, left_out: Iterable[int], **settings: Any) -> Start:
         """Approve the steps as `plan` has them. Nothing runs until the Start is claimed."""
-        reviewed, left_out = {step.seq: step.edit for step in plan.steps}, set(left_out)
+        reviewed, left_out = {step.seq: step for step in plan.steps}, set(left_out)
         seqs = set(reviewed)
         for step in plans.steps(self._store, plan.run.no):
-            is_kept = step.seq in seqs and step.seq not in left_out and step.state != "sent"
-            if is_kept and (step.is_left_out or step.edit != reviewed[step.seq]):
+            if (seen := reviewed.get(step.seq)) is None or step.seq in left_out:
+                continue
+            if (step.is_left_out and not seen.is_left_out) or step.edit != seen.edit:
                 raise UsageError(
                     f"#{step.seq} was left out or edited in another review, so nothing was sent. "
                     "Open this list again."

@@ -55,9 +55,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """A request or an MCP call that would ask joins the run's plan."""
     queued_keys: dict[str, str] = {}
     """The fingerprint of each key that a queue was filled with: by ref, those that a sandbox had a
-    stand-in for, and by variable, those that a relay's client gave it."""
+    stand-in for, and by variable, those in a relay's environment."""
     queued_settings: dict[str, str] = {}
-    """The variables that a relay's client set for its server, less those that look secret."""
+    """Likewise of each variable that a relay's client set for its server, but a path is whole."""
     plan: PlanApproval | None = None
     """Of a run that applies a plan."""
     queued_by: Driver | None = None

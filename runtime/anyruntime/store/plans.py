@@ -92,8 +92,9 @@ def queuers(store: Store, duplicate_key: str, but_runs: tuple[str, str]) -> list
     """The other runs in whose queue that write waits. An apply counts as the run that it sends."""
     query = (
         "SELECT DISTINCT id FROM plan_steps CROSS JOIN runs ON no = run "
-        "WHERE state = 'waiting' AND id NOT IN (?2, ?3) AND instr(terms, ?1) "
-        "AND run NOT IN (SELECT run FROM plan_applies WHERE applied_by = ?2)"
+        "WHERE state = 'waiting' AND json_extract(terms, '$.duplicate_key') = ?1 "
+        "AND id NOT IN (?2, ?3) "
+        "AND NOT EXISTS (SELECT 1 FROM plan_applies WHERE run = no AND applied_by = ?2)"
     )
     return [run_id for (run_id,) in store.execute(query, (duplicate_key, *but_runs))]
 

@@ -258,6 +258,8 @@ _VERSION_3: tuple[str, ...] = (
     # Only a queued step has a payload, and a state other than 'left out'.
     *(f"ALTER TABLE plan_steps ADD COLUMN {name} TEXT" for name in ("payload", "state", "edit")),
     "CREATE INDEX waiting_steps ON plan_steps (run) WHERE state = 'waiting'",
+    """CREATE INDEX waiting_duplicates ON plan_steps (json_extract(terms, '$.duplicate_key'))
+    WHERE state = 'waiting'""",
     """CREATE TABLE changed_files (
         run INTEGER NOT NULL, seq INTEGER NOT NULL, section TEXT NOT NULL,
         is_doubtful INTEGER NOT NULL, workspace TEXT NOT NULL, changes TEXT NOT NULL,

@@ -1,58 +1,75 @@
-"""The variables that a client gave a relay's server, kept for the `apply` that sends its queue."""
+"""The variables that a client gave a relay's server, which the `apply` of its queue must match."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from anyruntime.auth import refs
 from anyruntime.auth.keys import fingerprint
-from anyruntime.auth.scrub import Scrubber
-from anyruntime.auth.variables import secrets_in
+from anyruntime.auth.variables import is_probed, secrets_in
 from anyruntime.call import Context
-from anyruntime.config import load_config
 from anyruntime.model.errors import EffectError
 from anyruntime.model.options import Options
 from anyruntime.places import Places
 from anyruntime.store.database import Store
 
+# A shell, a launcher or a client sets these for itself, and anew each time.
+_PASSING = re.compile(
+    r"_|SHLVL|OLDPWD|\w+_SESSION_(KEY|ID)|UV|(UV|PYENV|npm)_\w+"
+    r"|(ANYCONSOLE|CLAUDE|CODEX|CURSOR|VSCODE|GEMINI_CLI)\w*"
+)
+
 
 def with_clients_variables(places: Places, options: Options) -> Options:
-    """Note every variable's name, each key's fingerprint, and the server's own settings."""
-    config = load_config(places)
-    bound, known = refs.secret_variables(config), Scrubber.for_config(config)
-    keys = {
+    """Note every variable's name, and the fingerprints of the keys and of the client's settings.
+
+    Of the values only a path is kept, since any other may be a password.
+    """
+    lasting = {
         name: value
         for name, value in os.environ.items()
-        if name in bound or secrets_in(name, value) or known.find(os.fsencode(value))
+        if name.isprintable() and not (is_probed(name) or _PASSING.fullmatch(name))
     }
-    settings = {name: it for name, it in _set_by_client().items() if name not in keys}
     with Store(places) as store:
-        # Each terminal has a session key of its own, which says nothing of an account.
-        marks = {name: fingerprint(store, it) for name, it in keys.items() if "SESSION" not in name}
-    return replace(options, env=sorted(os.environ), queued_keys=marks, queued_settings=settings)
+        marks = {name: fingerprint(store, value) for name, value in lasting.items()}
+    keys = {it: marks[it] for it in lasting if secrets_in(it, lasting[it], by_looks=False)}
+    own = _set_by_client(lasting)
+    settings = {it: lasting[it] if _is_path(lasting[it]) else marks[it] for it in own}
+    return replace(options, env=sorted(os.environ), queued_keys=keys, queued_settings=settings)
 
 
-def _set_by_client() -> dict[str, str]:
+def _set_by_client(variables: dict[str, str]) -> list[str]:
     """Those that the client did not merely hand down, as far as the system tells."""
     with suppress(OSError):
         its_own = os.fsdecode(Path(f"/proc/{os.getppid()}/environ").read_bytes()).split("\0")
-        added = {name: it for name, it in os.environ.items() if f"{name}={it}" not in its_own}
-        return {name: it for name, it in added.items() if (name + it).isprintable()}
-    return {}
+        if any(its_own):
+            return [name for name, value in variables.items() if f"{name}={value}" not in its_own]
+    return []
+
+
+def _is_path(value: str) -> bool:
+    folder = os.path.dirname(value)
+    return value.isprintable() and os.path.isabs(value) and folder != "/" and os.path.isdir(folder)
 
 
 def as_when_queued(context: Context, server: str, variables: dict[str, str]) -> dict[str, str]:
-    """Give `variables` with the client's settings. Fails if one is the key of another account."""
+    """Give `variables` with the client's paths. Fails if the server might act on other things."""
     options = context.environment.options
-    for name, meant in options.queued_keys.items():
-        if name in variables and fingerprint(context.store, variables[name]) != meant:
-            raise EffectError(
-                "SecretMissing",
-                f"${name} has another value than the client gave {server}. Set it as it was, "
-                "or unset it if the server needs none",
-            )
-    if unset := ", ".join(sorted(options.queued_keys.keys() - variables.keys())):
-        context.front_end.notice(f"{server} starts without {unset}, which its client gave it.")
-    return variables | options.queued_settings
+    paths = {name: it for name, it in options.queued_settings.items() if os.path.isabs(it)}
+    meant = {name: it for name, it in options.queued_keys.items() if name in variables}
+    differing = [
+        name
+        for name, mark in sorted((meant | options.queued_settings).items())
+        if name not in paths
+        and variables.get(name) != ""
+        and fingerprint(context.store, variables.get(name, "")) != mark
+    ]
+    if differing:
+        raise EffectError(
+            "SecretMissing",
+            f"this shell does not have the values that the client gave {server} for "
+            f"{', '.join(differing)}. Set each as it was, or to nothing if the server needs none",
+        )
+    return variables | paths
