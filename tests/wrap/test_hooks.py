@@ -18,6 +18,7 @@ from anyruntime.model.errors import UsageError
 from anyruntime.model.front_end import FrontEnd
 from tests.support.agents.stand_in import SOURCE, StandIn, answer_of, on_path
 from tests.support.home import PATIENCE, eventually
+from tests.support.steps import rule
 
 TOUCH = ("Bash", {"command": "touch a"})
 READ = ("Read", {"file_path": "a"})
@@ -153,6 +154,38 @@ def test_what_you_change_after_turning_a_call_down_in_the_agent_is_not_undone_un
     agent.send("Stop")
     agent.end()
     assert "the change may be yours" in home.cli("undo", "last").stderr and mine.exists()
+
+
+def test_a_command_that_the_agent_turned_down_gives_your_later_edits_to_no_other(home):
+    home.allow("sh.run", "fs.restore")
+    agent = StandIn(home)
+    answer_of(turned_down := agent.ask(*TOUCH))
+    agent.send("PermissionRequest", **turned_down.use)
+    for name in "bc":
+        mine = home.write("mine", f"before {name}")
+        answer_of(later := agent.ask("Bash", {"command": f"touch {name}"}))
+        home.write(name, "")
+        agent.send("PostToolUse", **later.use, tool_response={})
+    assert "itself asked first, and did not report that it ran: Run touch" in agent.end()
+    home.cli("undo", "last")
+    assert (mine.read_text(), (home.workspace / "c").exists()) == ("before c", False)
+
+
+def test_only_a_rule_with_a_path_answers_for_a_write_outside_the_workspace(home, tmp_path):
+    outside = tmp_path / "elsewhere"
+    home.policy(rule("fs.write", "allow"))
+    agent = StandIn(home)
+
+    def decision(path):
+        hook = agent.ask("Write", {"file_path": str(path), "content": "x"})
+        return answer_of(hook).get("permissionDecision")
+
+    assert [decision(home.workspace / "a"), decision(outside / "a")] == ["allow", None]
+    agent.end()
+    home.policy(rule("fs.write", "allow", f'path = {{ glob = "{outside}/**" }}'))
+    agent = StandIn(home)
+    assert decision(outside / "a") == "allow"
+    agent.end()
 
 
 def test_the_run_ends_with_its_receipt(home):

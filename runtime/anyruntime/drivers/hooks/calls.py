@@ -42,6 +42,7 @@ class _Use(Caller):
         self.is_let_through = False
         self.may_be_dropped = False
         """The agent has asked its own question about it, or has taken a new prompt since."""
+        self.was_questioned = False
         self._calls, self._hook = calls, hook
 
     def ready(self, call: Call[Any]) -> None:
@@ -50,6 +51,7 @@ class _Use(Caller):
             self.input = output["updatedInput"] = call.sent["input"]
         # A read that merely passed here is left to the agent's own permissions.
         was_allowed = call.meta.approval and self.event.tool_name not in _QUESTIONS
+        was_allowed = was_allowed and not self._calls.strays_unnamed(call)
         if output or (self._calls.agent.takes_allow and was_allowed):
             output["permissionDecision"] = "allow"
         self.is_let_through = self._hook.answer(output and _about(self.event, output))
@@ -130,19 +132,27 @@ class Calls(CallLoop):
 
     def _close_unreported(self, call: Call[Any]) -> None:
         why = f"{self.agent.title} reported no result"
+        if self._uses[call].was_questioned:
+            title = self._pipeline.scrubber.text(self._pipeline.gate.title(call)[0])
+            notice = f"{self.agent.title} itself asked first, and did not report that it ran"
+            self._pipeline.front_end.notice(f"{notice}: {title}")
         if call.is_write and _is_as_it_was(call):
             self.finish(call, EffectError("tool_failed", f"{why}, and no file has changed"))
         else:
             self.withdraw(call, why)
 
-    def _close_dropped_edits(self, event: Event) -> None:
-        """No hook tells of a patch that failed, or of an edit that the agent itself refused. Left
-        open, it would be given the later changes to its files. An edit runs alone, unless a command
-        holds it, so it is over when the agent's next call begins."""
+    def _close_dropped_calls(self, event: Event) -> None:
+        """No hook tells of a patch that failed, or of a call that the agent itself refused. While
+        it is open, a person's edits count as the run's. An edit runs alone unless a command holds
+        it, as do Claude Code's commands, so it is over when the agent's next call begins."""
         for call, use in self._running(event).items():
-            is_edit = call.is_write and isinstance(call.facts.subject, FileAccess)
-            is_alone = use.event.parent_tool_use_id not in self._by_id
-            if is_edit and is_alone and (use.may_be_dropped or self.agent.name == "codex"):
+            subject = call.facts.subject if call.is_write else None
+            if self.agent.name == "codex":
+                is_alone = use.event.parent_tool_use_id not in self._by_id
+                is_over = isinstance(subject, FileAccess) and is_alone
+            else:
+                is_over = isinstance(subject, FileAccess | ShellCommand) and use.may_be_dropped
+            if is_over:
                 self._close_unreported(call)
 
     def _new_call(self, event: Event, strand: Strand | None) -> Call[Any]:
@@ -157,7 +167,7 @@ class Calls(CallLoop):
     def _before(self, hook: Hook, event: Event) -> None:
         if earlier := self._by_id.get(event.tool_use_id):
             self.withdraw(earlier, "another call came with the same id")
-        self._close_dropped_edits(event)
+        self._close_dropped_calls(event)
         if len(self._uses) >= UNANSWERED_CALLS:
             oldest = next(call for call, use in self._uses.items() if use.is_let_through)
             self.withdraw(oldest, f"{UNANSWERED_CALLS:,} later calls have begun")
@@ -192,8 +202,18 @@ class Calls(CallLoop):
         if event.tool_name not in _QUESTIONS and any(map(self._was_meant, asked)):
             return _about(event, {"decision": {"behavior": "allow"}})
         for call in asked:
-            self._uses[call].may_be_dropped = True
+            self._uses[call].may_be_dropped = self._uses[call].was_questioned = True
         return None
+
+    def strays_unnamed(self, call: Call[Any]) -> bool:
+        """Whether it changes a file outside the workspace, by a rule that names no path."""
+        path, approval = call.facts.binding.path, call.meta.approval
+        is_by_rule = approval and approval.by != "user" and not self._environment.options.sandbox
+        if not (path and call.is_write and is_by_rule):
+            return False
+        rule = self._pipeline.gate.verdict_on(call.facts).rule
+        is_inside = Path(path).is_relative_to(self._environment.workspace.resolve())
+        return not (is_inside or (rule and "path" in rule.when))
 
     def _was_meant(self, call: Call[Any]) -> bool:
         """An agent that asks in spite of our allow is guarding something: a protected file, its
