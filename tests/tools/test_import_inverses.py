@@ -126,3 +126,20 @@ def test_what_the_run_had_read_is_not_deleted_as_its_own(home, server, drafted):
     home.value(f"http.get('{url}/1'); http.post('{url}', json={{'text': 'old'}})")
     (skipped,) = home.json("undo", "last")["value"]["skipped"]
     assert "did not make it" in skipped["why"] and len(server.hits) == 2
+
+
+def test_a_switch_that_an_update_turned_off_on_its_way_is_turned_on_again(home, server, drafted):
+    began = {"id": 1, "text": "old", "locked": True}
+    note = dict(began)
+    server.routes["/notes/1"] = lambda hit: (
+        note.update({"locked": False} | hit.json() if hit.body else {}) or note
+    )
+    home.places.tools.mkdir(exist_ok=True)
+    locked = {"type": "boolean"}
+    catalog = drafted(notes(members(id=WHOLE, text=TEXT, locked=locked), locked=locked), server.url)
+    (home.places.tools / "notes.toml").write_text(catalog)
+    url = f"{server.url}/notes/1"
+    home.run(f"http.get('{url}'); http.patch('{url}', json={{'text': 'new'}})", control.approve)
+    home.allow("notes.*")
+    home.json("undo", "last")
+    assert note == began

@@ -481,7 +481,7 @@ def _values_back(
             kept[reverse] = flag.value if flag.set and is_untouched else is_now
         if not flag.set:
             if is_untouched and was not in (MISSING, *_EMPTY) and not _is_same(was, made):
-                if made in _EMPTY:
+                if made in _EMPTY or made is False:
                     back[reverse] = now.written[path, ""] = was
                 elif not is_put:
                     left.append(f"--{name} has changed too, perhaps by this write, and stays")
