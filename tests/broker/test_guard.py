@@ -114,6 +114,9 @@ def test_only_a_rule_that_names_the_host_lifts_it(
     [
         ({"text": "www.example.com/?k=v"}, ["www.example.com"]),
         ({"text": "example.com:8443/a"}, ["example.com:8443"]),
+        ({"text": "git@a.example:o/r.git", "code": "// a comment"}, ["git@a.example:o/r.git"]),
+        ({"text": "jdbc:mysql://a.example/db"}, ["a.example"]),
+        ({"targetIp": "192.0.2.1"}, ["192.0.2.1"]),
         ({"text": "//example.com"}, ["example.com"]),
         ({"text": "ftp://example.com/a"}, ["example.com"]),
         ({"pages": [{"url": "data.example.com"}]}, ["data.example.com"]),

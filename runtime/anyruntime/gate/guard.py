@@ -24,11 +24,14 @@ from anyruntime.model.runs import RunSummary
 from anyruntime.store.database import Store
 
 _USUAL_PORTS = ("", "80", "443")
-_HAS_SCHEME = re.compile(r"(?i)\s*(https?:|(?!file:)([a-z][a-z0-9+.-]*:)?//)")
+_HAS_SCHEME = re.compile(
+    r"(?i)\s*(https?:|(?!file:)([a-z][a-z0-9+.-]*:){0,2}//\S|\w+@[\w.-]+\.\w+:)"
+)
 # A fetching tool may supply the scheme itself. `notes.txt` alone is more likely a file.
 _LACKS_SCHEME = re.compile(r"(?i)\s*(www\.|[\w@-]+(\.[\w@-]+)+\.?(:\d+|[/?#])|\[[\da-f:]+\])")
+_HOST = re.compile(r"(?i)(?:(?:[a-z]+:){0,2}//)?+((?!https?:)[\w.:\[\]-]+)(?:[/?#]|$)")
 _NAMES_AN_ADDRESS = re.compile(
-    r"(?i)(url|uri|href|host|hostname|domain|link|site|endpoint|origin|server|(^|_)ip)s?$"
+    r"(?i)(url|uri|href|host|hostname|domain|link|site|endpoint|origin|server|(^|_)ip|(?-i:Ip))s?$"
 )
 
 
@@ -151,7 +154,7 @@ def _hosts_in(value: Any, field: str = "") -> Iterator[str]:
             yield from _hosts_in(item, field)
     elif isinstance(value, str) and _is_address(value, field):
         # Parsers disagree about anything odd before the path, so that names no known host.
-        found = re.match(r"(?i)(?:(?:[a-z]+:)?//)?((?!https?:)[\w.:\[\]-]+)(?:[/?#]|$)", value)
+        found = _HOST.match(value)
         yield _plain(found[1]) if found else value[:80]
 
 
