@@ -107,6 +107,7 @@ def test_what_becomes_of_a_write_that_is_not_answered(home, remote, relay, other
         (Reply("", 307, {"Location": "/mcp"}), "correct the url", "failed"),
         (Reply("", 303, {"Location": "/done"}), "pointing to /done", "unknown"),
         (Reply({"id": None, "error": {"message": "out of ink"}}, 500), "out of ink", "unknown"),
+        (Reply("the runtime failed", 424), "the runtime failed", "unknown"),
         (Reply("", 401), "auth connect notes", "failed"),
         (Reply("", 404), "session has expired", "failed"),
     ]

@@ -28,6 +28,8 @@ _NEVER_LEFT = (
 _CONNECT_SECONDS, _ORDER_SECONDS, _PROBE_SECONDS, _CLOSE_SECONDS = 30, 30, 3, 1.5
 _FRUITLESS_RESUMPTIONS = 3
 _REDIRECTS = 5
+# A gateway that gave up on the server, or heard it fail, may answer with these.
+_OF_GATEWAYS = (408, 424, 499)
 _QUOTED_BYTES = 300
 _NO_SESSION = re.compile(
     r"[\w ]*:? ?((no valid|invalid|unknown|expired|missing)( or \w+)? (mcp[- ])?session"
@@ -46,8 +48,8 @@ Refused = Callable[[httpx2.Response], str]
 class _SessionExpired(EffectError):
     """The server refused a message unread, because it no longer knows the session."""
 
-    def __init__(self) -> None:
-        super().__init__("mcp_unreachable", "the session has expired, and so has a new one")
+    def __init__(self, said: str) -> None:
+        super().__init__("mcp_unreachable", f"{said}, as when a session has expired")
 
 
 @dataclass
@@ -241,11 +243,13 @@ class HttpLink:
         said = f"the server answered HTTP {status}"
         said += f": {error['message']}" if "message" in error else _excuse(reply, body)
         if status in (401, 403):
-            raise EffectError("mcp_unauthorized", f"{said}. {self._refused(reply)}")
+            has_run = heard.id == id and error.get("code") == messages.INTERNAL_ERROR
+            message = f"{said}. {self._refused(reply)}"
+            raise EffectError("mcp_unauthorized", message, uncertain=has_run)
         if id is None:
             return
         if _SESSION in reply.request.headers and _has_expired(status, error, heard.id == id):
-            raise _SessionExpired
+            raise _SessionExpired(said)
         if error and status < 500:
             # One that is refused before it is read is refused without its id.
             self._deliver(heard if heard.id == id else Message.of(id=id, error=error))
@@ -263,7 +267,9 @@ class HttpLink:
             await self._refuse_old_transport()
             raise EffectError("mcp_unreachable", f"{said}; check the url")
         else:
-            raise EffectError("mcp_unreachable", said, uncertain=status >= 500)
+            raise EffectError(
+                "mcp_unreachable", said, uncertain=status >= 500 or status in _OF_GATEWAYS
+            )
 
     async def _refuse_old_transport(self) -> None:
         """Raises EffectError if a GET opens a stream that names where to POST."""
