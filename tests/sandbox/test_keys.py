@@ -7,8 +7,10 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from anyruntime.auth.variables import secrets_in
 from tests.sandbox.scenes import API, Running, python, refusing
 from tests.support.home import COMMAND, PATIENCE, eventually
+from tests.support.server import Reply
 from tests.support.tmux import Tmux
 
 KEY = "sk_live_c4n4ryZm9v0123456789"
@@ -236,3 +238,37 @@ def test_an_edit_beside_a_variables_secret_is_undone_and_the_secret_is_not_kept(
     lab.share_interpreter(), lab.allow("fs.restore")
     undo = lab.cli("undo", "last", env=env)
     assert (lab.workspace / "db.yml").read_text() == before, undo.stderr
+
+
+def test_the_link_to_the_next_page_works_though_it_holds_the_key(lab):
+    lab.server.routes["/"] = lambda hit: Reply("", headers={"Link": f"<{API}{hit.target}&p=2>"})
+    script = f"""
+        link=$(curl -sS -w '%header{{link}}' "{API}/?key=$SERVICE_KEY")
+        echo $link; curl -sS "$(echo $link | tr -d '<>')"
+    """
+    running = shell(lab, script, {"SERVICE_KEY": KEY})
+    running.approve()
+    assert KEY not in running.end()
+    assert lab.server.hits[-1].target == f"/?key={KEY}&p=2"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_secret"),
+    [
+        ("SORT_KEY", "created_at", False),
+        ("S3_KEY", "reports/2026/q1.csv", False),
+        ("JIRA_PROJECT_KEY", "PLATFORM", False),
+        ("S3_KEY", "AKIAIOSFODNN7EXAMPLE", True),
+        ("ROUTING_KEY", "e93facc04764012d7bfb002500d5d1a6", True),
+        ("SERVICE_KEY", "correct_horse", True),
+    ],
+)
+def test_a_key_that_only_picks_data_is_no_secret(name, value, is_secret):
+    assert secrets_in(name, value) == [value] * is_secret
+
+
+def test_a_file_with_stand_ins_has_its_own_name_and_leaves_no_copy(lab):
+    (lab.workspace / ".env").write_text(f"API_TOKEN={KEY}\n")
+    (temporary := lab.top / "temporary").mkdir()
+    done = lab.wrap("sh", "-c", "readlink /proc/self/fd/3 3< .env", env={"TMPDIR": str(temporary)})
+    assert (done.stdout, list(temporary.iterdir())) == (f"{lab.workspace}/.env\n", [])

@@ -185,3 +185,19 @@ def test_a_card_is_withdrawn_when_no_retry_comes(lab):
     running.holds(), leave(running)
     (record,) = eventually(lambda: requests_of(lab))
     assert "its client left" in record["error"]["message"] and not lab.pending()
+
+
+def test_a_write_for_another_account_is_no_retry(lab):
+    script = "give_up(send(Account='1001')); answer(send(Account='2002'))"
+    running = Running(lab, *python(f"{TRIES}\n    {script}"))
+    running.holds(), leave(running)
+    for hold in running.holds(2):
+        control.approve(lab.store, hold)
+    assert running.end() == OK
+    assert [hit.headers["Account"] for hit in lab.server.hits] == ["2002"]
+
+
+@pytest.mark.long
+def test_the_user_hears_that_a_held_write_outlasted_its_client(lab):
+    done = lab.wrap("curl", "--max-time", "3", "-d", "pay", f"{API}/pay")
+    assert "/pay was not sent: its client left first" in done.stderr

@@ -48,6 +48,14 @@ _ABOUT_A_SECRET = re.compile(
     r"|USERNAME|TYPE|MODE|METHOD|PROVIDER|BACKEND|HEADER|PREFIX|TTL|ALGORITHM|REGION|VERSION"
 )
 _NO_SECRET_VALUE = re.compile(r"[\d.]{0,5}|(~|\.{0,2})/[\w.@-]+(/[\w.@ -]*)*|\w+://.*|.*\$\{.*")
+# Such a key picks a column, a file or a project, if its value is in words.
+_KEY_OF_DATA = re.compile(
+    r"(?i)(^|_)(SORT|ORDER|GROUP|PARTITION|PRIMARY|FOREIGN|ROW|CACHE|OBJECT|S3|PROJECT|ISSUE|SPACE"
+    r"|ROUTING)_KEY\Z"
+)
+_IN_WORDS = re.compile(
+    r"(?>([A-Z]?[a-z]{0,14}([A-Z][a-z]+)?|[A-Z]{1,14})\d{0,6}([_./:-]|\Z)){1,12}"
+)
 _SECRET_ANYWHERE = re.compile(
     r"://[^\s/:@]*:([^\s/]+)@"
     r"|(?i:[?&;]|\s)(?i:api_?key|key|(?:access_)?token|secret|password|sig)=([^\s&;]{6,})"
@@ -99,6 +107,7 @@ def secrets_in(name: str, value: str, *, by_looks: bool = True) -> list[str]:
     if not _ABOUT_A_SECRET.fullmatch(words[-1]) and {"PUBLIC", "PUBLISHABLE"}.isdisjoint(words):
         is_named = names_a_secret(name) or (words[-1] in _SHORT_SECRET_WORDS and name != "PWD")
         is_setting = _NO_SECRET_VALUE.fullmatch(value) or (value.isdecimal() and "TOKENS" in words)
+        is_named = is_named and not (_KEY_OF_DATA.search(name) and _IN_WORDS.fullmatch(value))
         if (by_looks and _looks_random(value)) or (is_named and not is_setting):
             return [value]
     parts = (found[found.lastindex or 0] for found in _SECRET_ANYWHERE.finditer(value))

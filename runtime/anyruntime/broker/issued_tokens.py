@@ -21,7 +21,8 @@ _STAND_IN = re.compile(rf"{PREFIX}({_REF}|{_COOKIE_REF})__[0-9a-f]{{{_TAG_DIGITS
 # In JSON or in a form, as OAuth answers, or under the bare name that registries and GitHub use.
 _ISSUED = re.compile(
     r"""(?:(?<=")|(?<=&)|^)"""
-    r"""(?:(?:(?:\w{0,20}(?:access|refresh|session|auth|bearer)|id|client)_?)?token|\w{0,20}jwt)"""
+    r"""(?:(?:(?:\w{0,20}(?:access|refresh|session|auth|bearer)|id|client)_?)?token"""
+    r"""|\w{0,20}jwt|client_?secret)"""
     r"""(?:"\s*:\s*"|=)((?:[\w.~+/=%!*$|:-]|\\/){8,})(?=["&\s]|$)""",
     re.IGNORECASE,
 )
@@ -73,7 +74,7 @@ class IssuedTokens:
     def _learn_from(self, output: Any, *, is_post: bool) -> None:
         body = output.get("body") if isinstance(output, dict) else None
         text = body.lower() if isinstance(body, str) and len(body) <= _LONGEST_ANSWER else ""
-        if "token" in text or "jwt" in text:
+        if any(word in text for word in ("token", "jwt", "secret")):
             for found in _ISSUED.finditer(str(body)):
                 # In what a GET answers, a bare `token` is as often an id or a page's cursor.
                 if is_post or not found[0].lower().startswith("token"):

@@ -10,13 +10,14 @@ _NAMES = (
     *(".opencode", "opencode.json", "opencode.jsonc", ".aider.conf.yml"),
     *(".vscode", ".idea", ".zed", ".devcontainer", ".exrc", ".nvim.lua", ".dir-locals.el"),
     *(".envrc", ".direnv", "mise.toml", ".mise.toml"),
-    *(".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml"),
+    *(".husky", ".githooks", ".pre-commit-config.yaml", ".devcontainer.json", ".pnpmfile.cjs"),
     *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile"),
     *(".gitconfig", ".ssh"),
 )
+_IN_MANY_FORMS = r"[^/]*\.code-workspace|\.?lefthook(-local)?\.(ya?ml|toml|json)"
 _IN_GIT = r"[^/]*\.git/(modules/.+/|worktrees/[^/]+/)?(hooks|config|config\.worktree|commondir)"
 _PATTERN = re.compile(
-    rf"(^|/)({'|'.join(map(re.escape, _NAMES))}|[^/]*\.code-workspace|{_IN_GIT})(/|\Z)", re.DOTALL
+    rf"(^|/)({'|'.join(map(re.escape, _NAMES))}|{_IN_MANY_FORMS}|{_IN_GIT})(/|\Z)", re.DOTALL
 )
 # Claude Code keeps whole checkouts there, and each is judged from its own top.
 _WORKTREES = re.compile(r"(^|.*/)\.claude/worktrees(/|\Z)", re.DOTALL)

@@ -24,7 +24,6 @@ _MOST_LOOKED_AT = 200
 _MOST_SEARCHED = 1000
 _PATH = re.compile(r"""(?<![\w:/.~$-])(?:~|\$HOME|\.\.)?/[^\s\0'"`;|&<>():,]{1,1000}""")
 _QUOTED_PATH = re.compile(r"""['"]([~/][^'"\n\0]{1,1000})['"]""")
-_GIT = re.compile(r"(?<![\w.-])git(?![\w./-])")
 _IN_GENERAL = (
     "If it missed a file: the sandbox has only this folder and the system's. "
     "--read PATH or --write PATH lends more."
@@ -37,13 +36,13 @@ class PathAdvice:
     def __init__(self, mounts: Mounts, places: Places, workspace: Path, home: Path) -> None:
         self._mounts, self._places, self._workspace, self._home = mounts, places, workspace, home
         self._named: dict[Path, None] = {}
-        self._has_advised = self._names_git = False
+        self._command, self._has_advised = "", False
         self._empty_folders: dict[Path, int] = {}
 
     def before(self, command: Sequence[str]) -> list[str]:
         """About the paths in the command's words that are there outside, and not inside."""
         self._named = self._paths_in(command[1:])
-        self._names_git = any(map(_GIT.search, command))
+        self._command = " ".join(command)
         return self._advice(path for path in self._named if os.path.exists(path))
 
     def after_failure(self, output: str, *, has_other_cause: bool) -> list[str]:
@@ -52,9 +51,7 @@ class PathAdvice:
         found = self._advice([*unmade, *self._paths_in([output])])
         if self._has_advised or has_other_cause:
             return found
-        return [
-            (self._names_git and why_git_may_fail(self._mounts, self._workspace)) or _IN_GENERAL
-        ]
+        return [why_git_may_fail(self._mounts, self._workspace, self._command) or _IN_GENERAL]
 
     def _paths_in(self, texts: Iterable[str]) -> dict[Path, None]:
         names: list[str] = []

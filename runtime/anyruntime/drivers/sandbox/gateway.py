@@ -57,9 +57,8 @@ _NOTICED = (OUT_OF_REACH, NO_UPGRADE, TOO_LARGE, _TOO_MANY, "key_in_data")
 # Libraries number, date and sign each try in headers like these.
 _OF_ONE_TRY = re.compile(
     r"([^:]*-)?(retry|retries|attempts?|request|invocation|correlation|trace\w*|baggage|b3|date"
-    r"|time(out|stamp)|idempotency|nonce|signature)(-[^:]*)?: .*"
+    r"|span|datadog|time(out|stamp)|idempotency|nonce|signature)(-[^:]*)?: .*"
     r"|authorization: .*signature.*|content-type: multipart/.*"
-    r"|[^:]*: ([\d.]{1,16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})"
 )
 # Clients take these for the end of a model's stream, and do not wait for the end of the body.
 _LAST_EVENT = re.compile(
@@ -297,6 +296,10 @@ class _Ticket(Caller, Generic[C]):
                 title = self.call.meta.title
                 self._gateway.say_once(f"{title} was sent, but its client left before the answer")
         elif not self._is_sent:
+            if self._loop.is_held(self.call):
+                title = self._gateway.pipeline.gate.title(self.call)[0]
+                advice = "Give the client a longer timeout, or use a rule or --on-ask queue"
+                self._gateway.say_once(f"{title} was not sent: its client left first. {advice}")
             self._loop.withdraw(self.call, "the command ended" if is_final else "its client left")
             self._gateway.forget(self)
 
@@ -349,8 +352,8 @@ class _RequestTicket(_Ticket[IncomingRequest]):
         self._streams_to: IncomingRequest | None = None
         self._size = 0
         self._is_lost = False
-        self._secret: str | None = None
-        """The last that was found in the response's body."""
+        self._secrets: dict[str, None] = {}
+        """Those that were found in the response."""
         self.kept_bytes: float = 0
         self.is_model_call = False
 
@@ -391,21 +394,21 @@ class _RequestTicket(_Ticket[IncomingRequest]):
         try:
             output = effect.send(self.call, self._gateway.context, self)
         except EffectError as error:
-            if error.type != "key_in_data" or not self._secret:
+            if error.type != "key_in_data" or not self._secrets:
                 raise
-            message = self._about_secret("was not handed over, since a mask would corrupt it")
+            fate = "was not handed over, since a mask would corrupt it"
+            message = self._about(self._secrets.popitem()[0], fate)
             raise EffectError(error.type, message, uncertain=True) from None
-        if self._secret:
-            self._gateway.notice(self._about_secret("was handed over with a mask in its place"))
+        for secret in self._secrets:
+            self._gateway.notice(self._about(secret, "was handed over with a mask in its place"))
         return output
 
     def note_secret(self, found: Found) -> None:
-        self._secret = found.secret
+        self._secrets[found.secret] = None
 
-    def _about_secret(self, fate: str) -> str:
-        assert self._secret is not None
-        spelling = self._secret.encode(errors="surrogateescape")
-        stand_in = self._gateway.context.scrubber.stand_in(Found(0, 0, self._secret), spelling)
+    def _about(self, secret: str, fate: str) -> str:
+        spelling = secret.encode(errors="surrogateescape")
+        stand_in = self._gateway.context.scrubber.stand_in(Found(0, 0, secret), spelling)
         ref = stand_ins_in(stand_in.decode())[0].ref
         key, fix = "one of your keys" if ref == NO_REF else ref, "fetch it outside the sandbox"
         if ref.startswith(UNBOUND):

@@ -19,6 +19,8 @@ _GIT_SETTINGS = (
     r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)"
     r"|filter\.lfs\.[a-z]+|pull\.[a-z]+|push\.default)$"
 )
+_GIT = re.compile(r"(?<![\w.-])git(?![\w./-])")
+_SETS_CONFIG = re.compile(r"\bgit (config|remote|submodule|branch)\b")
 # A clean filter, by which git keeps what it has staged of a file with stand-ins. It is for no other
 # read-only file: git would note the real file as unchanged, and so hide a person's edit of it.
 _AS_STAGED = f"""
@@ -99,9 +101,9 @@ def require_whole_tree(mounts: Mounts, workspace: Path) -> None:
         )
 
 
-def why_git_may_fail(mounts: Mounts, workspace: Path) -> str | None:
-    """Say what the sandbox keeps from git here, and how to lend it."""
-    if (top := _top_of(workspace)) is None:
+def why_git_may_fail(mounts: Mounts, workspace: Path, command: str) -> str | None:
+    """Say what the sandbox keeps from the git of a command line, and how to lend it."""
+    if not _GIT.search(command) or (top := _top_of(workspace)) is None:
         return None
     folder = top / ".git"
     with suppress(OSError):
@@ -114,7 +116,7 @@ def why_git_may_fail(mounts: Mounts, workspace: Path) -> str | None:
             f"Its repository is outside the sandbox. Lend it with {tree}"
             f"--write {shlex.quote(str(folder))}"
         )
-    if not mounts.can_change(config := folder / "config"):
+    if _SETS_CONFIG.search(command) and not mounts.can_change(config := folder / "config"):
         name = shlex.quote(os.path.relpath(config, workspace))
         return f"If git found its config busy: that is read-only here. --write {name} lends it."
     return None

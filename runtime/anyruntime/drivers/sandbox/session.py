@@ -73,7 +73,7 @@ class Sandboxed(Session):
         self.exit_code: int | None = None
         """The command's, if it ended by itself."""
         self.met_refusal = False
-        """The user has been told why a request or a connection of the command's did not pass."""
+        """A request or a connection of the command's did not pass, and the user has heard why."""
         self._process: SandboxProcess | None = None
         super().__init__(places, start, front_end)
 
@@ -109,7 +109,8 @@ class Sandboxed(Session):
             if self.is_one_call:
                 pipeline.finish(whole, EffectError("sandbox_failed", str(error)))
             raise
-        code, self.met_refusal = process.wait(), gateway.has_said_anything
+        code = process.wait()
+        self.met_refusal = gateway.has_said_anything or bool(pipeline.journal.totals.denied)
         if self.is_one_call and not self.stop.is_fault:
             whole.meta.dur_ms = int((time.monotonic() - started) * 1000)
             pipeline.finish(whole, {"pid": process.pid, "exit": code})

@@ -7,8 +7,9 @@ import stat
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from anyruntime.auth import refs
@@ -267,13 +268,24 @@ class Walls:
         self._close_up()
         for text in (*self.advice.before(command), *git.about_tracked(self._key_files)):
             self._warn(text)
-        words = [*self.mounts.words(), "--chdir", self.workspace]
-        process = SandboxProcess(self._bwrap, words, command, given, addresses, **popen)
+        with ExitStack() as stack:
+            self._name_covers(stack)
+            words = [*self.mounts.words(), "--chdir", self.workspace]
+            process = SandboxProcess(self._bwrap, words, command, given, addresses, **popen)
+            process.resources.push(stack.pop_all())
         process.resources.callback(take_terminal_back)
         process.resources.callback(lambda: [*map(self._warn, self.advice.rescue_files())])
         self.advice.hold_empty_folders(process.pid)
         process.resources.enter_context(keeping_covers_on(process, self._bare, self._warn))
         return process
+
+    def _name_covers(self, stack: ExitStack) -> None:
+        """Put the copies with stand-ins on disk. Claude Code reads no file that has no name."""
+        for path in self._key_files:
+            if isinstance(content := self.mounts.by_path[path].source, bytes):
+                copy = Path(stack.enter_context(TemporaryDirectory(prefix="anyconsole-")), "copy")
+                copy.write_bytes(content)
+                self.mounts.by_path[path] = Mount("read", copy)
 
     def _bare(self, mounted: set[Path]) -> dict[Path, Mount]:
         """What should be covered by now, and is not among the `mounted` paths."""

@@ -103,8 +103,14 @@ def _in_basic(value: str) -> str:
     return ""
 
 
-def hidden_location(scrubber: Scrubber, location: str, url: httpx.URL) -> str:
-    """A key in a redirect to the same origin becomes its stand-in, so that the hop can be made."""
+def hidden_in_header(scrubber: Scrubber, name: str, value: str, url: httpx.URL) -> str:
+    """A key in a redirect or a link to the same origin becomes its stand-in, which works there."""
+    if name == "link":
+        return re.sub(r"(?<=<)[^<>]*", lambda it: _hidden_address(scrubber, it[0], url), value)
+    return _hidden_address(scrubber, value, url) if name == "location" else value
+
+
+def _hidden_address(scrubber: Scrubber, location: str, url: httpx.URL) -> str:
     with suppress(httpx.InvalidURL, ValueError):
         if origin_of(str(url.join(location))) == origin_of(str(url)):
             return scrubber.text(location, partial(_stand_in_for_url, scrubber))

@@ -31,7 +31,7 @@ from anyruntime.effects.http.decoding import (
     text_of,
 )
 from anyruntime.effects.http.model_routes import route_of
-from anyruntime.effects.http.placing import hidden_location
+from anyruntime.effects.http.placing import hidden_in_header
 from anyruntime.effects.http.replies import (
     AWS_EVENTS,
     JSON_LINES,
@@ -312,8 +312,8 @@ class Transport:
             response.close()
         if request.payload.verbatim:
             headers = headers_of(response.headers, verbatim=True)
-        if "location" in headers:
-            headers["location"] = hidden_location(scrubber, headers["location"], request.url)
+        for name in headers.keys() & ("location", "link"):
+            headers[name] = hidden_in_header(scrubber, name, headers[name], request.url)
         url = str(request.url_without_user)
         output = {"status": response.status, "headers": headers, "url": url, **content}
         if request.payload.verbatim:
@@ -424,8 +424,7 @@ class Transport:
         for name, value in (
             (n.decode("latin-1"), v.decode("latin-1")) for n, v in response.headers
         ):
-            if name.lower() == "location":
-                value = hidden_location(self._scrubber, value, request.url)
+            value = hidden_in_header(self._scrubber, name.lower(), value, request.url)
             if name.lower() not in left_out:
                 lines.append((name, value))
         if has_body and (is_short or is_decoded or _mime_of(headers) in _EVENT_STREAMS):
