@@ -57,7 +57,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """The fingerprint of each key that a queue was filled with: by ref, those that a sandbox had a
     stand-in for, and by variable, those in a relay's environment."""
     queued_settings: dict[str, str] = {}
-    """Likewise of each variable that a relay's client set for its server, but a path is whole."""
+    """Likewise of each variable that a relay's client set, or its value if that is harmless."""
     plan: PlanApproval | None = None
     """Of a run that applies a plan."""
     queued_by: Driver | None = None

@@ -18,14 +18,16 @@ from anyruntime.store.database import Store
 # A shell, a launcher or a client sets these for itself, and anew each time.
 _PASSING = re.compile(
     r"_|SHLVL|OLDPWD|\w+_SESSION_(KEY|ID)|UV|(UV|PYENV|npm)_\w+"
-    r"|(ANYCONSOLE|CLAUDE|CODEX|CURSOR|VSCODE|GEMINI_CLI)\w*"
+    r"|AI_AGENT|(ANYCONSOLE|CLAUDE|CODEX|CURSOR|VSCODE|GEMINI_CLI)\w*"
 )
+_SWITCH = re.compile(r"(?i)\d{0,2}|true|false|yes|no|on|off")
+_FINGERPRINT = re.compile(r"[0-9a-f]{32}")
 
 
 def with_clients_variables(places: Places, options: Options) -> Options:
     """Note every variable's name, and the fingerprints of the keys and of the client's settings.
 
-    Of the values only a path is kept, since any other may be a password.
+    Of the values only a path or a switch is kept, since any other may be a password.
     """
     lasting = {
         name: value
@@ -36,7 +38,7 @@ def with_clients_variables(places: Places, options: Options) -> Options:
         marks = {name: fingerprint(store, value) for name, value in lasting.items()}
     keys = {it: marks[it] for it in lasting if secrets_in(it, lasting[it], by_looks=False)}
     own = _set_by_client(lasting)
-    settings = {it: lasting[it] if _is_path(lasting[it]) else marks[it] for it in own}
+    settings = {it: lasting[it] if _is_harmless(lasting[it]) else marks[it] for it in own}
     return replace(options, env=sorted(os.environ), queued_keys=keys, queued_settings=settings)
 
 
@@ -49,20 +51,21 @@ def _set_by_client(variables: dict[str, str]) -> list[str]:
     return []
 
 
-def _is_path(value: str) -> bool:
+def _is_harmless(value: str) -> bool:
     folder = os.path.dirname(value)
-    return value.isprintable() and os.path.isabs(value) and folder != "/" and os.path.isdir(folder)
+    is_path = value.isprintable() and os.path.isabs(value) and folder != "/"
+    return (is_path and os.path.isdir(folder)) or bool(_SWITCH.fullmatch(value))
 
 
 def as_when_queued(context: Context, server: str, variables: dict[str, str]) -> dict[str, str]:
-    """Give `variables` with the client's paths. Fails if the server might act on other things."""
+    """Give `variables` with the values kept. Fails if the server might act on other things."""
     options = context.environment.options
-    paths = {name: it for name, it in options.queued_settings.items() if os.path.isabs(it)}
+    kept = {n: it for n, it in options.queued_settings.items() if not _FINGERPRINT.fullmatch(it)}
     meant = {name: it for name, it in options.queued_keys.items() if name in variables}
     differing = [
         name
         for name, mark in sorted((meant | options.queued_settings).items())
-        if name not in paths
+        if name not in kept
         and variables.get(name) != ""
         and fingerprint(context.store, variables.get(name, "")) != mark
     ]
@@ -72,4 +75,4 @@ def as_when_queued(context: Context, server: str, variables: dict[str, str]) -> 
             f"this shell does not have the values that the client gave {server} for "
             f"{', '.join(differing)}. Set each as it was, or to nothing if the server needs none",
         )
-    return variables | paths
+    return variables | kept
