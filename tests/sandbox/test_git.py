@@ -178,3 +178,11 @@ def test_a_failure_of_git_names_the_options_that_mend_it(lab, forge):
 
 def test_packing_moves_no_branch(lab, forge):
     assert "branch" not in lab.wrap("git", "gc", "--quiet").stderr
+
+
+def test_the_later_of_two_queued_pushes_has_both_commits(lab, forge):
+    script = "for n in 1 2; do git commit -q --allow-empty -m $n; git push -q origin main; done"
+    assert lab.wrap("sh", "-ec", script, options=["--on-ask", "queue"]).returncode == 0
+    first = next(it["seq"] for it in requests_of(lab) if it["meta"].get("outcome") == "queued")
+    applied = lab.cli("apply", "last", "--yes", "--skip", first)
+    assert forge.sh("git rev-parse HEAD").strip() in forge.refs(), applied.stderr
