@@ -267,8 +267,8 @@ def test_a_key_that_only_picks_data_is_no_secret(name, value, is_secret):
     assert secrets_in(name, value) == [value] * is_secret
 
 
-def test_a_file_with_stand_ins_has_its_own_name_and_leaves_no_copy(lab):
+def test_a_file_with_stand_ins_has_its_own_name_and_no_copy_in_the_workspace(lab):
     (lab.workspace / ".env").write_text(f"API_TOKEN={KEY}\n")
-    (temporary := lab.top / "temporary").mkdir()
-    done = lab.wrap("sh", "-c", "readlink /proc/self/fd/3 3< .env", env={"TMPDIR": str(temporary)})
-    assert (done.stdout, list(temporary.iterdir())) == (f"{lab.workspace}/.env\n", [])
+    script = "readlink /proc/self/fd/3 3< .env; ls -A"
+    done = lab.wrap("sh", "-c", script, env={"TMPDIR": str(lab.workspace)})
+    assert done.stdout == f"{lab.workspace}/.env\n.env\n"

@@ -49,7 +49,8 @@ def test_curl_retries_and_is_approved_late(lab):
 
 
 def test_an_approval_waits_unspent_for_the_retry(lab):
-    script = "give_up(send(Retry='0')); sys.stdin.readline(); answer(send(Retry='1'))"
+    script = "give_up(send(Retry='0', RequestId='a')); sys.stdin.readline()"
+    script += "; answer(send(Retry='1', RequestId='b'))"
     running = Running(lab, *python(f"{TRIES}\n    {script}"))
     hold = running.holds()[0]
     leave(running)

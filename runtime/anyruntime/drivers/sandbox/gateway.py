@@ -57,6 +57,7 @@ _NOTICED = (OUT_OF_REACH, NO_UPGRADE, TOO_LARGE, _TOO_MANY, "key_in_data")
 # Libraries number, date and sign each try in headers like these.
 _OF_ONE_TRY = re.compile(
     r"([^:]*-)?(retry|retries|attempts?|request|invocation|correlation|trace\w*|baggage|b3|date"
+    r"|(request|correlation|invocation)_?id"
     r"|span|datadog|time(out|stamp)|idempotency|nonce|signature)(-[^:]*)?: .*"
     r"|authorization: .*signature.*|content-type: multipart/.*"
 )

@@ -280,11 +280,13 @@ class Walls:
         return process
 
     def _name_covers(self, stack: ExitStack) -> None:
-        """Put the copies with stand-ins on disk. Claude Code reads no file that has no name."""
+        """Give each copy with stand-ins a name, without which Claude Code does not read a file."""
+        # In memory, and in no workspace.
+        memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         for path in self._key_files:
             if isinstance(content := self.mounts.by_path[path].source, bytes):
-                copy = Path(stack.enter_context(TemporaryDirectory(prefix="anyconsole-")), "copy")
-                copy.write_bytes(content)
+                folder = stack.enter_context(TemporaryDirectory(prefix="anyconsole-", dir=memory))
+                (copy := Path(folder, "copy")).write_bytes(content)
                 self.mounts.by_path[path] = Mount("read", copy)
 
     def _bare(self, mounted: set[Path]) -> dict[Path, Mount]:
