@@ -74,3 +74,19 @@ def test_a_token_that_was_saved_shows_in_no_diff(home, server):
     assert home.cli("undo", run).returncode == 3
     for shown in (diff, home.cli("pending").stdout):
         assert "access_token" in shown and "c4n4ry" not in shown
+
+
+def test_a_cookie_that_is_echoed_reaches_a_library_whole_and_no_export(home, server):
+    cookie = "sid=c4n4ry-2026"
+    server.routes["/"] = Reply(f"/next?{cookie}", headers={"Set-Cookie": f"{cookie}; Path=/"})
+    home.write("cookie", cookie[::-1])
+    source = f"""
+from urllib.request import Request, urlopen
+def main():
+    cookie = open("cookie").read()[::-1]
+    answer = urlopen(Request({server.url!r}, headers={{"Cookie": f"a=1; {{cookie}}; theme=dark"}}))
+    return [cookie in it for it in (answer.read().decode(), answer.headers["Set-Cookie"])]
+"""
+    assert home.value(source, files=True) == [True, True]
+    assert "c4n4ry" not in home.cli("trace", "export", "last").stdout
+    assert home.replay().value == [True, True]

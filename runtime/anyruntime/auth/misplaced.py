@@ -12,6 +12,13 @@ PASSWORD_IN_URL = re.compile(r"^(\s*\w+://[^/?#:@]*:)[^/?#]*@")
 
 _SECRET_FIELDS = SECRET_HEADERS | {"auth", "cookies", "client_secret", "env", "credential"}
 _KEY = re.compile(r"[^\w.@+-]|^(?!(llm|connector|mcp|local)\.)(?=.*\d).*[A-Za-z0-9]{16}")
+_NO_LOGIN = re.compile(r"[^=]+=(.{0,5}|[A-Za-z][a-z]{1,9})|(?i:[^=]*[cx]srf)[^=]*=.*")
+
+
+def login_cookies(header: str) -> list[str]:
+    """Give each `name=value` but for plain settings, and the tokens that pages show anyway."""
+    cookies = (it.strip() for it in header.split(";"))
+    return [it for it in cookies if it and not _NO_LOGIN.fullmatch(it)]
 
 
 def is_like_a_key(ref: object) -> bool:

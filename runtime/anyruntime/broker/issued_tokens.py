@@ -9,6 +9,7 @@ from collections import deque
 from typing import Any
 from urllib.parse import unquote
 
+from anyruntime.auth.misplaced import login_cookies
 from anyruntime.auth.scrub import Scrubber
 from anyruntime.auth.stand_ins import PREFIX, Found, StandIn, tag_of
 from anyruntime.call import Call, Context
@@ -22,7 +23,7 @@ _STAND_IN = re.compile(rf"{PREFIX}({_REF}|{_COOKIE_REF})__[0-9a-f]{{{_TAG_DIGITS
 _ISSUED = re.compile(
     r"""(?:(?<=")|(?<=&)|^)"""
     r"""(?:(?:(?:\w{0,20}(?:access|refresh|session|auth|bearer)|id|client)_?)?token"""
-    r"""|\w{0,20}jwt|client_?secret)"""
+    r"""|\w{0,20}jwt)"""
     r"""(?:"\s*:\s*"|=)((?:[\w.~+/=%!*$|:-]|\\/){8,})(?=["&\s]|$)""",
     re.IGNORECASE,
 )
@@ -61,20 +62,31 @@ class IssuedTokens:
         return loads(self.revealed(text)) if PREFIX in (text := dumps(output)) else output
 
     def _without_logins(self, call: Call[Any]) -> Any:
-        """Give the output less each cookie that is HttpOnly.
+        """Give the output less each cookie that is HttpOnly, or that echoes one of the request's.
 
         They are not sought elsewhere, since a cookie may well be an id that a card has to show.
         """
-        match call.output:
-            case {"headers": {"set-cookie": str(cookies)} as headers} if call.facts.request:
+        if not call.facts.request:
+            return call.output
+        match output := call.output:
+            case {"headers": {"set-cookie": str(cookies)} as headers}:
                 covered = _LOGIN.sub(lambda it: it[1] + self._kept(_COOKIE_REF, it[2]), cookies)
-                return call.output | {"headers": headers | {"set-cookie": covered}}
-        return call.output
+                output = output | {"headers": headers | {"set-cookie": covered}}
+        for name, sent in (call.sent.get("headers") or {}).items():
+            if name.lower() == "cookie":
+                logins = Scrubber().including(login_cookies(str(sent)))
+                output = logins.value(output, self._cover_cookie)
+        return output
+
+    def _cover_cookie(self, found: Found, spelling: bytes) -> bytes:
+        text = spelling.decode()
+        at = text.find("=") + 1 if text == found.secret else 0
+        return (text[:at] + self._kept(_COOKIE_REF, text[at:])).encode()
 
     def _learn_from(self, output: Any, *, is_post: bool) -> None:
         body = output.get("body") if isinstance(output, dict) else None
         text = body.lower() if isinstance(body, str) and len(body) <= _LONGEST_ANSWER else ""
-        if any(word in text for word in ("token", "jwt", "secret")):
+        if "token" in text or "jwt" in text:
             for found in _ISSUED.finditer(str(body)):
                 # In what a GET answers, a bare `token` is as often an id or a page's cursor.
                 if is_post or not found[0].lower().startswith("token"):

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 import httpx
 import msgspec
 
-from anyruntime.auth.misplaced import PASSWORD_IN_URL, SECRET_HEADERS
+from anyruntime.auth.misplaced import PASSWORD_IN_URL, SECRET_HEADERS, login_cookies
 from anyruntime.auth.stand_ins import PREFIX, StandIn, is_placeholder
 from anyruntime.effects.http.placing import holds_stand_in, only_stand_ins, stand_ins_of
 from anyruntime.model import limits
@@ -23,7 +23,6 @@ _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _BOUNDARY = re.compile(r'multipart/.*;\s*boundary="?([^";]+)', re.IGNORECASE)
 _PART_HEAD = re.compile(r"[^\r\n]+(?:\r\n[^\r\n]+)*")
-_SETTING = re.compile(r"[^=]+=(.{0,5}|[A-Za-z][a-z]{1,9})")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _MOST_PARTS = 200
 _LONGEST_TIMEOUT = 86_400
@@ -196,25 +195,20 @@ class OutgoingRequest:
         """Name a place where the caller wrote a secret itself, and not a stand-in for one."""
         places = {f"its {name} header": self.header_values.get(name) for name in SECRET_HEADERS}
         # Beside a key, a cookie is no login: libraries send back whatever a server has set.
-        if self.account or not self._login_cookies():
+        if self.account or not login_cookies(self.header_values.get("cookie", "")):
             del places["its cookie header"]
         for place, value in sorted((places | {"its URL": self.url.password}).items()):
             if value and not (holds_stand_in(value) or is_placeholder(value.split(" ", 1)[-1])):
                 return place
         return None
 
-    def literal_secrets(self) -> list[str]:
+    def literal_secrets(self, *, with_cookies: bool) -> list[str]:
         """What the record masks, so that an echo does not bring it back."""
-        cookies = self.header_values.get("cookie")
+        cookies = self.header_values.get("cookie", "")
         secrets = [value.split(" ", 1)[-1] for value in self.secret_headers if value != cookies]
-        secrets += [*self._login_cookies(), self.url.password]
+        secrets += [*login_cookies(cookies if with_cookies else ""), self.url.password]
         # Local servers take a placeholder such as "ollama", which replies may well mention.
         return [secret for secret in secrets if len(secret) >= 8 and PREFIX not in secret]
-
-    def _login_cookies(self) -> list[str]:
-        """Each cookie but those that are plainly a setting, as `theme=dark` is."""
-        cookies = (it.strip() for it in self.header_values.get("cookie", "").split(";"))
-        return [it for it in cookies if it and not _SETTING.fullmatch(it)]
 
 
 def _query(payload: Payload) -> str:

@@ -292,9 +292,11 @@ class Transport:
     ) -> Object:
         started = time.monotonic()
         sockets.flight.get().deadline = started + request.total_seconds
-        # The run's own tokens reach the program as they are, and only its records hide them.
-        for_record = self._scrubber.for_record
-        literal_secrets = [it for it in request.literal_secrets() if for_record.text(it) == it]
+        # A library's cookies and the run's own tokens reach it whole. Only the records hide them.
+        written = request.literal_secrets(
+            with_cookies=bool(receiver) or not request.payload.verbatim
+        )
+        literal_secrets = [it for it in written if self._scrubber.for_record.text(it) == it]
         scrubber = self._scrubber.including(literal_secrets)
         response = pool.handle_request(outgoing)
         request.status = response.status
