@@ -15,6 +15,11 @@ from anyruntime.model.errors import UsageError
 from anyruntime.posix.files import sync_file
 
 
+def repository_top(folder: Path) -> Path | None:
+    """Give the nearest folder, from `folder` up, that has a `.git`."""
+    return next((it for it in (folder, *folder.parents) if os.path.exists(it / ".git")), None)
+
+
 def read_text(path: Path, most_bytes: int = limits.USER_FILE_BYTES) -> str:
     try:
         if path.stat().st_size > most_bytes:

@@ -145,14 +145,17 @@ def test_tries_that_each_have_a_new_id_are_never_sent(lab):
     assert (running.cards, lab.server.hits) == (3, [])
 
 
-def test_a_write_that_differs_in_a_telling_header_is_no_retry(lab):
-    script = "give_up(send(Target='UpdateA')); answer(send(Target='UpdateB'))"
+@pytest.mark.parametrize(
+    ("header", "first", "second"), [("Target", "UpdateA", "UpdateB"), ("Account", "1001", "2002")]
+)
+def test_a_write_that_differs_in_a_telling_header_is_no_retry(lab, header, first, second):
+    script = f"give_up(send({header}={first!r})); answer(send({header}={second!r}))"
     running = Running(lab, *python(f"{TRIES}\n    {script}"))
     running.holds(), leave(running)
     for hold in running.holds(2):
         control.approve(lab.store, hold)
     assert running.end() == OK
-    assert [hit.headers["Target"] for hit in lab.server.hits] == ["UpdateB"]
+    assert [hit.headers[header] for hit in lab.server.hits] == [second]
 
 
 def test_a_write_on_its_way_when_the_command_ends_gets_its_outcome(lab):
@@ -186,16 +189,6 @@ def test_a_card_is_withdrawn_when_no_retry_comes(lab):
     running.holds(), leave(running)
     (record,) = eventually(lambda: requests_of(lab))
     assert "its client left" in record["error"]["message"] and not lab.pending()
-
-
-def test_a_write_for_another_account_is_no_retry(lab):
-    script = "give_up(send(Account='1001')); answer(send(Account='2002'))"
-    running = Running(lab, *python(f"{TRIES}\n    {script}"))
-    running.holds(), leave(running)
-    for hold in running.holds(2):
-        control.approve(lab.store, hold)
-    assert running.end() == OK
-    assert [hit.headers["Account"] for hit in lab.server.hits] == ["2002"]
 
 
 @pytest.mark.long

@@ -6,7 +6,7 @@ from anyruntime.client.subject import Subject
 from anyruntime.model.errors import UsageError
 from anyruntime.model.plans import WaitingQueue
 from anyruntime.model.runs import RESUMABLE, RunSummary
-from anyruntime.store import holds, listing, plans, runs
+from anyruntime.store import holds, listing, runs
 from anyruntime.store.database import Store
 
 SORTS = tuple(listing.SORTS)
@@ -90,9 +90,7 @@ class Runs(Subject):
 
     def with_queues(self) -> list[WaitingQueue]:
         """The runs with queued writes that were neither sent nor left out, oldest first."""
-        counts = plans.waiting(self._store)
-        found = (run for no in counts for run in runs.select_runs(self._store, "no = ?", no))
-        return [WaitingQueue(run, counts[run.no]) for run in found]
+        return [WaitingQueue(run, count) for run, count in runs.with_queues(self._store)]
 
     def notice_crashes(self) -> None:
         runs.notice_crashes(self._store)

@@ -14,7 +14,7 @@ from anyruntime.model.options import Options
 from anyruntime.model.record import Record
 from anyruntime.model.runs import RESUMABLE, Header, RunSummary
 from anyruntime.posix.locks import FileLock
-from anyruntime.store import plans, runs
+from anyruntime.store import runs
 from anyruntime.store.database import Store
 from anyruntime.store.journal import Journal
 from anyruntime.store.records import Records
@@ -50,7 +50,7 @@ def _require_none_waiting(store: Store, options: Options) -> None:
         # A run that crashed, or that parked and cannot be resumed, waits for nobody.
         if runs.run_lock(store, run.id).is_held() if run.is_live else not other.dry_run:
             raise AlreadyWaiting(run.id, run.status)
-    for run in (it for no in plans.waiting(store) for it in runs.select_runs(store, "no = ?", no)):
+    for run, _ in runs.with_queues(store):
         if (other := runs.options_of(store, run)) and _identity(other) == _identity(options):
             raise AlreadyWaiting(run.id, "waiting with its queue")
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from anyruntime.effects.fs.access import regular_file
 from anyruntime.effects.workspace import Location
+from anyruntime.files import repository_top
 from anyruntime.model.errors import EffectError
 from anyruntime.model.facts import FileNames
 
@@ -27,8 +28,9 @@ def _name_in_worktree(location: Location) -> str:
             break
         with suppress(EffectError), regular_file(root / ".git") as pointer:
             if re.match(rb"gitdir: .*/worktrees/[^/\n]+$", pointer.read(_LONGEST_PATH)):
-                tops = (it for it in (workspace, *workspace.parents) if (it / ".git").exists())
-                original = next(tops, workspace) / location.path.relative_to(root)
+                original = (repository_top(workspace) or workspace) / location.path.relative_to(
+                    root
+                )
                 return (
                     os.path.relpath(original, workspace)
                     if original.is_relative_to(workspace)

@@ -12,7 +12,7 @@ from anyruntime.model.record import Record, Totals
 from anyruntime.model.runs import NEW_CHAT, Header, Origin, PartialOutput, RunSummary
 from anyruntime.model.values import Object, dumps, loads
 from anyruntime.posix.locks import FileLock
-from anyruntime.store import holds, ledger
+from anyruntime.store import holds, ledger, plans
 from anyruntime.store.database import Store
 from anyruntime.store.records import Records
 
@@ -83,6 +83,12 @@ def select_runs(
 
 def live_or_parked(store: Store) -> list[RunSummary]:
     return select_runs(store, "status IN ('running', 'parked')", order="+no")
+
+
+def with_queues(store: Store) -> list[tuple[RunSummary, int]]:
+    """Give each run whose queued writes wait, oldest first, and how many do."""
+    counts = plans.waiting(store)
+    return [(run, counts[no]) for no in counts for run in select_runs(store, "no = ?", no)]
 
 
 def run_called(store: Store, run_id: str) -> RunSummary | None:

@@ -211,9 +211,10 @@ class Calls(CallLoop):
         is_by_rule = approval and approval.by != "user" and not self._environment.options.sandbox
         if not (path and call.is_write and is_by_rule):
             return False
+        if Path(path).is_relative_to(self._environment.workspace.resolve()):
+            return False
         rule = self._pipeline.gate.verdict_on(call.facts).rule
-        is_inside = Path(path).is_relative_to(self._environment.workspace.resolve())
-        return not (is_inside or (rule and "path" in rule.when))
+        return not (rule and "path" in rule.when)
 
     def _was_meant(self, call: Call[Any]) -> bool:
         """An agent that asks in spite of our allow is guarding something: a protected file, its

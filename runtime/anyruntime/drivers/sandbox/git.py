@@ -12,6 +12,7 @@ from anyruntime.auth.stand_ins import PREFIX
 from anyruntime.drivers.sandbox.mounts import Mounts
 from anyruntime.drivers.sandbox.settings import give
 from anyruntime.effects.confinement import system_program
+from anyruntime.files import repository_top
 from anyruntime.model.errors import UsageError
 
 # These say who commits and what a commit holds. None of them is a place for a key.
@@ -68,13 +69,9 @@ def _git_setting(name: str, value: str) -> str:
     return f'[{heading}]\n{key} = "{quoted}"\n'
 
 
-def _top_of(folder: Path) -> Path | None:
-    return next((it for it in (folder, *folder.parents) if os.path.exists(it / ".git")), None)
-
-
 def _patterns(paths: Iterable[Path], form: str) -> bytes:
     """Write each path in `form`, from its repository's top. `?` stands for any odd byte."""
-    names = (path.relative_to(top) for path in paths if (top := _top_of(path.parent)))
+    names = (path.relative_to(top) for path in paths if (top := repository_top(path.parent)))
     plain = (re.sub(rb"[^\w./-]", b"?", bytes(name)).decode() for name in names)
     return "".join(f"\n{form.format(name)}\n" for name in plain).encode()
 
@@ -83,7 +80,7 @@ def about_tracked(key_files: Iterable[Path]) -> Iterator[str]:
     """Warn of each file with stand-ins that git tracks, and so takes for changed."""
     for path in sorted(key_files):
         with suppress(OSError):
-            top = _top_of(path.parent)
+            top = repository_top(path.parent)
             # Running git here, outside, could run a program that the repository's config names.
             if top and bytes(path.relative_to(top)) + b"\0" in (top / ".git/index").read_bytes():
                 yield (
@@ -94,7 +91,11 @@ def about_tracked(key_files: Iterable[Path]) -> Iterator[str]:
 
 def require_whole_tree(mounts: Mounts, workspace: Path) -> None:
     """Refuse a repository whose files are partly out of sight, since a commit would drop those."""
-    if (top := _top_of(workspace)) and mounts.can_change(top / ".git") and not mounts.shows(top):
+    if (
+        (top := repository_top(workspace))
+        and mounts.can_change(top / ".git")
+        and not mounts.shows(top)
+    ):
         raise UsageError(
             f"git would take the rest of {top} for deleted. Start in that folder, or add "
             f"--read {shlex.quote(str(top))}"
@@ -103,7 +104,7 @@ def require_whole_tree(mounts: Mounts, workspace: Path) -> None:
 
 def why_git_may_fail(mounts: Mounts, workspace: Path, command: str) -> str | None:
     """Say what the sandbox keeps from the git of a command line, and how to lend it."""
-    if not _GIT.search(command) or (top := _top_of(workspace)) is None:
+    if not _GIT.search(command) or (top := repository_top(workspace)) is None:
         return None
     folder = top / ".git"
     with suppress(OSError):

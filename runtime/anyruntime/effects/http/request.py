@@ -192,15 +192,19 @@ class OutgoingRequest:
         return texts
 
     def place_of_own_secret(self) -> str | None:
-        """Name a place where the caller wrote a secret itself, and not a stand-in for one."""
-        places = {f"its {name} header": self.header_values.get(name) for name in SECRET_HEADERS}
-        # Beside a key, a cookie is no login: libraries send back whatever a server has set.
-        if self.account or not login_cookies(self.header_values.get("cookie", "")):
-            del places["its cookie header"]
+        """Name a place, cookies aside, where the caller wrote a secret and not a stand-in."""
+        names = SECRET_HEADERS - {"cookie"}
+        places = {f"its {name} header": self.header_values.get(name) for name in names}
         for place, value in sorted((places | {"its URL": self.url.password}).items()):
-            if value and not (holds_stand_in(value) or is_placeholder(value.split(" ", 1)[-1])):
+            if value and _is_own_secret(value):
                 return place
         return None
+
+    @property
+    def has_login_cookie(self) -> bool:
+        """Beside a key, a cookie is no login: libraries send back whatever a server has set."""
+        cookies = self.header_values.get("cookie", "")
+        return bool(not self.account and login_cookies(cookies)) and _is_own_secret(cookies)
 
     def literal_secrets(self, *, with_cookies: bool) -> list[str]:
         """What the record masks, so that an echo does not bring it back."""
@@ -209,6 +213,10 @@ class OutgoingRequest:
         secrets += [*login_cookies(cookies if with_cookies else ""), self.url.password]
         # Local servers take a placeholder such as "ollama", which replies may well mention.
         return [secret for secret in secrets if len(secret) >= 8 and PREFIX not in secret]
+
+
+def _is_own_secret(value: str) -> bool:
+    return not (holds_stand_in(value) or is_placeholder(value.split(" ", 1)[-1]))
 
 
 def _query(payload: Payload) -> str:

@@ -212,13 +212,13 @@ class HttpMethod(SendsRequest[Payload]):
         request = call.payload.as_request(self.method)
         if protocols.MCP_SESSION in request.header_values:
             return "it belongs to an MCP session, which ends with the run"
-        if (place := request.place_of_own_secret()) == "its cookie header":
-            return "it carries a cookie that may be a login, which is never stored"
-        if place:
+        if place := request.place_of_own_secret():
             return (
                 f"{place} holds a secret, which is never stored. Bind that to a credential in "
                 "config.toml, so that the request carries a stand-in"
             )
+        if request.has_login_cookie:
+            return "it carries a cookie that may be a login, which is never stored"
         return None
 
     def to_send_later(self, payload: Object) -> Object:

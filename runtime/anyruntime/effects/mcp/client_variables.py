@@ -35,20 +35,25 @@ def with_clients_variables(places: Places, options: Options) -> Options:
         if name.isprintable() and not (is_probed(name) or _PASSING.fullmatch(name))
     }
     with Store(places) as store:
-        marks = {name: fingerprint(store, value) for name, value in lasting.items()}
-    keys = {it: marks[it] for it in lasting if secrets_in(it, lasting[it], by_looks=False)}
-    own = _set_by_client(lasting)
-    settings = {it: lasting[it] if _is_harmless(lasting[it]) else marks[it] for it in own}
+        keys = {
+            name: fingerprint(store, value)
+            for name, value in lasting.items()
+            if secrets_in(name, value, by_looks=False)
+        }
+        settings = {
+            name: value if _is_harmless(value) else fingerprint(store, value)
+            for name, value in _set_by_client(lasting).items()
+        }
     return replace(options, env=sorted(os.environ), queued_keys=keys, queued_settings=settings)
 
 
-def _set_by_client(variables: dict[str, str]) -> list[str]:
+def _set_by_client(variables: dict[str, str]) -> dict[str, str]:
     """Those that the client did not merely hand down, as far as the system tells."""
     with suppress(OSError):
         its_own = os.fsdecode(Path(f"/proc/{os.getppid()}/environ").read_bytes()).split("\0")
         if any(its_own):
-            return [name for name, value in variables.items() if f"{name}={value}" not in its_own]
-    return []
+            return {name: it for name, it in variables.items() if f"{name}={it}" not in its_own}
+    return {}
 
 
 def _is_harmless(value: str) -> bool:
